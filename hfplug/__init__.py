@@ -1,0 +1,25 @@
+"""Tokenize datasets with the exact ids of Hugging Face `tokenizers`, many times faster."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hfplug.engine.build_info import COMPILED as COMPILED
+    from hfplug.tokenizer import Tokenizer as Tokenizer
+
+# Each name is imported on first use, so that `import hfplug` costs nothing.
+_HOMES = {
+    "COMPILED": "hfplug.engine.build_info",
+    "Tokenizer": "hfplug.tokenizer",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hfplug' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,26 @@
+"""What the scheduler and the integrations ask of an encoder."""
+
+from typing import Protocol
+
+from hfplug.buffers import BARE, Bytes, Frame, Int64s, Rows, Texts
+
+
+class Backend(Protocol):
+    """Encodes in the calling process. Threads may share one, and it survives a fork."""
+
+    name: str
+    special_frame: Frame  # what `add_special_tokens=True` puts around one text
+
+    def encode(self, texts: Texts, frame: Frame = BARE) -> Rows: ...
+
+    def count(self, texts: Texts) -> Int64s:
+        """The number of ids in each bare row."""
+
+    def encode_one(self, text: bytes, frame: Frame = BARE) -> list[int]:
+        """The ids of one short document, at the least cost for each call."""
+
+    def next_cut(self, data: Bytes, start: int, end: int) -> int:
+        """A safe cut soon after `start` in the document that runs to `end`, or else `end`.
+
+        `start` and `end` may lie inside a character. The cut holds whatever follows `end`.
+        """

@@ -1,0 +1,1 @@
+"""Where work runs: the size policy and the worker processes."""

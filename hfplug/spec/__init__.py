@@ -1,0 +1,1 @@
+"""From a tokenizer.json to a validated, immutable description of its pipeline."""

@@ -1,0 +1,59 @@
+"""A tokenizer.json as it was given to us: all that is pickled, hashed or sent to a worker."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from hfplug.errors import TokenizerFileError
+
+
+@dataclass(frozen=True)
+class Source:
+    """The text of a tokenizer.json, and how to read it.
+
+    `live` text was written by a running tokenizer, so its added-token ids and Unigram scores
+    are the ones in force. From a file, `tokenizers` renumbers the first and rounds the second.
+    With `split_special_tokens`, special tokens in the text are encoded as ordinary text.
+    """
+
+    text: bytes = field(repr=False)
+    live: bool = False
+    split_special_tokens: bool = False
+
+    @classmethod
+    def from_live(cls, tokenizer: Any) -> "Source":
+        """Describe a `tokenizers.Tokenizer`, less the padding and truncation of its last call."""
+        text = tokenizer.to_str()
+        rest = text[text.index('"added_tokens":') :]
+        text = '{"version":"1.0","truncation":null,"padding":null,' + rest
+        return cls(text.encode(), True, tokenizer.encode_special_tokens)
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(self.text)
+        digest.update(bytes([self.live, self.split_special_tokens]))
+        return digest.hexdigest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Source, (self.text, self.live, self.split_special_tokens)
+
+    def reference(self) -> Any:
+        """A new `tokenizers.Tokenizer` that defines the right ids. It neither pads nor cuts."""
+        import tokenizers
+
+        try:
+            reference = tokenizers.Tokenizer.from_buffer(self.text)
+        except Exception as error:  # tokenizers raises no narrower type
+            raise TokenizerFileError(f"tokenizers cannot read it: {error}") from None
+        if self.live and isinstance(reference.model, tokenizers.models.Unigram):
+            model = json.loads(self.text)["model"]
+            pieces = [(piece, score) for piece, score in model["vocab"]]
+            reference.model = tokenizers.models.Unigram(
+                pieces, model["unk_id"], model["byte_fallback"]
+            )
+        reference.no_padding()
+        reference.no_truncation()
+        reference.encode_special_tokens = self.split_special_tokens
+        return reference
