@@ -1,35 +1,179 @@
 """The public tokenizer."""
 
+import os
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 from hfplug.backends.loading import load_backend
+from hfplug.buffers import BARE, Frame, Int64s
+from hfplug.errors import TokenizerFileError
+from hfplug.inputs import as_texts, one_text
+from hfplug.inputs.checks import encode_text
+from hfplug.loading.config import Config
+from hfplug.loading.end_of_text import end_of_text_id
+from hfplug.loading.live import describe
+from hfplug.loading.stored import TOKENIZER_FILE, locate, read_tokenizer_file
 from hfplug.scheduling.scheduler import Scheduler
 from hfplug.spec.source import Source
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# Below this size, building buffers for the scheduler costs more than it can save.
+_SHORT_TEXT_BYTES = 8192
+
 
 class Tokenizer:
+    """Gives the ids of Hugging Face `tokenizers`. It never changes, and threads may share it.
+
+    Load one with `from_pretrained`, `from_file` or `from_hf`. Each of them takes:
+
+    - `workers`: the most processes to encode with, counting the caller. The default is
+      `HFPLUG_WORKERS`, or else the number of usable cores.
+    - `strict`: raise `UnsupportedError` for a pipeline that the engine does not cover, instead of
+      warning and falling back to `tokenizers`.
+
+    Padding and truncation stored in a tokenizer.json are not applied.
+    """
+
     def __init__(
         self,
         source: Source,
-        config: dict[str, Any] | None = None,
+        config: Config | None = None,
         *,
         workers: int | None = None,
         strict: bool = False,
     ) -> None:
+        if not isinstance(source, Source):
+            raise TypeError(
+                "Load a tokenizer with Tokenizer.from_pretrained, from_file or from_hf."
+            )
         self._source = source
         self._config = config or {}
+        self._workers = workers
         self._backend = load_backend(source, strict=strict)
         self._scheduler = Scheduler(source, self._backend, workers)
 
     @classmethod
-    def from_file(cls, path: str | Path, *, workers: int | None = None) -> "Tokenizer":
-        return cls(Source(Path(path).read_bytes()), workers=workers)
+    def from_pretrained(
+        cls,
+        name: str | Path,
+        *,
+        revision: str | None = None,
+        token: str | bool | None = None,
+        workers: int | None = None,
+        strict: bool = False,
+    ) -> Self:
+        """Load the tokenizer.json of a hub model or a folder, with the settings saved beside it."""
+        return cls._read(*locate(name, revision, token), workers, strict)
+
+    @classmethod
+    def from_file(
+        cls, path: str | Path, *, workers: int | None = None, strict: bool = False
+    ) -> Self:
+        """Load a tokenizer.json."""
+        return cls.from_pretrained(Path(path), workers=workers, strict=strict)
+
+    @classmethod
+    def from_hf(cls, tokenizer: Any, *, workers: int | None = None, strict: bool = False) -> Self:
+        """Copy a `tokenizers.Tokenizer` or a transformers tokenizer as it is now."""
+        return cls(*describe(tokenizer), workers=workers, strict=strict)
+
+    @classmethod
+    def _read(cls, path: Path, config: Config, workers: int | None, strict: bool) -> Self:
+        source = Source(read_tokenizer_file(path))
+        try:
+            return cls(source, config, workers=workers, strict=strict)
+        except TokenizerFileError as error:
+            raise TokenizerFileError(f"Cannot load {path}: {error}") from None
+
+    @property
+    def backend(self) -> str:
+        """What encodes: "native", or "tokenizers" after a warned fallback."""
+        return self._backend.name
+
+    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
+        """The ids of one text."""
+        data = encode_text(text, "the argument")
+        frame = self._frame(add_special_tokens)
+        if len(data) < _SHORT_TEXT_BYTES:
+            return self._backend.encode_one(data, frame)
+        ids: list[int] = self._scheduler.encode(one_text(data), frame).ids.tolist()
+        return ids
+
+    def encode_batch(self, texts: Iterable[str], add_special_tokens: bool = True) -> "pa.ListArray":
+        """The ids of each text, as an Arrow list array of int32.
+
+        `texts` is a list or iterable of `str`, an Arrow string array, a `datasets` column, or a
+        pandas or polars series.
+        """
+        from hfplug.outputs import list_array
+
+        rows = self._scheduler.encode(as_texts(texts), self._frame(add_special_tokens))
+        return list_array(rows.ids, rows.bounds)
+
+    def count(self, text: str, add_special_tokens: bool = True) -> int:
+        """The number of ids in one text."""
+        data = encode_text(text, "the argument")
+        if len(data) < _SHORT_TEXT_BYTES:
+            return len(self._backend.encode_one(data, self._frame(add_special_tokens)))
+        return int(self.count_batch(one_text(data), add_special_tokens)[0])
+
+    def count_batch(self, texts: Any, add_special_tokens: bool = True) -> Int64s:
+        """The number of ids in each text, as a numpy int64 array. No id is stored."""
+        frame = self._frame(add_special_tokens)
+        return self._scheduler.count(as_texts(texts)) + (len(frame.prefix) + len(frame.suffix))
+
+    def decode(self, ids: Any, skip_special_tokens: bool = True) -> str:
+        """The text of a list, array or tensor of ids, or of one row of `encode_batch`."""
+        for to_list in ("as_py", "to_pylist", "tolist"):
+            if hasattr(ids, to_list):
+                ids = getattr(ids, to_list)()
+        ids = [ids] if isinstance(ids, int) else list(ids)
+        try:
+            return str(self._reference.decode(ids, skip_special_tokens))
+        except (TypeError, OverflowError) as error:
+            raise type(error)(
+                f"decode takes one row of non-negative integer ids ({error})."
+            ) from None
+
+    def save(self, path: str | Path) -> None:
+        """Write a tokenizer.json, to `path` or into it if it is a folder."""
+        path = Path(path).expanduser()
+        (path / TOKENIZER_FILE if path.is_dir() else path).write_bytes(self._source.text)
+
+    def __repr__(self) -> str:
+        return f"<hfplug.Tokenizer {self._source.digest[:12]} backend={self.backend!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tokenizer, (self._source, self._config)
+        return _restore, (type(self), self._source, self._config, self._workers)
+
+    def _frame(self, add_special_tokens: bool) -> Frame:
+        return self._backend.special_frame if add_special_tokens else BARE
+
+    @cached_property
+    def _reference(self) -> Any:
+        """The same tokenizer in `tokenizers`, for decoding and vocabulary look-ups."""
+        return self._source.reference()
+
+    def _end_of_text_id(self, token: str | int | None = None, argument: str = "eos_token=") -> int:
+        """The id of the user's `token`, if any. Errors tell the user to pass `argument`."""
+        token = self._config.get("eos_token") if token is None else token
+        return end_of_text_id(self._reference, token, argument)
+
+
+def _restore(
+    cls: type[Tokenizer], source: Source, config: Config, workers: int | None
+) -> Tokenizer:
+    return cls(source, config, workers=workers)
 
 
 def as_tokenizer(tok: Any) -> Tokenizer:
     """Accept a Tokenizer, a hub name, a path or a Hugging Face tokenizer."""
-    return tok if isinstance(tok, Tokenizer) else Tokenizer.from_file(tok)
+    if isinstance(tok, Tokenizer):
+        return tok
+    if isinstance(tok, str | os.PathLike):
+        return Tokenizer.from_pretrained(tok if isinstance(tok, str) else Path(tok))
+    return Tokenizer.from_hf(tok)

@@ -1,0 +1,49 @@
+"""What counts as text, how much of it one call takes, and the errors for the rest."""
+
+import reprlib
+from typing import Literal
+
+Nulls = Literal["error", "empty"]
+
+# For one document and for one batch. Positions in a batch then fit in 32 bits, as Arrow's do.
+MAX_BYTES = 2_000_000_000
+
+
+def check_nulls_option(nulls: str) -> None:
+    if nulls not in ("error", "empty"):
+        raise ValueError(f'nulls must be "error" or "empty", not {nulls!r}.')
+
+
+def check_size(nbytes: int, what: str) -> None:
+    if nbytes > MAX_BYTES:
+        raise ValueError(
+            f"There are at least {nbytes:,} bytes in {what}, and one call takes up to "
+            f"{MAX_BYTES:,}. Use a smaller batch_size, or divide a document that is larger."
+        )
+
+
+def null_error(place: str) -> ValueError:
+    return ValueError(
+        f'Found a null in {place}. Filter such rows out, or replace them with "": the map '
+        'functions do that when given nulls="empty".'
+    )
+
+
+def encode_text(text: object, place: str) -> bytes:
+    """`text` as UTF-8, or an error that says what is wrong at `place`."""
+    if not isinstance(text, str):
+        fix = "Decode it first" if isinstance(text, bytes) else "Pass one str for each document"
+        raise TypeError(
+            f"Expected text in {place}, but got {type(text).__name__} {reprlib.repr(text)}. {fix}."
+        )
+    check_size(len(text), place)
+    try:
+        data = text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"Found the lone surrogate U+{ord(text[error.start]):04X} at character {error.start} "
+            f"of {place}; it is not valid Unicode. Read the data with its right encoding, or "
+            'repair it with text.encode("utf-8", "replace").decode().'
+        ) from None
+    check_size(len(data), place)
+    return data

@@ -1,0 +1,1 @@
+"""Find a tokenizer's description and settings: in a file, a folder, the hub or a live object."""
