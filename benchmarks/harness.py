@@ -1,0 +1,161 @@
+"""What all benchmarks share: arguments, corpora, taking turns, memory and tables.
+
+Nothing here imports hfplug at module level, so a peer's own interpreter can use it too.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MB = 1_000_000
+
+
+def argument_parser(
+    description: str | None, *, tokenizers: Sequence[str] = ("openai-community/gpt2",)
+) -> argparse.ArgumentParser:
+    """A parser with `corpora` (paths), `tokenizers` (names or paths), `column` and `rounds`."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("corpora", nargs="+", type=Path, help="Parquet, JSON Lines or plain text files")
+    add("-t", "--tokenizers", nargs="+", default=list(tokenizers), help="hub names or files")
+    add("--column", default="text", help="the column that holds the text (default: text)")
+    add("--rounds", type=int, default=3, help="turns for each contender; the best one counts")
+    return parser
+
+
+def label(name: str | Path) -> str:
+    """A corpus's or a tokenizer's short name, for a table."""
+    path = Path(name)
+    return path.parent.name if path.name == "tokenizer.json" else path.name.split(".")[0]
+
+
+def tokenizer_file(name: str | Path) -> Path:
+    """The tokenizer.json of a file, a folder or a hub name."""
+    path = Path(name)
+    if path.exists():
+        return path / "tokenizer.json" if path.is_dir() else path
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(str(name), "tokenizer.json"))
+
+
+def read_corpus(path: Path, column: str = "text", megabytes: float | None = None) -> pa.Array:
+    """One string array, cut or repeated to `megabytes`. In plain text, a line is a document."""
+    if path.suffix == ".parquet":
+        from pyarrow import parquet
+
+        texts = parquet.read_table(path, columns=[column])[column]
+    elif path.suffix in (".jsonl", ".json"):
+        from pyarrow import json
+
+        texts = json.read_json(path, json.ReadOptions(block_size=64 * MB))[column]
+    else:
+        texts = pa.chunked_array([path.read_text("utf-8").splitlines()], pa.string())
+    texts = texts.cast(pa.string()).combine_chunks()
+    return texts if megabytes is None else resized(texts, megabytes)
+
+
+def text_bytes(texts: pa.Array | pa.ChunkedArray) -> int:
+    return pc.sum(pc.binary_length(texts)).as_py() or 0
+
+
+def resized(texts: pa.Array, megabytes: float) -> pa.Array:
+    """The first documents that reach this size together, starting over as often as needed."""
+    copies, rest = divmod(int(megabytes * MB), text_bytes(texts))
+    ends = np.cumsum(pc.binary_length(texts).to_numpy())
+    rows = int(np.searchsorted(ends, rest)) + 1 if rest else 0
+    return pa.concat_arrays([texts] * copies + [texts[:rows]])
+
+
+def seconds(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def take_turns(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+    """Each job's seconds in each round. Turns spread the machine's drift over all of them."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            times[name].append(seconds(job))
+    return times
+
+
+def pin(cores: int) -> None:
+    """Keep this process, and what it starts from now on, to that many cores where the OS can."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    output: str
+    peak_private: int  # bytes, in the largest process; mapped files do not count
+
+
+def run_process(command: Sequence[str | Path], **options: Any) -> Run:
+    """Run a command to its end, and sample the memory of all its processes. Needs Linux."""
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output, **options)
+        peak = 0
+        while process.poll() is None:
+            peak = max(peak, *map(private_bytes, process_tree(process.pid)))
+            time.sleep(0.01)
+        elapsed = time.perf_counter() - start
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        output.seek(0)
+        return Run(elapsed, output.read(), peak)
+
+
+def python_command(module: str, *arguments: object) -> list[str]:
+    return [sys.executable, "-m", module, *map(str, arguments)]
+
+
+def process_tree(pid: int) -> list[int]:
+    try:
+        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    except OSError:  # it has just ended
+        lists = []
+    return [pid, *(p for child in " ".join(lists).split() for p in process_tree(int(child)))]
+
+
+def private_bytes(pid: int) -> int:
+    """A process's resident memory, less the files that it maps."""
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except OSError:  # it has just ended
+        return 0
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon"))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    """Print a Markdown table. Floats get three significant digits, or more if they are whole."""
+    cells = [list(header), *([cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    print(f"\n{title}\n" if title else "")
+    for row in cells:
+        print("| " + " | ".join(map(str.ljust, row, widths)) + " |", flush=True)
+
+
+def cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return "" if value is None else str(value)
