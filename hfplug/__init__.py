@@ -5,12 +5,20 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hfplug.engine.build_info import COMPILED as COMPILED
+    from hfplug.integrations.datasets.counting import count_fn as count_fn
+    from hfplug.integrations.datasets.packing import pack_fn as pack_fn
+    from hfplug.integrations.datasets.tokenizing import tokenize_fn as tokenize_fn
     from hfplug.tokenizer import Tokenizer as Tokenizer
+    from hfplug.verification.comparison import verify as verify
 
 # Each name is imported on first use, so that `import hfplug` costs nothing.
 _HOMES = {
     "COMPILED": "hfplug.engine.build_info",
     "Tokenizer": "hfplug.tokenizer",
+    "count_fn": "hfplug.integrations.datasets.counting",
+    "pack_fn": "hfplug.integrations.datasets.packing",
+    "tokenize_fn": "hfplug.integrations.datasets.tokenizing",
+    "verify": "hfplug.verification.comparison",
 }
 __all__ = list(_HOMES)
 

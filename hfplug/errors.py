@@ -11,3 +11,7 @@ class UnsupportedError(ValueError):
 
 class FallbackWarning(UserWarning):
     """Work goes to `tokenizers` or `transformers`: the ids are right, but it is slow."""
+
+
+class MismatchError(RuntimeError):
+    """A spot check found ids that are not those of `tokenizers`."""

@@ -44,7 +44,7 @@ def _as_plain_array(array: Any, what: str) -> Any:
             "or cast this one."
         )
     if is_plain:
-        check_size(array.nbytes - len(array) * _OFFSET_TYPES[values.id]().itemsize, what)
+        check_size(array.nbytes - len(array) * np.dtype(_OFFSET_TYPES[values.id]).itemsize, what)
         return pa.concat_arrays(chunks)
     # Views and dictionaries can repeat a text, and so hold far more than their own size.
     check_size(sum(int(_lengths(chunk).sum()) for chunk in chunks if len(chunk)), what)

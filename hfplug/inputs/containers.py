@@ -30,7 +30,7 @@ def as_rows(texts: Any) -> Any:
     """`texts` as an Arrow array where it has one inside, and else as an iterable of values."""
     if isinstance(texts, list | tuple) or is_arrow(texts):
         return texts
-    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+    if isinstance(texts, str | bytes) or not hasattr(texts, "__iter__"):
         raise TypeError(
             f"Expected a list or column of texts, but got one {type(texts).__name__}. "
             "Pass a single text as [text]."

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hfplug.errors import TokenizerFileError
+from hfplug.loading.model_inputs import model_input_names
 
 Config = dict[str, Any]
 
@@ -39,6 +40,11 @@ def stored_config(find: Callable[[str], Path | None]) -> Config:
     stored |= _read_settings(find("tokenizer_config.json"))
     if template := find("chat_template.jinja"):
         stored["chat_template"] = template.read_text("utf-8")
+    if "model_input_names" not in stored:
+        about = stored if "tokenizer_class" in stored else _read_settings(find("config.json"))
+        stored["model_input_names"] = model_input_names(
+            about.get("tokenizer_class"), about.get("model_type")
+        )
     return _known_settings(stored.get)
 
 

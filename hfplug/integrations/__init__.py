@@ -1,0 +1,1 @@
+"""hfplug inside other libraries. Each is imported on first use."""

@@ -1,0 +1,67 @@
+"""What the map functions share: reading texts, spot checks, and a stable fingerprint."""
+
+import json
+from typing import Any
+
+from datasets.utils._dill import pklregister
+
+from hfplug.buffers import Frame, Rows, Texts
+from hfplug.inputs import Nulls, as_texts
+from hfplug.inputs.checks import check_nulls_option
+from hfplug.integrations.datasets.batches import Batch
+from hfplug.integrations.datasets.lazy_columns import Columns
+from hfplug.tokenizer import as_tokenizer
+from hfplug.verification.spot_checks import spot_check_rows
+
+try:
+    from hfplug.tables.version import ENGINE_VERSION
+except ImportError:
+    ENGINE_VERSION = "0"
+
+
+class MapFunction:
+    """A picklable function from a batch to new columns.
+
+    Its attributes are hashed into the fingerprint, so they must not change after `__init__`.
+    """
+
+    __name__: str  # shown in Ray's plans and progress bars
+    keeps_rows = True  # whether row i of the output belongs to row i of the input
+
+    def __init_subclass__(cls) -> None:
+        pklregister(cls)(_save_for_fingerprint)
+
+    def __init__(self, tok: Any, column: str, nulls: Nulls, verify: float) -> None:
+        if not isinstance(column, str):
+            raise TypeError(f"column must be the name of one column, not {column!r}.")
+        if not 0 <= verify <= 1:
+            raise ValueError(f"verify is a share of the documents, from 0 to 1, not {verify!r}.")
+        check_nulls_option(nulls)
+        self.tokenizer = as_tokenizer(tok)
+        self.column = column
+        self.nulls = nulls
+        self.verify = float(verify)
+
+    def __call__(self, given: Any) -> Any:
+        batch = Batch(given, self.column)
+        return batch.with_columns(self.columns(batch), keep_inputs=self.keeps_rows)
+
+    def columns(self, batch: Batch) -> Columns:
+        raise NotImplementedError
+
+    def texts(self, batch: Batch, column: str) -> Texts:
+        return as_texts(batch.column(column), self.nulls, f"this batch of column {column!r}")
+
+    def encode(self, texts: Texts, frame: Frame) -> Rows:
+        rows = self.tokenizer._scheduler.encode(texts, frame)
+        if self.verify:
+            spot_check_rows(self.tokenizer, texts, frame, rows, self.verify)
+        return rows
+
+
+def _save_for_fingerprint(pickler: Any, function: MapFunction) -> None:
+    """Give the hasher of `datasets` what decides the output. Workers get the ordinary pickle."""
+    tokenizer = function.tokenizer
+    described = [ENGINE_VERSION, tokenizer._source.digest, tokenizer._config]
+    state = vars(function) | {"tokenizer": json.dumps(described, sort_keys=True)}
+    pickler.save_reduce(tuple, ([function.__name__, state],), obj=function)

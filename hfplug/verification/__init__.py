@@ -1,0 +1,1 @@
+"""Check hfplug's ids against `tokenizers`, on the user's own texts."""

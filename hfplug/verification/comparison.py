@@ -1,0 +1,99 @@
+"""`verify`: compare every document with `tokenizers`."""
+
+from collections.abc import Iterator, Sized
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from hfplug.buffers import Texts
+from hfplug.inputs import as_texts
+from hfplug.inputs.containers import as_rows, is_arrow
+from hfplug.tokenizer import Tokenizer, as_tokenizer
+from hfplug.verification.mismatch import Mismatch, locate_mismatch
+
+_BATCH_ROWS = 1000
+_BATCH_BYTES = 2_000_000  # `tokenizers` needs about a hundred times a batch's size in memory
+_SHOWN_MISMATCHES = 10
+_QUIET_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` found. It is true if no document differs."""
+
+    documents: int
+    tokens: int
+    backend: str
+    mismatches: list[Mismatch]
+
+    @property
+    def ok(self) -> bool:
+        return not self.mismatches
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        headline = (
+            f"{len(self.mismatches):,} of {self.documents:,} documents differ from tokenizers "
+            f"({self.tokens:,} tokens, {self.backend} backend)"
+        )
+        return "\n  ".join([headline, *map(str, self.mismatches[:_SHOWN_MISMATCHES])])
+
+
+def verify(tok: Any, texts: Any, add_special_tokens: bool = True) -> Verification:
+    """Encode `texts` with both hfplug and `tokenizers`, and report each document that differs.
+
+    It runs at the speed of `tokenizers`, a batch at a time, so `texts` may be of any size.
+    """
+    tokenizer = as_tokenizer(tok)
+    documents = tokens = 0
+    mismatches: list[Mismatch] = []
+    total = len(texts) if isinstance(texts, Sized) else None
+    with tqdm(total=total, desc="Verifying", unit=" documents", delay=_QUIET_SECONDS) as progress:
+        for batch in _batches(texts):
+            count, found = _compare(tokenizer, batch, add_special_tokens, documents)
+            documents += len(batch)
+            tokens += count
+            mismatches += found
+            progress.update(len(batch))
+    return Verification(documents, tokens, tokenizer.backend, mismatches)
+
+
+def _batches(texts: Any) -> Iterator[Texts]:
+    rows = as_rows(texts)
+    remaining = iter(rows)
+    start = 0
+    while len(
+        part := rows[start : start + _BATCH_ROWS]
+        if is_arrow(rows)
+        else list(islice(remaining, _BATCH_ROWS))
+    ):
+        batch = as_texts(part, what=f"the batch that starts at document {start}")
+        edges = np.flatnonzero(np.diff(batch.bounds[:-1] // _BATCH_BYTES)) + 1
+        for first, end in pairwise([0, *edges, len(batch)]):
+            bounds = batch.bounds[first : end + 1]
+            yield Texts(batch.data[bounds[0] : bounds[-1]], bounds - bounds[0])
+        start += len(batch)
+
+
+def _compare(
+    tok: Tokenizer, texts: Texts, add_special_tokens: bool, first: int
+) -> tuple[int, list[Mismatch]]:
+    frame = tok._frame(add_special_tokens)
+    rows = tok._scheduler.encode(texts, frame)
+    strings = texts.strings()
+    encodings = tok._reference.encode_batch_fast(strings, add_special_tokens=add_special_tokens)
+    found = []
+    for row, (start, end) in enumerate(pairwise(rows.bounds.tolist())):
+        expected, actual = encodings[row].ids, rows.ids[start:end].tolist()
+        if actual != expected:
+            found.append(
+                locate_mismatch(
+                    tok._reference, first + row, strings[row], expected, actual, len(frame.prefix)
+                )
+            )
+    return len(rows.ids), found
