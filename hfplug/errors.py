@@ -15,3 +15,7 @@ class FallbackWarning(UserWarning):
 
 class MismatchError(RuntimeError):
     """A spot check found ids that are not those of `tokenizers`."""
+
+
+class SourceError(ValueError):
+    """A corpus cannot be read. The message names the file, the place and the fix."""

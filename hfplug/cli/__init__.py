@@ -1,0 +1,1 @@
+"""The `hfplug` command. `main.py` says how to add a command."""

@@ -1,0 +1,98 @@
+"""The arguments that commands share, and the objects that they name."""
+
+import argparse
+import os
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from hfplug.cli.output import note
+
+if TYPE_CHECKING:
+    from hfplug.corpus.sources import Corpus
+    from hfplug.tokenizer import Tokenizer
+
+_FORMATS = ("parquet", "arrow", "jsonl", "json", "csv", "tsv", "text")
+
+
+def positive_int(text: str) -> int:
+    if not text.replace("_", "").isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _unescaped(text: str) -> str:
+    return text.replace(r"\n", "\n").replace(r"\t", "\t").replace(r"\r", "\r")
+
+
+def add_source_arguments(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
+    """SOURCE... and how to read it. `corpus_from` opens what they name."""
+    parser.add_argument(
+        "sources",
+        nargs=nargs,
+        metavar="SOURCE",
+        help="a file, folder, glob, URL or hub dataset, or - for standard input",
+    )
+    add = parser.add_argument_group("reading").add_argument
+    add("--column", default="text", metavar="NAME", help="the texts or chats (default: text)")
+    add("--input-format", choices=_FORMATS, help="default: by file suffix, or else text")
+    add("--lines", action="store_true", help="each line of a text file is a document")
+    add("--separator", type=_unescaped, metavar="TEXT", help="what stands between documents")
+    add("--delimiter", type=_unescaped, metavar="CHAR", help="what stands between CSV cells")
+    add("--field", metavar="KEY", help="the key that holds a JSON file's list of records")
+    add("--encoding", default="utf-8", metavar="NAME", help="default: utf-8")
+    add("--split", metavar="NAME", help="one split of a dataset (default: all)")
+    add("--subset", metavar="NAME", help="the configuration of a hub dataset")
+    add("--skip-bad", action="store_true", help="go on past bad records, and report them")
+
+
+def add_tokenizer_arguments(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    """--tokenizer, a list if `several`, and --workers. `tokenizer_from` loads one."""
+    parser.add_argument(
+        "-t",
+        "--tokenizer",
+        required=True,
+        action="append" if several else "store",
+        metavar="NAME",
+        help="a hub name, folder or tokenizer.json" + "; repeat it to compare" * several,
+    )
+    add_workers_argument(parser)
+
+
+def add_workers_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--workers", type=positive_int, metavar="N", help="processes to use (default: all cores)"
+    )
+
+
+def add_special_tokens_argument(parser: argparse.ArgumentParser) -> None:
+    """Sets `args.add_special_tokens`."""
+    parser.add_argument(
+        "--no-special-tokens",
+        dest="add_special_tokens",
+        action="store_false",
+        help="leave out the special tokens that the tokenizer puts around each document",
+    )
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    """--json, for `output.print_json`, and --quiet, for `show_progress` in corpus."""
+    parser.add_argument("--json", action="store_true", help="print JSON for scripts")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+
+
+def corpus_from(args: argparse.Namespace) -> "Corpus":
+    from hfplug.corpus.sources import ReadOptions, open_locations
+
+    given = {f.name: getattr(args, f.name) for f in fields(ReadOptions) if hasattr(args, f.name)}
+    corpus = open_locations(args.sources, ReadOptions(**given))
+    if corpus.ignored:
+        note(corpus.describe_ignored())
+    return corpus
+
+
+def tokenizer_from(name: str, workers: int | None) -> "Tokenizer":
+    from hfplug.tokenizer import Tokenizer
+
+    if name.lower().endswith(".json") or os.path.isfile(name):
+        return Tokenizer.from_file(name, workers=workers)
+    return Tokenizer.from_pretrained(name, workers=workers)

@@ -1,0 +1,72 @@
+"""Parse the command line, run one command, and turn errors into one message and an exit code.
+
+A command is a module of this package that is named in `COMMANDS`. Its docstring is its help, with
+examples after the first paragraph. It has `add_arguments(parser)` and `run(args) -> int`, and
+imports anything heavy inside `run`. It reports bad input by raising ValueError or OSError.
+"""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from hfplug.cli.output import note
+
+COMMANDS = {
+    "count": "count the documents, bytes and tokens of a corpus",
+}
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+_EPILOG = """\
+examples:
+  hfplug count data/*.parquet --tokenizer openai-community/gpt2
+  hfplug stats train.jsonl.gz --tokenizer tokenizer.json --report report.html
+  hfplug COMMAND --help
+
+exit codes: 0 done, 1 ids differ (verify), 2 bad arguments or input, 130 interrupted
+"""
+
+
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    """Only the chosen command is imported, which keeps `hfplug --help` quick."""
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="hfplug",
+        description="Tokenize corpora with the exact ids of Hugging Face tokenizers.",
+        epilog=_EPILOG,
+        formatter_class=layout,
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, formatter_class=layout)
+        if name == chosen:
+            module = import_module(f"hfplug.cli.{name}")
+            command.description, _, command.epilog = (module.__doc__ or "").partition("\n\n")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    args = build_parser(words[0]).parse_args(words)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+            code: int = args.run(args)
+        sys.stdout.flush()
+        return code
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes standard output once more at exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except (ValueError, OSError, ImportError) as error:
+        note(f"error: {error}")
+        return BAD_INPUT

@@ -1,0 +1,1 @@
+"""Whole corpora: reading them, measuring them and writing their ids."""

@@ -1,0 +1,137 @@
+"""Resolve any source to a corpus."""
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from hfplug.corpus.sources.columnar import ArrowPart, ParquetPart
+from hfplug.corpus.sources.corpus import Corpus
+from hfplug.corpus.sources.delimited import DelimitedPart
+from hfplug.corpus.sources.files import READ_ERRORS, STANDARD_INPUT, File, damage
+from hfplug.corpus.sources.in_memory import DatasetPart, StreamPart, TablePart
+from hfplug.corpus.sources.json_files import JsonLinesPart, JsonPart, starts_with_record
+from hfplug.corpus.sources.listing import choose_splits, list_files
+from hfplug.corpus.sources.options import ReadOptions
+from hfplug.corpus.sources.part import Part
+from hfplug.corpus.sources.text import SplitTextPart, WholeTextPart
+from hfplug.errors import SourceError
+
+_HUB_NAME = re.compile(r"\w[\w-]*(/\w[\w.-]*)?")
+_HEAD_BYTES = 1 << 20
+
+
+def open_corpus(source: Any, options: ReadOptions | None = None) -> Corpus:
+    """Resolve a Python caller's source.
+
+    A `str` or a `Path` is a location, and so is each of a list of `Path`s. A list of `str` holds
+    texts. A `Corpus` is returned as it is.
+    """
+    options = options or ReadOptions()
+    if isinstance(source, Corpus):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return open_locations([source], options)
+    if isinstance(source, list | tuple) and source:
+        if all(isinstance(item, os.PathLike) for item in source):
+            return open_locations(source, options)
+        if all(isinstance(item, str) and os.path.isfile(item) for item in source):
+            warnings.warn(
+                "A list of str is read as texts. To read these files, pass pathlib.Path objects.",
+                stacklevel=3,
+            )
+    return Corpus(tuple(_object_parts("dataset", source, options)))
+
+
+def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOptions) -> Corpus:
+    """Resolve files, folders, globs, URLs, hub dataset names, and "-" for standard input."""
+    parts: list[Part] = []
+    ignored: list[str] = []
+    for location in map(os.fspath, locations):
+        if listing := list_files(location, options):
+            parts += (_file_part(file, options) for file in listing.files)
+            ignored += listing.ignored
+        elif _HUB_NAME.fullmatch(location) and not File(location, location).format:
+            parts += _hub_parts(location, options)
+        else:
+            raise SourceError(f"There is no file or folder {location}. Check the path.")
+    return Corpus(tuple(parts), tuple(ignored))
+
+
+def _file_part(file: File, options: ReadOptions) -> Part:
+    common: dict[str, Any] = {
+        "name": file.name,
+        "identity": file.identity,
+        "options": options,
+        "size": file.size,
+        "file": file,
+    }
+    match options.input_format or _format_of(file, options):
+        case "parquet" | "arrow" as name:
+            part = (ParquetPart if name == "parquet" else ArrowPart)(**common)
+            try:
+                return part.measured()
+            except READ_ERRORS as error:
+                if options.skip_bad:
+                    return part  # reading it meets the fault again, and reports it
+                raise damage(file, error).error() from None
+        case "jsonl":
+            return JsonLinesPart(**common)
+        case "json":
+            return JsonPart(**common)
+        case "csv" | "tsv" as name:
+            return DelimitedPart(**common, usual_delimiter="," if name == "csv" else "\t")
+    if options.group_by is not None:
+        raise SourceError(f"{file.name} is plain text, which has no columns for --group-by.")
+    return (SplitTextPart if options.lines or options.separator else WholeTextPart)(**common)
+
+
+def _format_of(file: File, options: ReadOptions) -> str:
+    if file.path == STANDARD_INPUT and not (options.lines or options.separator):
+        head = sys.stdin.buffer.peek(_HEAD_BYTES)  # type: ignore[union-attr]
+        return "jsonl" if starts_with_record(head) else "text"
+    if file.format == "json" and not file.is_pipe and not options.field:
+        # JSON Lines is often published under this suffix.
+        try:
+            with file.open_utf8(options.encoding) as stream:
+                return "jsonl" if starts_with_record(stream.readline(_HEAD_BYTES)) else "json"
+        except READ_ERRORS:
+            return "json"  # its reader reports the fault
+    return file.format or "text"
+
+
+def _hub_parts(name: str, options: ReadOptions) -> list[Part]:
+    import datasets
+
+    try:
+        splits = datasets.load_dataset(name, options.subset, streaming=True)
+    except Exception as error:  # the hub, its client and datasets each have their own errors
+        raise SourceError(
+            f"There is no file or folder {name}, and it does not load as a hub dataset: {error}"
+        ) from None
+    return _object_parts(name, splits, options)
+
+
+def _object_parts(name: str, source: Any, options: ReadOptions) -> list[Part]:
+    datasets = sys.modules.get("datasets")  # without it loaded, no object can be one of its own
+    if datasets and isinstance(source, datasets.DatasetDict | datasets.IterableDatasetDict):
+        splits = choose_splits(name, list(map(str, source)), options)
+        return [part for split in splits for part in _object_parts(split, source[split], options)]
+    if datasets and isinstance(source, datasets.Dataset):
+        return [DatasetPart.of(name, source, options)]
+    common: dict[str, Any] = {"name": name, "identity": "", "options": options, "size": 0}
+    if datasets and isinstance(source, datasets.IterableDataset):
+        return [StreamPart(**common, objects=source.with_format(None))]
+    if isinstance(source, pa.Array | pa.ChunkedArray):
+        source = pa.table({options.column: source})
+    if isinstance(source, Mapping) or hasattr(source, "columns"):
+        return [TablePart(**common, table=pa.table(source))]
+    if isinstance(source, bytes) or not isinstance(source, Iterable):
+        raise TypeError(
+            f"A source is a path, a dataset or an iterable of texts, not {type(source).__name__}."
+        )
+    return [StreamPart(**{**common, "name": "texts"}, objects=source)]
