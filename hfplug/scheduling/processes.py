@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ import multiprocess
 from multiprocess import connection
 
 _PARENT_CHECK_SECONDS = 0.5
+_SLEEP_STEP_SECONDS = 0.001
 _READY = b"\x01"
 
 # Called in the worker with its setup and arguments. It returns the loop that serves the socket.
@@ -65,6 +67,19 @@ def wait_for_news(workers: list[Any], seconds: float | None) -> list[Any]:
     """Those of `workers` that have news, as soon as any has."""
     by_socket = {worker.socket: worker for worker in workers}
     return [by_socket[end] for end in connection.wait(list(by_socket), seconds)]
+
+
+def watch_for_news(workers: list[Any], deadline: float) -> bool:
+    """Whether any has news by `deadline`, which may be nearer than the OS can time a sleep."""
+    while not any(worker.has_news() for worker in workers):
+        seconds = deadline - time.perf_counter()
+        if seconds <= 0:
+            return False
+        if seconds > _SLEEP_STEP_SECONDS:
+            wait_for_news(workers, seconds - _SLEEP_STEP_SECONDS)
+        elif hasattr(os, "sched_yield"):
+            os.sched_yield()  # the worker may be waiting for this very core
+    return True
 
 
 def receive_exactly(end: socket.socket, size: int) -> bytes:
