@@ -1,0 +1,1 @@
+"""The merging loops of BPE training, for text and for sets."""

@@ -1,0 +1,64 @@
+"""The merging loop of set BPE.
+
+When a and b merge into t, every other token x in the records that change loses the same weight
+from (a, x) and from (b, x) as (t, x) gains. So one tally of those records keeps all counts exact.
+A count never rises after that, so a stale heap entry is put right when it comes to the top.
+"""
+
+from typing import final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from hfplug.engine.training.pair_heap import PairHeap, first_of, pair_key, second_of
+from hfplug.engine.training.pair_table import PairTable
+from hfplug.engine.training.set_records import SetRecords
+
+
+def unordered_key(one: i64, other: i64) -> i64:
+    return pair_key(one, other) if one < other else pair_key(other, one)
+
+
+@final
+class SetMerger:
+    def __init__(self, records: SetRecords, keys: vec[i64], counts: vec[i64]) -> None:
+        """`keys` and `counts` are the census of `records`."""
+        self.records = records
+        self.counts = PairTable()
+        self.heap = PairHeap()
+        self.merges = vec[i64]()  # low and high parent, by turns
+        self.heap_pops: i64 = 0
+        self.counter_updates: i64 = 0
+        self.counts.reserve(len(keys))
+        for index in range(len(keys)):
+            self.counts.add(keys[index], counts[index])
+        for index in range(len(keys)):
+            self.heap.push(counts[index], keys[index], 0)
+
+    def merge_best(self) -> i64:
+        """Merge the heaviest pair and return its weight, or 0 if no pair is left."""
+        heap = self.heap
+        while heap.size > 0:
+            heap.pop()
+            self.heap_pops += 1
+            count = self.counts.get(heap.key)
+            if count == heap.count:
+                self._merge(first_of(heap.key), second_of(heap.key))
+                return count
+            if count > 0:
+                heap.push(count, heap.key, 0)
+        return 0
+
+    def _merge(self, low: i64, high: i64) -> None:
+        records = self.records
+        self.merges = append(append(self.merges, low), high)
+        token = records.merge(low, high)
+        records.tally(token, 0)
+        for companion in records.companions:
+            other = i64(companion)
+            weight = records.shared[other]
+            self.counts.add(unordered_key(low, other), -weight)
+            self.counts.add(unordered_key(high, other), -weight)
+            self.counts.add(pair_key(other, token), weight)
+            self.heap.push(weight, pair_key(other, token), 0)
+        self.counter_updates += 3 * len(records.companions)

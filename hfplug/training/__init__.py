@@ -1,0 +1,1 @@
+"""Learn vocabularies: BPE for text, and for records with no order."""
