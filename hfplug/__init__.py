@@ -9,15 +9,21 @@ if TYPE_CHECKING:
     from hfplug.integrations.datasets.packing import pack_fn as pack_fn
     from hfplug.integrations.datasets.tokenizing import tokenize_fn as tokenize_fn
     from hfplug.tokenizer import Tokenizer as Tokenizer
+    from hfplug.training.sets.model import SetBPE as SetBPE
+    from hfplug.training.sets.trainer import train_set_bpe as train_set_bpe
+    from hfplug.training.text.trainer import train_bpe as train_bpe
     from hfplug.verification.comparison import verify as verify
 
 # Each name is imported on first use, so that `import hfplug` costs nothing.
 _HOMES = {
     "COMPILED": "hfplug.engine.build_info",
+    "SetBPE": "hfplug.training.sets.model",
     "Tokenizer": "hfplug.tokenizer",
     "count_fn": "hfplug.integrations.datasets.counting",
     "pack_fn": "hfplug.integrations.datasets.packing",
     "tokenize_fn": "hfplug.integrations.datasets.tokenizing",
+    "train_bpe": "hfplug.training.text.trainer",
+    "train_set_bpe": "hfplug.training.sets.trainer",
     "verify": "hfplug.verification.comparison",
 }
 __all__ = list(_HOMES)

@@ -1,13 +1,13 @@
 """The public tokenizer."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from hfplug.backends.loading import load_backend
-from hfplug.buffers import BARE, Frame, Int64s
+from hfplug.buffers import BARE, Frame, Int32s, Int64s
 from hfplug.errors import TokenizerFileError
 from hfplug.inputs import as_texts, one_text
 from hfplug.inputs.checks import encode_text
@@ -20,6 +20,8 @@ from hfplug.spec.source import Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from hfplug.streaming import Chunks
 
 # Below this size, building buffers for the scheduler costs more than it can save.
 _SHORT_TEXT_BYTES = 8192
@@ -113,6 +115,33 @@ class Tokenizer:
 
         rows = self._scheduler.encode(as_texts(texts), self._frame(add_special_tokens))
         return list_array(rows.ids, rows.bounds)
+
+    def encode_stream(
+        self, chunks: "Chunks", add_special_tokens: bool = True, *, max_stretch: int | None = None
+    ) -> Iterator[Int32s]:
+        """Yield the ids of one long text as they become final, in numpy int32 arrays.
+
+        `chunks` is a binary file, or an iterable of UTF-8 `bytes` or of `str`, broken anywhere.
+        Joined, the arrays are the ids of `encode`. Text is held back until the next safe cut, and
+        more than `max_stretch` bytes without one (64 MiB by default) are a ValueError.
+        """
+        from hfplug.streaming import MAX_STRETCH, divide_stream
+
+        frame = self._frame(add_special_tokens)
+        limit = MAX_STRETCH if max_stretch is None else max_stretch
+        for part in divide_stream(self._backend, chunks, max_stretch=limit):
+            if len(ids := self._scheduler.encode(part, frame).ids):
+                yield ids
+
+    def greedy(self) -> "Tokenizer":
+        """A tokenizer that takes the longest match in this BPE vocabulary. Its ids are not BPE's.
+
+        It is lossless: `decode` gives back any text. So it neither normalizes nor adds a space,
+        and it reads special tokens in the text as ordinary text.
+        """
+        from hfplug.training.greedy import GreedyTokenizer
+
+        return GreedyTokenizer(self._source, self._config, workers=self._workers)
 
     def count(self, text: str, add_special_tokens: bool = True) -> int:
         """The number of ids in one text."""

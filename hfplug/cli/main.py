@@ -16,6 +16,7 @@ from hfplug.cli.output import note
 
 COMMANDS = {
     "count": "count the documents, bytes and tokens of a corpus",
+    "train": "train a BPE tokenizer on a corpus",
 }
 
 BAD_INPUT = 2

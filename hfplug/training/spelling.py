@@ -1,0 +1,32 @@
+"""How a tokenizer.json spells a BPE pipeline and its bytes."""
+
+import json
+from typing import Any
+
+from hfplug.spec.source import Source
+
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
+
+# Each byte's letter in a byte-level vocabulary, and its token in one with byte fallback.
+BYTE_LETTERS = "".join(chr(256 + _OTHERS.index(b) if b in _OTHERS else b) for b in range(256))
+BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
+
+
+def bpe_description(source: Source, needed_by: str) -> dict[str, Any]:
+    """The parsed tokenizer.json of what must be a BPE tokenizer."""
+    described: dict[str, Any] = json.loads(source.text)
+    if "merges" not in described["model"]:  # older files do not name the model's type
+        kind = type(source.reference().model).__name__
+        raise ValueError(f"{needed_by} needs a BPE tokenizer, but this one's model is {kind}.")
+    return described
+
+
+def steps_of(stage: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """The components of a normalizer, pre-tokenizer or post-processor, out of any sequences."""
+    if stage is None:
+        return []
+    for key in ("normalizers", "pretokenizers", "processors"):
+        if key in stage:
+            return [step for inner in stage[key] for step in steps_of(inner)]
+    return [stage]

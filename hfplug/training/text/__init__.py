@@ -1,0 +1,1 @@
+"""BPE for text, with the vocabulary and merges that `tokenizers` would learn."""

@@ -1,0 +1,127 @@
+"""All of a BPE tokenizer but its vocabulary and merges."""
+
+import copy
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from hfplug.loading.config import Config
+from hfplug.spec.source import Source
+from hfplug.tokenizer import Tokenizer
+from hfplug.training.greedy import GreedyTokenizer
+from hfplug.training.spelling import BYTE_LETTERS, BYTE_TOKENS, bpe_description, steps_of
+
+_MODEL_DEFAULTS = {
+    "type": "BPE",
+    "dropout": None,
+    "unk_token": None,
+    "continuing_subword_prefix": None,
+    "end_of_word_suffix": None,
+    "fuse_unk": False,
+    "byte_fallback": False,
+    "ignore_merges": False,
+}
+_BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
+_GPT2_STAGES = {
+    "normalizer": None,
+    "pre_tokenizer": _BYTE_LEVEL | {"trim_offsets": True},
+    "post_processor": _BYTE_LEVEL | {"trim_offsets": False},
+    "decoder": _BYTE_LEVEL | {"trim_offsets": True},
+}
+_SPECIAL_FLAGS = {
+    "single_word": False,
+    "lstrip": False,
+    "rstrip": False,
+    "normalized": False,
+    "special": True,
+}
+
+
+@dataclass(frozen=True)
+class Template:
+    """`stages` and `model` are parts of a tokenizer.json, and `specials` has flags by content."""
+
+    stages: dict[str, Any]
+    model: dict[str, Any]
+    specials: dict[str, dict[str, bool]]
+    config: Config
+
+    @classmethod
+    def of(cls, like: Tokenizer | None, special_tokens: Iterable[str]) -> "Template":
+        """GPT-2's pipeline or that of `like`, whose special tokens come before the others."""
+        template = cls._like(like) if like else cls(_GPT2_STAGES, _MODEL_DEFAULTS, {}, {})
+        for token in _checked(special_tokens):
+            template.specials.setdefault(token, _SPECIAL_FLAGS)
+        return template
+
+    @classmethod
+    def _like(cls, like: Tokenizer) -> "Template":
+        described = bpe_description(
+            like.origin if isinstance(like, GreedyTokenizer) else like._source, "like="
+        )
+        stages = {name: described.get(name) for name in _GPT2_STAGES}
+        model = {key: described["model"].get(key, usual) for key, usual in _MODEL_DEFAULTS.items()}
+        specials = {
+            token["content"]: {flag: token[flag] for flag in _SPECIAL_FLAGS}
+            for token in described.get("added_tokens", ())
+            if token["special"]
+        }
+        # These must have an id, whether or not the file marks them as special.
+        named = [token for key, token in like._config.items() if key.endswith("_token")]
+        inserted = [token for token, _, _ in _inserted_tokens(stages["post_processor"])]
+        for token in filter(None, [model["unk_token"], *inserted, *named]):
+            specials.setdefault(token, _SPECIAL_FLAGS)
+        return cls(stages, model, specials, dict(like._config))
+
+    def reserved_tokens(self) -> list[str]:
+        """The tokens that come before the alphabet."""
+        return [*self.specials, *(BYTE_TOKENS if self.model["byte_fallback"] else ())]
+
+    def initial_alphabet(self) -> str:
+        """The letters that get an id even if the text lacks them."""
+        steps = steps_of(self.stages["normalizer"]) + steps_of(self.stages["pre_tokenizer"])
+        return BYTE_LETTERS if any(step["type"] == "ByteLevel" for step in steps) else ""
+
+    def splitter(self) -> Source:
+        """The pipeline with no vocabulary, which is enough to find words."""
+        stages = self.stages | {"post_processor": None}
+        return _source(stages, [], _MODEL_DEFAULTS | {"vocab": {}, "merges": []})
+
+    def filled(self, vocab: dict[str, int], merges: list[tuple[str, str]]) -> Source:
+        stages = copy.deepcopy(self.stages)
+        for token, ids, at in _inserted_tokens(stages["post_processor"]):
+            ids[at] = vocab[token]
+        added = [
+            {"id": vocab[token], "content": token, **flags}
+            for token, flags in self.specials.items()
+        ]
+        return _source(stages, added, self.model | {"vocab": vocab, "merges": merges})
+
+
+def _source(stages: dict[str, Any], added: list[Any], model: dict[str, Any]) -> Source:
+    header = {"version": "1.0", "truncation": None, "padding": None, "added_tokens": added}
+    return Source(json.dumps({**header, **stages, "model": model}, ensure_ascii=False).encode())
+
+
+def _inserted_tokens(post_processor: Any) -> Iterator[tuple[str, list[Any], int]]:
+    """Each token that a post-processor inserts, with the list and index that hold its id."""
+    for step in steps_of(post_processor):
+        for name in ("cls", "sep"):
+            if name in step:
+                yield step[name][0], step[name], 1
+        for entry in step.get("special_tokens", {}).values():
+            for at, token in enumerate(entry["tokens"]):
+                yield token, entry["ids"], at
+
+
+def _checked(special_tokens: Any) -> list[str]:
+    if isinstance(special_tokens, str):
+        raise TypeError(f"special_tokens is a list: pass [{special_tokens!r}].")
+    tokens = list(special_tokens or ())
+    for token in tokens:
+        if not isinstance(token, str):
+            raise TypeError(f"A special token must be a str, not {type(token).__name__}.")
+        if not token:
+            raise ValueError("A special token is empty. Give its text, or leave it out.")
+    return tokens

@@ -1,0 +1,58 @@
+"""Train a BPE tokenizer on text."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from hfplug.corpus.progress import show_progress
+from hfplug.corpus.sources import ReadOptions, open_corpus
+from hfplug.scheduling.cores import resolve_workers
+from hfplug.tokenizer import Tokenizer, as_tokenizer
+from hfplug.training.options import whole_number
+from hfplug.training.text.merges import Vocabulary, learn_merges
+from hfplug.training.text.template import Template
+from hfplug.training.text.words import count_words
+
+
+def train_bpe(
+    texts: Any,
+    vocab_size: int = 32000,
+    *,
+    like: Any = None,
+    special_tokens: Iterable[str] = (),
+    min_frequency: int = 0,
+    max_token_length: int | None = None,
+    workers: int | None = None,
+    quiet: bool = False,
+    **reading: Any,
+) -> Tokenizer:
+    """Learn the vocabulary and merges that `tokenizers`' BpeTrainer would, reading `texts` once.
+
+    `texts` is a list, iterable or column of texts, a dataset, or a path, glob or hub dataset.
+    `reading` takes the options of `hfplug.stats`, such as `column="body"` or `lines=True`.
+
+    - `vocab_size` counts the special tokens and the alphabet. Training stops short of it when no
+      pair is left that occurs `min_frequency` times.
+    - `like` is a BPE tokenizer whose pipeline and special tokens are kept. The default is
+      byte-level, with all 256 bytes and GPT-2's split.
+    - `special_tokens` take the first ids, after those of `like`.
+    - `max_token_length`: as in BpeTrainer, tokens stay shorter than this, except pairs of letters.
+    - `workers` is the most processes to use. `quiet` hides the progress bars.
+    """
+    vocab_size = whole_number(vocab_size, "vocab_size", 1)
+    min_frequency = whole_number(min_frequency, "min_frequency", 0)
+    if max_token_length is not None:
+        max_token_length = whole_number(max_token_length, "max_token_length", 1)
+    template = Template.of(None if like is None else as_tokenizer(like), special_tokens)
+    # Before the source is read, since it may be long and readable only once.
+    Vocabulary([*template.reserved_tokens(), *template.initial_alphabet()]).check_fits(vocab_size)
+
+    corpus = open_corpus(texts, ReadOptions(**reading))
+    splitter = Tokenizer(template.splitter(), template.config, workers=1)
+    with show_progress("Counting words", corpus.size, quiet=quiet) as advance:
+        words = count_words(corpus, splitter, resolve_workers(workers), advance)
+    if not len(words[0]):
+        raise ValueError("There is nothing to train on: the input is empty, or has no words.")
+    vocab, merges = learn_merges(
+        words, template, vocab_size, min_frequency, max_token_length, quiet
+    )
+    return Tokenizer(template.filled(vocab, merges), template.config, workers=workers)
