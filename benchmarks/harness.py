@@ -22,16 +22,20 @@ MB = 1_000_000
 
 
 def argument_parser(
-    description: str | None, *, tokenizers: Sequence[str] = ("openai-community/gpt2",)
+    description: str | None,
+    *,
+    tokenizers: Sequence[str] = ("openai-community/gpt2",),
+    corpora: bool = True,
 ) -> argparse.ArgumentParser:
     """A parser with `corpora` (paths), `tokenizers` (names or paths), `column` and `rounds`."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("corpora", nargs="+", type=Path, help="Parquet, JSON Lines or plain text files")
+    if corpora:
+        add("corpora", nargs="+", type=Path, help="Parquet, JSON Lines or plain text files")
+        add("--column", default="text", help="the column that holds the text (default: text)")
     add("-t", "--tokenizers", nargs="+", default=list(tokenizers), help="hub names or files")
-    add("--column", default="text", help="the column that holds the text (default: text)")
     add("--rounds", type=int, default=3, help="turns for each contender; the best one counts")
     return parser
 

@@ -1,0 +1,30 @@
+"""Call a function in new interpreters, whose caches are cold."""
+
+import multiprocessing
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+_barrier: Any = None
+
+
+def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    return side_by_side(function, [arguments])[0]
+
+
+def side_by_side(function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
+    """Make each call in a process of its own. Of several, each must call `start_together`."""
+    context = multiprocessing.get_context("spawn")
+    barrier = context.Barrier(len(calls))
+    with ProcessPoolExecutor(len(calls), context, _keep, (barrier,)) as processes:
+        futures = [processes.submit(function, *arguments) for arguments in calls]
+        return [future.result() for future in futures]
+
+
+def start_together() -> None:
+    _barrier.wait(timeout=120)
+
+
+def _keep(barrier: Any) -> None:
+    global _barrier
+    _barrier = barrier

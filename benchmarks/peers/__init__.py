@@ -1,0 +1,1 @@
+"""hfplug beside the other tokenizers."""
