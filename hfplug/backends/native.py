@@ -1,0 +1,142 @@
+"""The engine, behind the interface of a backend."""
+
+import os
+from threading import Lock
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+from librt.vecs import vec
+from mypy_extensions import i32, i64
+
+from hfplug.buffers import BARE, Alignment, Bytes, Frame, Int32s, Int64s, Rows, Texts
+from hfplug.engine.aligner import Aligned
+from hfplug.engine.encoder import NO_LIMIT, Encoder, Sink, padded
+from hfplug.engine.ints import Ints, Table
+from hfplug.engine.word_counts import WordCounts
+from hfplug.tables.charsets import code_points
+from hfplug.tables.unicode import BYTE_ALPHABET
+
+CACHE_BUCKETS = 1 << 18  # 24 MB
+
+
+class NativeBackend:
+    """One engine with one cache. Threads take turns, as compiled code holds the GIL anyway."""
+
+    name = "native"
+
+    def __init__(self, tables: Table, buckets: int = CACHE_BUCKETS) -> None:
+        self.special_frame = Frame(tuple(tables["prefix"]), tuple(tables["suffix"]))
+        self.post_processor: dict[str, Any] | None = tables["post_processor"]
+        self._byte_level = tables["model"].get("byte_level", False)
+        self._encoder = Encoder(tables, buckets)
+        self._lock = Lock()
+        self._encoder.cache.align(np.frombuffer(self._encoder.cache.slots, np.uint64).ctypes.data)
+        _BACKENDS.add(self)
+
+    def encode(self, texts: Texts, frame: Frame = BARE) -> Rows:
+        framing = len(texts) * (len(frame.prefix) + len(frame.suffix))
+        expected = texts.nbytes // 2
+        if frame.limit is not None:
+            expected = min(expected, len(texts) * frame.limit)
+        ids = _IdBuffer(expected + framing)
+        bounds = self._run(texts, frame, ids.append)
+        return Rows(ids.finish(), bounds)
+
+    def count(self, texts: Texts) -> Int64s:
+        return np.diff(self._run(texts, BARE, None))
+
+    def encode_one(self, text: bytes, frame: Frame = BARE) -> list[int]:
+        with self._lock:
+            return self._encoder.encode_one(text, frame.prefix, frame.suffix, _limit(frame))
+
+    def next_cut(self, data: Bytes, start: int, end: int) -> int:
+        with self._lock:
+            return self._encoder.next_cut(data.data, start, end)
+
+    def align(self, texts: Texts) -> Alignment:
+        """Whole documents' ids, with offsets and word numbers."""
+        with self._lock:
+            aligned = Aligned(self._encoder.pipeline, *_copy(texts))
+        tokens = aligned.tokens
+        rows = Rows(_array(tokens.ids), _array(aligned.row_ends).astype(np.int64))
+        starts, ends, words = map(_array, (tokens.starts, tokens.ends, aligned.words))
+        return Alignment(rows, starts, ends, words, aligned.spellings)
+
+    def word_counter(self) -> "WordCounter":
+        return WordCounter(self)
+
+    def _run(self, texts: Texts, frame: Frame, sink: Sink | None) -> Int64s:
+        bounds = vec[i64](np.ascontiguousarray(texts.bounds, np.int64))
+        edges = texts.continued, texts.unfinished
+        framing = frame.prefix, frame.suffix, _limit(frame)
+        with self._lock:
+            ends = self._encoder.encode(texts.data.data, bounds, *edges, *framing, sink)
+        return np.frombuffer(ends, np.int64).copy()
+
+
+class WordCounter:
+    """Counts the pieces that a pipeline's steps give, spelled as its model would see them."""
+
+    def __init__(self, backend: NativeBackend) -> None:
+        self._backend = backend
+        self._counts = WordCounts()
+
+    def add(self, texts: Texts) -> None:
+        with self._backend._lock:
+            self._counts.add(self._backend._encoder.pipeline, *_copy(texts), texts.continued)
+
+    def words(self) -> tuple[Texts, Int64s]:
+        alphabet = code_points(BYTE_ALPHABET if self._backend._byte_level else "")
+        data, bounds = self._counts.spell(vec[i32](alphabet))
+        words = Texts(np.frombuffer(data, np.uint8), np.frombuffer(bounds, np.int64))
+        return words, np.frombuffer(self._counts.counts, np.int64).copy()
+
+
+class _IdBuffer:
+    """Collects the blocks of ids that the engine passes on. Untouched room costs no memory."""
+
+    def __init__(self, capacity: int) -> None:
+        self._ids = np.empty(capacity, np.int32)
+        self._size = 0
+
+    def append(self, block: vec[i32], count: int) -> None:
+        start, end = self._size, self._size + count
+        if end > len(self._ids):
+            grown = np.empty(2 * end, np.int32)
+            grown[:start] = self._ids[:start]
+            self._ids = grown
+        self._ids[start:end] = np.frombuffer(block, np.int32, count)
+        self._size = end
+
+    def finish(self) -> Int32s:
+        self._ids.resize(self._size, refcheck=False)
+        return self._ids
+
+
+def _limit(frame: Frame) -> int:
+    return NO_LIMIT if frame.limit is None else min(frame.limit, NO_LIMIT)
+
+
+def _copy(texts: Texts) -> tuple[bytes, vec[i64]]:
+    start, end = int(texts.bounds[0]), int(texts.bounds[-1])
+    return padded(texts.data.data, start, end), vec[i64](texts.bounds - start)
+
+
+def _array(values: Ints) -> Int32s:
+    return np.frombuffer(values.items, np.int32, values.size).copy()
+
+
+_BACKENDS: WeakSet[NativeBackend] = WeakSet()
+
+
+def _unlock_in_child() -> None:
+    """A thread that held a lock is gone after a fork, and may have left the cache half written."""
+    for backend in _BACKENDS:
+        if backend._lock.locked():
+            backend._encoder.cache.clear()
+            backend._lock = Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)

@@ -1,0 +1,1 @@
+"""Read-mostly tables that the steps and the models share."""

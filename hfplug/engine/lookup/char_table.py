@@ -1,0 +1,46 @@
+"""A number for every code point.
+
+It is stored as runs: `values[i]` holds from `edges[i]` up to the next edge. The basic plane is
+expanded, so that nearly every look-up is one load.
+"""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i32, i64
+
+from hfplug.engine.ints import Table, zeros
+
+BASIC_PLANE: Final = 0x10000
+
+
+@final
+class CharTable:
+    def __init__(self, table: Table) -> None:
+        edges = vec[i32](table["edges"])
+        values = vec[i32](table["values"])
+        basic = zeros(min(i64(edges[len(edges) - 1]), BASIC_PLANE))
+        run: i64 = 0
+        for char in range(len(basic)):
+            while i64(edges[run + 1]) <= char:
+                run += 1
+            basic[char] = values[run]
+        self.edges = edges
+        self.values = values
+        self.basic = basic
+
+    def get(self, char: i64) -> i64:
+        if char < len(self.basic):
+            return i64(self.basic[char])
+        return self._search(char)
+
+    def _search(self, char: i64) -> i64:
+        low: i64 = 0
+        high = len(self.edges)
+        while high - low > 1:
+            middle = (low + high) >> 1
+            if i64(self.edges[middle]) <= char:
+                low = middle
+            else:
+                high = middle
+        return i64(self.values[low])

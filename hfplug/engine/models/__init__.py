@@ -1,0 +1,1 @@
+"""The models, which turn one piece of text into ids."""

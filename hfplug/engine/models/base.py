@@ -1,0 +1,73 @@
+"""What every model reads and writes."""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i32, i64
+
+from hfplug.engine import utf8
+from hfplug.engine.ints import Ints
+from hfplug.engine.lookup.pair_map import ABSENT
+
+# The model names an unknown token that its vocabulary lacks, or needs one and names none.
+MISSING: Final = -2
+
+
+@final
+class Tokens:
+    """Ids and, if `aligned`, the characters of the piece's text that each one covers."""
+
+    def __init__(self, aligned: bool) -> None:
+        self.aligned = aligned
+        self.ids = Ints()
+        self.starts = Ints()
+        self.ends = Ints()
+
+    def push(self, token: i64, start: i64, end: i64) -> None:
+        self.ids.push(token)
+        if self.aligned:
+            self.starts.push(start)
+            self.ends.push(end)
+
+    def truncate(self, size: i64) -> None:
+        self.ids.size = size
+        if self.aligned:
+            self.starts.size = size
+            self.ends.size = size
+
+
+class Model:
+    def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
+        """Append the tokens of one piece, which is not empty."""
+        raise NotImplementedError
+
+    def is_spelled_as_found(self, token: i64) -> bool:
+        return False
+
+    def release(self) -> None:
+        """Give back what one huge piece took."""
+
+
+def require_unknown(token: i64) -> i64:
+    if token == MISSING:
+        raise ValueError(
+            "the text holds something outside the vocabulary, and the tokenizer's unknown token "
+            "is not in the vocabulary either: add it, or clean the text"
+        )
+    return token
+
+
+def fall_back_to_bytes(fallback: vec[i32], text: Ints) -> bool:
+    """Replace each byte of `text` by its <0xXX> token. False if one has none."""
+    for index in range(text.size):
+        token = i64(fallback[text.at(index)])
+        if token == ABSENT:
+            return False
+        text.put(index, token)
+    return True
+
+
+def load_bytes(chars: vec[i32], start: i64, end: i64, out: Ints) -> None:
+    out.size = 0
+    for index in range(start, end):
+        utf8.push_bytes(i64(chars[index]), out)

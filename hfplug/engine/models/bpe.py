@@ -1,0 +1,135 @@
+"""BPE over characters, or over bytes when the pipeline ends in ByteLevel."""
+
+from typing import final
+
+from librt.vecs import vec
+from mypy_extensions import i32, i64
+
+from hfplug.engine import utf8
+from hfplug.engine.ints import Ints, Table
+from hfplug.engine.lookup.char_table import CharTable
+from hfplug.engine.lookup.pair_map import ABSENT
+from hfplug.engine.lookup.word_map import load_word_map
+from hfplug.engine.models.base import (
+    Model,
+    Tokens,
+    fall_back_to_bytes,
+    load_bytes,
+    require_unknown,
+)
+from hfplug.engine.models.merger import Merger
+
+
+@final
+class Bpe(Model):
+    def __init__(self, table: Table) -> None:
+        self.byte_level: bool = table["byte_level"]
+        # The pieces that are one token, by their merges or by `ignore_merges`.
+        self.whole = load_word_map(table["whole"])
+        # A character's token with no affix, with the prefix, with the suffix, and with both.
+        self.alphabets = [CharTable(alphabet) for alphabet in table["alphabets"]]
+        self.prefix = bytes(table["prefix"])
+        self.suffix = bytes(table["suffix"])
+        self.fallback = vec[i32](table["fallback"])
+        self.unknown: i64 = table["unknown"]
+        self.fuse_unknown: bool = table["fuse_unknown"]
+        self.merger = Merger(table)
+        self.units = Ints()
+        self.symbols = Ints()
+        self.symbol_ends = Ints()  # in bytes as `tokenizers` counts them; only when aligned
+        self.spelling = Ints()
+
+    def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
+        units = chars
+        first = start
+        last = end
+        if self.byte_level:
+            load_bytes(chars, start, end, self.units)
+            units = self.units.items
+            first = 0
+            last = self.units.size
+        token = self.whole.get(units, first, last)
+        if token != ABSENT:
+            out.push(token, start, end)
+            return
+        self._find_symbols(units, first, last, out.aligned)
+        merger = self.merger
+        merger.merge(self.symbols)
+        if out.aligned:
+            self._push_aligned(chars, start, end, out)
+        else:
+            for index in range(merger.tokens.size):
+                out.ids.push(merger.tokens.at(index))
+
+    def release(self) -> None:
+        for scratch in (self.units, self.symbols, self.symbol_ends):
+            scratch.release()
+        self.merger.tokens.release()
+        self.merger.ends.release()
+
+    def _find_symbols(self, units: vec[i32], start: i64, end: i64, aligned: bool) -> None:
+        self.symbols.size = self.symbol_ends.size = 0
+        alphabet = self.alphabets[0]
+        has_affixes = len(self.alphabets) > 1
+        pending: i64 = 0  # the width of an unknown run; it comes out after later fallback bytes
+        for at in range(start, end):
+            unit = i64(units[at])
+            if has_affixes:
+                alphabet = self.alphabets[i64(at > start) + 2 * i64(at == end - 1)]
+            token = alphabet.get(unit)
+            if token == ABSENT and self._falls_back(unit, at > start, at == end - 1):
+                for index in range(self.spelling.size):
+                    self._add(self.spelling.at(index), 1, aligned)
+                continue
+            if pending > 0 and (token != ABSENT or not self.fuse_unknown):
+                self._add(self.unknown, pending, aligned)
+                pending = 0
+            if token != ABSENT:
+                self._add(token, self._width(unit) if aligned else 0, aligned)
+            elif require_unknown(self.unknown) != ABSENT:
+                pending += self._width(unit)
+        if pending > 0:
+            self._add(self.unknown, pending, aligned)
+
+    def _add(self, token: i64, width: i64, aligned: bool) -> None:
+        self.symbols.push(token)
+        if aligned:
+            ends = self.symbol_ends
+            ends.push(width + (ends.at(ends.size - 1) if ends.size > 0 else 0))
+
+    def _falls_back(self, char: i64, prefixed: bool, suffixed: bool) -> bool:
+        spelling = self.spelling
+        spelling.size = 0
+        for byte in self.prefix if prefixed else b"":
+            spelling.push(byte)
+        utf8.push_bytes(char, spelling)
+        for byte in self.suffix if suffixed else b"":
+            spelling.push(byte)
+        return fall_back_to_bytes(self.fallback, spelling)
+
+    def _width(self, unit: i64) -> i64:
+        if self.byte_level:  # in GPT-2's alphabet only visible ASCII stands for itself
+            return 1 if ord("!") <= unit <= ord("~") else 2
+        return utf8.width_of(unit)
+
+    def _char_width(self, char: i64) -> i64:
+        if self.byte_level:
+            return self._width(char) if char < 0x80 else 2 * utf8.width_of(char)
+        return utf8.width_of(char)
+
+    def _push_aligned(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
+        """Lay the tokens over the piece by width, so that a dropped symbol shifts the rest."""
+        merger = self.merger
+        at = start
+        covered = self._char_width(i64(chars[at]))
+        done: i64 = 0
+        for index in range(merger.tokens.size):
+            if covered == done and at + 1 < end:
+                at += 1
+                covered += self._char_width(i64(chars[at]))
+            begin = at
+            done = self.symbol_ends.at(merger.ends.at(index) - 1)
+            while covered < done and at + 1 < end:
+                at += 1
+                covered += self._char_width(i64(chars[at]))
+            out.push(merger.tokens.at(index), begin, at + 1)

@@ -1,0 +1,1 @@
+"""The steps before the model: added tokens, normalizers and pre-tokenizers."""

@@ -1,0 +1,112 @@
+"""The simple rewrites: map characters, replace matches, strip spaces, add a prefix."""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i32, i64
+
+from hfplug.engine import utf8
+from hfplug.engine.ints import Table
+from hfplug.engine.lookup.char_table import CharTable
+from hfplug.engine.steps.matcher import Matcher
+from hfplug.engine.steps.pieces import Rewriter, Text
+
+ITSELF: Final = -1
+
+
+@final
+class MapChars(Rewriter):
+    """`index` gives 0 to keep a character, or a place in `pool`: a length, then the characters."""
+
+    def __init__(self, table: Table) -> None:
+        self.index = CharTable(table["index"])
+        self.pool = vec[i32](table["pool"])
+
+    def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
+        for at in range(start, end):
+            char = text.chars.at(at)
+            origin = text.origins.at(at)
+            entry = self.index.get(char)
+            if entry == 0:
+                out.push(char, origin)
+                continue
+            for place in range(entry + 1, entry + 1 + i64(self.pool[entry])):
+                new = i64(self.pool[place])
+                out.push(char if new == ITSELF else new, origin)
+
+
+@final
+class ToBytes(Rewriter):
+    """ByteLevel's spelling, for the models that cannot read the bytes themselves."""
+
+    def __init__(self, table: Table) -> None:
+        self.alphabet = vec[i32](table["alphabet"])
+
+    def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
+        for at in range(start, end):
+            word = utf8.encode(text.chars.at(at))
+            for byte in range(utf8.width_of(text.chars.at(at))):
+                out.push(i64(self.alphabet[word >> 8 * byte & 0xFF]), text.origins.at(at))
+
+
+@final
+class Replace(Rewriter):
+    def __init__(self, table: Table) -> None:
+        self.matcher = Matcher(table["matcher"])
+        self.content = vec[i32](table["content"])
+
+    def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
+        at = start
+        while at < end:
+            stop = self.matcher.match(text.chars.items, start, at, end)
+            if stop == at:
+                out.push(text.chars.at(at), text.origins.at(at))
+                at += 1
+                continue
+            for char in self.content:
+                out.push(i64(char), text.origins.at(stop - 1))
+            at = stop
+
+
+@final
+class Strip(Rewriter):
+    def __init__(self, table: Table) -> None:
+        self.spaces = CharTable(table["spaces"])
+        self.left: bool = table["left"]
+        self.right: bool = table["right"]
+
+    def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
+        while self.left and not resumed and start < end and self.spaces.get(text.chars.at(start)):
+            start += 1
+        while self.right and start < end and self.spaces.get(text.chars.at(end - 1)):
+            end -= 1
+        out.copy(text, start, end)
+
+
+@final
+class Prepend(Rewriter):
+    """The normalizer: it adds its text whatever the piece starts with."""
+
+    def __init__(self, table: Table) -> None:
+        self.content = vec[i32](table["content"])
+
+    def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
+        if not resumed:
+            for char in self.content:
+                out.push(i64(char), text.origins.at(start))
+        out.copy(text, start, end)
+
+
+@final
+class EnsurePrefix(Rewriter):
+    """The prefix space of Metaspace and ByteLevel, which is never doubled."""
+
+    def __init__(self, table: Table) -> None:
+        self.char: i64 = table["char"]
+        self.first_only: bool = table["first_only"]
+
+    def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
+        origin = text.origins.at(start)
+        if text.chars.at(start) != self.char and (origin == 0 or not self.first_only):
+            out.push(self.char, origin)
+        out.copy(text, start, end)

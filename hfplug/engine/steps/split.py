@@ -1,0 +1,47 @@
+"""Divide pieces at the matches of a pattern. Every pre-tokenizer that splits comes to this."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from hfplug.engine.ints import Ints, Table
+from hfplug.engine.steps.matcher import Matcher
+from hfplug.engine.steps.pieces import PLAIN, SPAN, Splitter, Text, push_span
+
+# A piece is a row of parts: the matches, and the gaps between them.
+GAP: Final = 0
+MATCH: Final = 1
+NOTHING: Final = 2
+
+
+@final
+class Split(Splitter):
+    def __init__(self, table: Table) -> None:
+        self.matcher = Matcher(table["matcher"])
+        self.joins: i64 = table["joins"]  # bit 2a + b: a part of kind b joins one of kind a
+        self.dropped: i64 = table["dropped"]  # the kind that is removed, or NOTHING
+
+    def split(self, text: Text, start: i64, end: i64, out: Ints) -> None:
+        chars = text.chars.items
+        previous: i64 = NOTHING
+        gap = start
+        at = start
+        while at < end:
+            stop = self.matcher.match(chars, start, at, end)
+            if stop == at:
+                at += 1
+                continue
+            if gap < at:
+                self._add(previous, GAP, gap, at, out)
+                previous = GAP
+            self._add(previous, MATCH, at, stop, out)
+            previous = MATCH
+            gap = at = stop
+        if gap < end:
+            self._add(previous, GAP, gap, end, out)
+
+    def _add(self, previous: i64, kind: i64, start: i64, end: i64, out: Ints) -> None:
+        if self.joins >> (2 * previous + kind) & 1:
+            out.put(out.size - SPAN + 1, end)
+        elif kind != self.dropped:
+            push_span(out, start, end, PLAIN)

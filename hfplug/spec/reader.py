@@ -1,0 +1,80 @@
+"""Read a whole tokenizer.json."""
+
+import json
+from typing import Any
+
+from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.spec.models import read_model
+from hfplug.spec.pipeline import AddedToken, AddedTokens, Model, Pipeline, Step, Unigram
+from hfplug.spec.post_processors import read_post_processor
+from hfplug.spec.source import Source
+from hfplug.spec.steps import read_normalizer, read_pre_tokenizer
+
+SAVE_AGAIN = "download or save it again"
+
+
+def read_pipeline(source: Source) -> Pipeline:
+    try:
+        document = json.loads(source.text)
+    except ValueError as error:
+        raise TokenizerFileError(f"it is not valid JSON ({error}): {SAVE_AGAIN}") from None
+    try:
+        return _read(document, source)
+    except (TokenizerFileError, UnsupportedError):
+        raise
+    except KeyError as error:
+        raise TokenizerFileError(f"it lacks the field {error}: {SAVE_AGAIN}") from None
+    except (TypeError, AttributeError, IndexError, ValueError) as error:
+        raise TokenizerFileError(f"it is not a tokenizer.json ({error}): {SAVE_AGAIN}") from None
+
+
+def _read(document: dict[str, Any], source: Source) -> Pipeline:
+    if (version := document.get("version", "1.0")) != "1.0":
+        raise TokenizerFileError(
+            f"it has format version {version}, and hfplug reads version 1.0, as tokenizers 0.23 "
+            "does: use the model's original file, or save it with tokenizers 0.23"
+        )
+    model = read_model(document["model"], source)
+    normalizers = tuple(read_normalizer(document.get("normalizer")))
+    raw, normalized = _added_tokens(document.get("added_tokens", []), model, source)
+    steps: list[Step] = [AddedTokens(raw)] if raw else []
+    steps += normalizers
+    steps += [AddedTokens(normalized, normalizers)] if normalized else []
+    steps += read_pre_tokenizer(document.get("pre_tokenizer"))
+    return Pipeline(tuple(steps), model, read_post_processor(document.get("post_processor")))
+
+
+def _added_tokens(
+    entries: list[dict[str, Any]], model: Model, source: Source
+) -> tuple[tuple[AddedToken, ...], tuple[AddedToken, ...]]:
+    """The tokens that are found before normalization, and those found after it."""
+    next_id = len(model.scores) if isinstance(model, Unigram) else len(model.vocab)
+    ids: dict[str, int] = {}
+    by_id = {}
+    for entry in entries:
+        content = entry["content"]
+        if not content:
+            continue
+        # From a file, the written id is not trusted: a new token takes the next free one.
+        token = entry["id"] if source.live else ids.get(content, model.vocab.get(content))
+        if token is None:
+            token, next_id = next_id, next_id + 1
+        ids[content] = token
+        by_id[token] = entry
+    special = {entry["content"] for entry in entries if entry["special"]}
+
+    def tokens(normalized: bool) -> tuple[AddedToken, ...]:
+        return tuple(
+            AddedToken(
+                id=token,
+                content=entry["content"],
+                single_word=entry["single_word"],
+                lstrip=entry["lstrip"],
+                rstrip=entry["rstrip"],
+                ignored=source.split_special_tokens and entry["content"] in special,
+            )
+            for token, entry in by_id.items()
+            if entry["normalized"] == normalized
+        )
+
+    return tokens(False), tokens(True)

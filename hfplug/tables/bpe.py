@@ -1,0 +1,137 @@
+"""The engine's table for BPE, and what safe cuts need to know of its vocabulary."""
+
+from dataclasses import dataclass, replace
+from operator import add
+
+import numpy as np
+
+from hfplug.engine.ints import Table
+from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, number_pairs
+from hfplug.engine.models.base import MISSING
+from hfplug.engine.models.merger import Merger, find_last_merges
+from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.spec.pipeline import Bpe
+from hfplug.tables.charsets import Array, code_points, look_up, sparse_table
+from hfplug.tables.models import fallback_ids, words_of
+from hfplug.tables.unicode import BYTE_ALPHABET
+from hfplug.tables.words import Words, from_vec, to_vec
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A BPE vocabulary with no affixes, in the units that the model reads."""
+
+    byte_level: bool
+    words: Words
+    alphabet: Table
+    fallback: Array  # ABSENT throughout if the byte tokens take part in merges
+    whole_only: Words  # the tokens that only `ignore_merges` gives
+
+
+def can_read_bytes(model: Bpe) -> bool:
+    """Whether the model can take raw bytes, and spare the ByteLevel step its work."""
+    return not (model.prefix or model.suffix or model.byte_fallback)
+
+
+def build_bpe(model: Bpe, byte_level: bool) -> tuple[Table, Vocabulary | None]:
+    words = words_of(model.vocab)
+    if np.bincount(words.ids, minlength=1).max() > 1:
+        raise UnsupportedError("a BPE vocabulary that gives one id to two tokens")
+    if byte_level:
+        words = _as_bytes(words)
+    fallback = fallback_ids(model.vocab, model.byte_fallback)
+    unknown = ABSENT if model.unknown is None else model.vocab.get(model.unknown, MISSING)
+    alphabet = _alphabet(words)
+    vocabulary = Vocabulary(byte_level, words, alphabet, fallback, words.select(words.ids < 0))
+    table = {"byte_level": byte_level, "fallback": fallback, "unknown": unknown}
+    if model.greedy:
+        if model.prefix or model.suffix:
+            raise ValueError("greedy encoding needs a vocabulary with no word prefix or suffix")
+        trie = words.select(~np.isin(words.ids, fallback)).trie()
+        return {"kind": "Greedy", "trie": trie, **table}, vocabulary
+
+    merges = _merges(model)
+    table |= {
+        "kind": "Bpe",
+        "prefix": np.frombuffer(model.prefix.encode(), np.uint8),
+        "suffix": np.frombuffer(model.suffix.encode(), np.uint8),
+        "fuse_unknown": model.fuse_unknown,
+    }
+    if model.prefix or model.suffix:
+        whole = words if model.ignore_merges else vocabulary.whole_only
+        alphabets = [
+            _affixed_alphabet(model.vocab, prefix, suffix)
+            for suffix in ("", model.suffix)
+            for prefix in ("", model.prefix)
+        ]
+        return table | _merger(merges) | {"alphabets": alphabets, "whole": whole.word_map()}, None
+
+    symbols = look_up(alphabet, np.arange(words.units.max(initial=0) + 1))[words.units]
+    spelled = words.made_of(symbols != ABSENT)
+    last_merges = _last_merges(merges, replace(words, units=symbols).select(spelled))
+    reachable = words.lengths == 1
+    reachable[spelled] |= last_merges != ABSENT
+    if np.isin(merges[:2], [*fallback, unknown]).any():
+        vocabulary = replace(vocabulary, fallback=np.full(256, ABSENT))
+    else:
+        # A merge can only ever apply as the last one of its token's own encoding.
+        merges = merges[:, np.sort(last_merges[last_merges != ABSENT])]
+    if model.ignore_merges:
+        vocabulary = replace(vocabulary, whole_only=words.select(~reachable))
+    whole = words if model.ignore_merges else words.select(reachable)
+    return table | _merger(merges) | {
+        "alphabets": [alphabet],
+        "whole": whole.word_map(),
+    }, vocabulary
+
+
+def _as_bytes(words: Words) -> Words:
+    """The words that GPT-2's alphabet can spell, as the bytes that they stand for."""
+    alphabet = code_points(BYTE_ALPHABET)
+    byte_of = np.full(alphabet.max() + 2, ABSENT, np.int32)
+    byte_of[alphabet] = np.arange(256)
+    words = replace(words, units=byte_of.take(words.units, mode="clip"))
+    return words.select(words.made_of(words.units != ABSENT))
+
+
+def _alphabet(words: Words) -> Table:
+    singles = words.select(words.lengths == 1)
+    chars = map(chr, singles.units.tolist())
+    return sparse_table(dict(zip(chars, singles.ids.tolist(), strict=True)), ABSENT)
+
+
+def _affixed_alphabet(vocab: dict[str, int], prefix: str, suffix: str) -> Table:
+    size = len(prefix) + 1 + len(suffix)
+    singles = {
+        word[len(prefix)]: token
+        for word, token in vocab.items()
+        if len(word) == size and word.startswith(prefix) and word.endswith(suffix)
+    }
+    return sparse_table(singles, ABSENT)
+
+
+def _merges(model: Bpe) -> Array:
+    """Three rows, by rank: the ids of the left part, the right part and the result."""
+    lefts, rights = model.merges[::2], model.merges[1::2]
+    if len(lefts) >= VALUE_MASK:
+        raise UnsupportedError(f"a BPE model with {VALUE_MASK:,} merges or more")
+    if model.prefix and not all(right.startswith(model.prefix) for right in rights):
+        raise UnsupportedError("a merge whose right part lacks the continuing_subword_prefix")
+    tails = [right.removeprefix(model.prefix) for right in rights] if model.prefix else rights
+    try:
+        rows = (lefts, rights, map(add, lefts, tails))
+        return np.array([np.fromiter(map(model.vocab.__getitem__, row), np.int32) for row in rows])
+    except KeyError as error:
+        raise TokenizerFileError(
+            f"a merge needs the token {error}, which is not in the vocabulary"
+        ) from None
+
+
+def _merger(merges: Array) -> Table:
+    ranks = number_pairs(to_vec(merges[0]), to_vec(merges[1]))
+    return {"ranks": from_vec(ranks.slots), "merged": np.ascontiguousarray(merges[2])}
+
+
+def _last_merges(merges: Array, words: Words) -> Array:
+    merger = Merger(_merger(merges))
+    return from_vec(find_last_merges(merger, to_vec(words.units), to_vec(words.bounds)))

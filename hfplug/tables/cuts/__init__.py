@@ -1,0 +1,1 @@
+"""Prove, for a pipeline, between which two characters a text may be cut. See docs/engine.md."""

@@ -1,0 +1,74 @@
+"""Follow the seams through a whole pipeline, and write the cutter's table."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from hfplug.engine import cutter
+from hfplug.engine.ints import Table
+from hfplug.spec.pipeline import Step
+from hfplug.tables.bpe import Vocabulary
+from hfplug.tables.charsets import Array
+from hfplug.tables.cuts.seams import CHARS, UNKNOWN, PairTable, Seams
+from hfplug.tables.cuts.steps import ASCII, minds_the_start, pass_through
+from hfplug.tables.cuts.vocabulary import joined, joined_bits, pass_through_model, spell
+
+MAX_CASES = 64
+
+
+def build_cutter(
+    steps: Sequence[Step], tables: Sequence[Table], vocabulary: Vocabulary | None
+) -> Table:
+    cases = [Seams.untouched()]
+    for place, (step, table) in enumerate(zip(steps, tables, strict=True)):
+        start_matters = any(map(minds_the_start, steps[place:]))
+        cases = [new for case in cases for new in pass_through(case, step, table, start_matters)]
+        if len(cases) > MAX_CASES:
+            cases = [Seams.untouched().forbid(True, True)]
+
+    if vocabulary is None:
+        chars = np.zeros(0, np.int32)
+        cases = [case.forbid(True, True) for case in cases]
+    else:
+        chars = spell(vocabulary.words, vocabulary.byte_level)
+        cases = [pass_through_model(case, vocabulary, chars) for case in cases]
+    return _pack(cases, joined(chars))
+
+
+def _pack(cases: list[Seams], joined_flags: Array) -> Table:
+    """The seams still INSIDE a piece become UNLESS_JOINED, and those BETWEEN become ALWAYS."""
+    last, first = cases[0].last, cases[0].first
+    # The filter is asked about one pair only, so the cases must agree on it.
+    rules = [
+        rule
+        for case in cases[1:]
+        for rule in (
+            PairTable.forbidding(case.last != last, True),
+            PairTable.forbidding(True, case.first != first),
+        )
+    ]
+    table = reduce(lambda a, b: a.combine(b, np.minimum), (case.table for case in cases))
+    for rule in rules:
+        table = table.combine(rule, lambda old, new: np.where(old == cutter.ALWAYS, old, old * new))
+    # A space goes with the next word. A cut after it too would double the number of chunks.
+    table = table.combine(PairTable.forbidding(ord(" ") == CHARS, True), np.multiply)
+
+    last, first = last.astype(np.int64) % UNKNOWN, first.astype(np.int64) % UNKNOWN
+    clings = np.any([case.clings for case in cases], axis=0)
+    left, right = np.ogrid[:ASCII, :ASCII]
+    verdicts = table.verdicts[table.left[left], table.right[right]]
+    ascii_pairs = np.zeros((256, 256), np.uint8)
+    ascii_pairs[right, left] = verdicts > joined_flags[joined_bits(last[left], first[right])]
+    return {
+        "ascii_pairs": ascii_pairs.ravel(),
+        "ascii_clings": bool(clings[:ASCII].any()),
+        "traits": table.right << cutter.RIGHT_CLASS_SHIFT
+        | table.left << cutter.LEFT_CLASS_SHIFT
+        | first << cutter.FIRST_SHIFT
+        | last << cutter.LAST_SHIFT
+        | clings * cutter.CLINGS,
+        "verdicts": table.verdicts.ravel(),
+        "right_classes": table.verdicts.shape[1],
+        "joined": np.packbits(joined_flags, bitorder="little"),
+    }

@@ -1,0 +1,64 @@
+"""What a pattern can do at a seam, read off its automaton.
+
+Matching goes from left to right, so at a seam after `a` the automaton is in one of the states that
+`a` can lead to. If none of them takes `b`, and each gives the answer that it would give at the end
+of the text, no match crosses the seam and the left side matches as it does alone. If a state goes
+on with `b` just as a fresh start would, a match may cross, but it is only divided in two.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from hfplug.engine.ints import Table
+from hfplug.engine.steps.split import GAP, MATCH
+from hfplug.tables.charsets import Array, look_up
+from hfplug.tables.cuts.seams import BETWEEN, CHARS, INSIDE, UNSAFE, PairTable
+from hfplug.tables.regex.automaton import DEAD, Automaton
+
+
+@dataclass(frozen=True)
+class PatternSeams:
+    """Facts by the pattern's own classes."""
+
+    classes: Array  # of each character
+    separable: Array  # for a pair: the sides match as they do alone, but for a divided match
+    crossed: Array  # for a pair: a match may cross the seam
+    may_be: dict[int, Array]  # whether a character may lie in a GAP, and in a MATCH
+
+
+def study(automaton: Automaton) -> PatternSeams:
+    after, matched = automaton.after[:, :-1], automaton.matched[:, :-1]
+    at_end = automaton.matched[:, -1]
+    sure = at_end  # the states that will match, whatever follows
+    while not np.array_equal(sure, fewer := sure & (matched | sure[after]).all(axis=1)):
+        sure = fewer
+
+    fresh = after[automaton.starts[-1]]
+    stops = (after == DEAD) & (matched == at_end[:, None])
+    goes_on = (after == fresh) & sure[after] & at_end[:, None]
+    separable, crossed = [], []
+    for kind, states in enumerate(after.T):
+        same_start = after[automaton.starts[kind]] == fresh
+        separable.append((stops | goes_on)[states].all(axis=0) & same_start)
+        crossed.append((after[states] != DEAD).any(axis=0))
+    may_be = {GAP: ~sure[after[automaton.starts]].all(axis=0), MATCH: (after != DEAD).any(axis=0)}
+    classes = look_up(automaton.classes, CHARS)
+    return PatternSeams(classes, np.array(separable), np.array(crossed), may_be)
+
+
+def split_rule(seams: PatternSeams, step: Table) -> PairTable:
+    """The seam is BETWEEN pieces unless, in some text, both sides end up in the same one."""
+    shared = seams.crossed & (step["dropped"] != MATCH)
+    for left, right in product((GAP, MATCH), repeat=2):
+        one_gap = left == right == GAP and step["dropped"] != GAP
+        if one_gap or step["joins"] >> 2 * left + right & 1:
+            shared |= np.outer(seams.may_be[left], seams.may_be[right])
+    verdicts = np.where(seams.separable, np.where(shared, INSIDE, BETWEEN), UNSAFE)
+    return PairTable.of_known(seams.classes, seams.classes, verdicts)
+
+
+def replace_rule(seams: PatternSeams) -> PairTable:
+    verdicts = np.where(seams.separable & ~seams.crossed, INSIDE, UNSAFE)
+    return PairTable.of_known(seams.classes, seams.classes, verdicts)

@@ -1,0 +1,1 @@
+"""The regular expressions of tokenizers, compiled to deterministic automata."""

@@ -1,0 +1,190 @@
+"""The engine's table for each step."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+import numpy as np
+
+from hfplug.engine.ints import Table
+from hfplug.engine.lookup.pair_map import number_pairs
+from hfplug.engine.pipeline import load_step
+from hfplug.engine.steps import added_tokens, graphemes
+from hfplug.engine.steps.edits import ITSELF
+from hfplug.engine.steps.pieces import Pieces
+from hfplug.engine.steps.split import GAP, MATCH, NOTHING
+from hfplug.engine.steps.unicode_form import CHANGES, CLINGS
+from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.spec import pipeline as spec
+from hfplug.tables.charsets import CharSet, code_points, sparse_table, sum_table
+from hfplug.tables.regex.automaton import compile_pattern
+from hfplug.tables.unicode import BYTE_ALPHABET, charset, mapping
+from hfplug.tables.words import Words, from_vec, to_vec
+
+SPACE = ord(" ")
+HANGUL_SYLLABLES = CharSet.between(0xAC00, 0xD7A3)
+
+
+def build_step(step: spec.Step) -> Table:
+    table: Table
+    match step:
+        case spec.AddedTokens():
+            table = _added_tokens(step)
+        case spec.MapChars("byte_level"):
+            return {"kind": "ToBytes", "alphabet": code_points(BYTE_ALPHABET)}
+        case spec.MapChars(name):
+            table = _named_map(name)
+        case spec.ReplaceChar(char, content):
+            return {"kind": "MapChars", **_char_map({char: content})}
+        case spec.Replace(pattern, content):
+            table = {"matcher": compile_pattern(pattern).table(), "content": code_points(content)}
+        case spec.UnicodeForm(compatible, composes):
+            table = _unicode_form(compatible, composes)
+        case spec.Precompiled(charsmap):
+            table = _precompiled(charsmap)
+        case spec.Strip(left, right):
+            table = {"spaces": sum_table([(charset("hf:space"), 1)]), "left": left, "right": right}
+        case spec.Prepend(content):
+            table = {"content": code_points(content)}
+        case spec.EnsurePrefix(char, first_only):
+            table = {"char": ord(char), "first_only": first_only}
+        case spec.Split():
+            table = _split(step)
+    return {"kind": type(step).__name__, **table}
+
+
+def _split(step: spec.Split) -> Table:
+    delimiter, other = (GAP, MATCH) if step.invert else (MATCH, GAP)
+    joins = {
+        "MergedWithPrevious": [(other, delimiter)],
+        "MergedWithNext": [(delimiter, other)],
+        "Contiguous": [(MATCH, MATCH)],
+    }
+    return {
+        "matcher": compile_pattern(step.pattern).table(),
+        "joins": sum(1 << 2 * first + second for first, second in joins.get(step.behavior, [])),
+        "dropped": delimiter if step.behavior == "Removed" else NOTHING,
+    }
+
+
+def added_token_patterns(step: spec.AddedTokens) -> list[str]:
+    """What each token looks like in the text that the step sees."""
+    normalizers = [load_step(build_step(normalizer)) for normalizer in step.normalizers]
+    pieces = Pieces()
+    patterns = []
+    for token in step.tokens:
+        content = token.content.encode()
+        pieces.load(content + bytes(4), 0, len(content), False)
+        for normalizer in normalizers:
+            normalizer.apply(pieces)
+        patterns.append(pieces.text.string(0, pieces.text.size()))
+    if not all(patterns) or len(set(patterns)) < len(patterns):
+        raise UnsupportedError("added tokens that normalize to nothing, or to the same text")
+    return patterns
+
+
+def _added_tokens(step: spec.AddedTokens) -> Table:
+    patterns = added_token_patterns(step)
+    flags = [
+        token.single_word * added_tokens.SINGLE_WORD
+        | token.lstrip * added_tokens.LSTRIP
+        | token.rstrip * added_tokens.RSTRIP
+        | token.ignored * added_tokens.IGNORED
+        for token in step.tokens
+    ]
+    kinds = [
+        (charset("hf:space"), added_tokens.SPACE),
+        (charset("hf:word"), added_tokens.WORD),
+        (CharSet.of(pattern[0] for pattern in patterns), added_tokens.OPENER),
+    ]
+    return {
+        "trie": Words.of(patterns, range(len(patterns))).trie(),
+        "ids": np.array([token.id for token in step.tokens], np.int32),
+        "flags": np.array(flags, np.int32),
+        "kinds": sum_table(kinds),
+    }
+
+
+def _pooled(replacements: Iterable[Sequence[int]]) -> tuple[list[int], Table]:
+    """Each replacement's place in a pool, and the pool."""
+    places, pool = [], [0]
+    for replacement in replacements:
+        places.append(len(pool))
+        pool += [len(replacement), *replacement]
+    return places, {"pool": np.array(pool, np.int32)}
+
+
+def _char_map(replacements: Mapping[str, str]) -> Table:
+    places, pool = _pooled(list(map(ord, text)) for text in replacements.values())
+    return {"index": sparse_table(dict(zip(replacements, places, strict=True)), 0), **pool}
+
+
+def _set_map(replacements: Mapping[CharSet, Sequence[int]]) -> Table:
+    places, pool = _pooled(replacements.values())
+    return {"index": sum_table(list(zip(replacements, places, strict=True))), **pool}
+
+
+@cache
+def _named_map(name: str) -> Table:
+    match name:
+        case "bert_clean":
+            control = charset("bert:control")
+            return _set_map({control: [], charset("hf:space") & ~control: [SPACE]})
+        case "bert_chinese":
+            return _set_map({charset("bert:chinese"): [SPACE, ITSELF, SPACE]})
+        case "bert_accents":
+            return _set_map({charset("bert:mark"): []})
+        case "strip_accents":
+            return _set_map({charset("hf:mark"): []})
+    return _char_map(mapping(name))
+
+
+@cache
+def _unicode_form(compatible: bool, composes: bool) -> Table:
+    decompositions = mapping("nfkd" if compatible else "nfd")
+    compositions = mapping("compositions") if composes else {}
+    combining = mapping("combining")
+    clinging = {*combining, *(pair[1] for pair in compositions)}
+    unchanged = {
+        char for char in compositions.values() if decompositions[char] == mapping("nfd")[char]
+    }
+    traits = {char: combining.get(char, 0) | CLINGS for char in clinging}
+    for char, parts in decompositions.items():
+        traits[char] = CLINGS * (parts[0] in clinging) | CHANGES * (char not in unchanged)
+    pairs = code_points("".join(compositions))
+    return {
+        **_char_map(decompositions),
+        "traits": sparse_table(traits, 0),
+        "composes": composes,
+        "pairs": from_vec(number_pairs(to_vec(pairs[::2]), to_vec(pairs[1::2])).slots),
+        "composites": code_points("".join(compositions.values())),
+    }
+
+
+def _precompiled(charsmap: bytes) -> Table:
+    size = int.from_bytes(charsmap[:4], "little") // 4
+    if not 0 < size < len(charsmap) // 4:
+        raise TokenizerFileError("its Precompiled normalizer has a damaged precompiled_charsmap")
+    return {
+        "units": np.frombuffer(charsmap, "<u4", size, offset=4).astype(np.uint32),
+        "replacements": np.frombuffer(charsmap, np.uint8, offset=4 + 4 * size),
+        "kinds": _grapheme_kinds(),
+    }
+
+
+@cache
+def _grapheme_kinds() -> Table:
+    flags = {
+        "joining": graphemes.JOINING,
+        "prepend": graphemes.PREPEND,
+        "control": graphemes.CONTROL,
+        "pictograph": graphemes.PICTOGRAPH,
+        "pictograph_extend": graphemes.PICTOGRAPH_EXTEND,
+        "consonant": graphemes.CONSONANT,
+        "linker": graphemes.LINKER,
+        "conjunct_extend": graphemes.CONJUNCT_EXTEND,
+        "jamo_lead": graphemes.JAMO_LEAD,
+        "jamo_vowel": graphemes.JAMO_VOWEL,
+        "jamo_trail": graphemes.JAMO_TRAIL,
+    }
+    kinds = [(charset(f"grapheme:{name}"), flag) for name, flag in flags.items()]
+    return sum_table([*kinds, (HANGUL_SYLLABLES, graphemes.SYLLABLE)])

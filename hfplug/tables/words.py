@@ -1,0 +1,68 @@
+"""Lists of words as flat arrays, and the engine's look-up tables of them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from librt.vecs import vec
+from mypy_extensions import i32
+from numpy.typing import ArrayLike
+
+from hfplug.buffers import bounds_of
+from hfplug.engine.ints import Table
+from hfplug.engine.lookup.pair_map import KEY_LIMIT
+from hfplug.engine.lookup.trie import build_trie
+from hfplug.engine.lookup.word_map import build_word_map
+from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.tables.charsets import Array, code_points
+
+
+def to_vec(values: ArrayLike) -> vec[i32]:
+    return vec[i32](np.ascontiguousarray(values, np.int32))
+
+
+def from_vec(values: object) -> Array:
+    return np.asarray(memoryview(values))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Words:
+    """Word i is `units[bounds[i]:bounds[i + 1]]`, in characters or bytes, and has `ids[i]`."""
+
+    units: Array
+    bounds: Array
+    ids: Array
+
+    @classmethod
+    def of(cls, words: Collection[str], ids: Collection[int]) -> "Words":
+        if set(map(type, ids)) - {int} or min(ids, default=0) < 0:
+            raise TokenizerFileError("its vocabulary has an id that is not a natural number")
+        if max(ids, default=0) >= KEY_LIMIT:
+            raise UnsupportedError(f"a vocabulary with ids of {KEY_LIMIT:,} or more")
+        units = code_points("".join(words))
+        return cls(units, bounds_of(map(len, words)), np.fromiter(ids, np.int32, len(ids)))
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.bounds)
+
+    def select(self, chosen: Array) -> "Words":
+        lengths = self.lengths
+        units = self.units[np.repeat(chosen, lengths)]
+        return Words(units, bounds_of(lengths[chosen]), self.ids[chosen])
+
+    def made_of(self, allowed: Array) -> Array:
+        """Which words are not empty and have only units for which `allowed` is true."""
+        refused = np.append(0, np.cumsum(~allowed, dtype=np.int32))[self.bounds]
+        chosen: Array = (np.diff(refused) == 0) & (self.lengths > 0)
+        return chosen
+
+    def trie(self) -> Table:
+        table = build_trie(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))
+        if not table:
+            raise UnsupportedError(f"a vocabulary whose trie has over {KEY_LIMIT:,} nodes")
+        return {name: from_vec(values) for name, values in table.items()}
+
+    def word_map(self) -> Table:
+        table = build_word_map(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))
+        return {name: from_vec(values) for name, values in table.items()}
