@@ -22,6 +22,10 @@ def check_size(nbytes: int, what: str) -> None:
         )
 
 
+def is_null(value: object) -> bool:
+    return value is None or (isinstance(value, float) and value != value)  # pandas gives NaN
+
+
 def null_error(place: str) -> ValueError:
     return ValueError(
         f'Found a null in {place}. Filter such rows out, or replace them with "": the map '
@@ -32,10 +36,13 @@ def null_error(place: str) -> ValueError:
 def encode_text(text: object, place: str) -> bytes:
     """`text` as UTF-8, or an error that says what is wrong at `place`."""
     if not isinstance(text, str):
-        fix = "Decode it first" if isinstance(text, bytes) else "Pass one str for each document"
+        if is_null(text):
+            raise null_error(place) from None
+        fix = "Pass one str for each document, and many to encode_batch or count_batch"
+        fix = "Decode it first" if isinstance(text, bytes) else fix
         raise TypeError(
             f"Expected text in {place}, but got {type(text).__name__} {reprlib.repr(text)}. {fix}."
-        )
+        ) from None
     check_size(len(text), place)
     try:
         data = text.encode()

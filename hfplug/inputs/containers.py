@@ -1,13 +1,13 @@
 """Recognize the containers of texts that users have, without importing their libraries."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hfplug.buffers import Texts, bounds_of
-from hfplug.inputs.checks import Nulls, check_size, encode_text, null_error
+from hfplug.inputs.checks import Nulls, check_size, encode_text, is_null
 
 
 def as_texts(texts: Any, nulls: Nulls = "error", what: str = "the batch") -> Texts:
@@ -30,17 +30,17 @@ def as_rows(texts: Any) -> Any:
     """`texts` as an Arrow array where it has one inside, and else as an iterable of values."""
     if isinstance(texts, list | tuple) or is_arrow(texts):
         return texts
-    if isinstance(texts, str | bytes) or not hasattr(texts, "__iter__"):
-        raise TypeError(
-            f"Expected a list or column of texts, but got one {type(texts).__name__}. "
-            "Pass a single text as [text]."
-        )
     if _is_instance(texts, "datasets.arrow_dataset", "Column"):
         return _dataset_column(texts)
     if isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names"):
         raise TypeError(
             f"Expected a list or column of texts, but got a whole {type(texts).__name__}. "
             'Pass one of its columns, as in data["text"].'
+        )
+    if isinstance(texts, str | bytes) or not hasattr(texts, "__iter__"):
+        raise TypeError(
+            f"Expected a list or column of texts, but got one {type(texts).__name__}. "
+            "Pass a single text as [text]."
         )
     if _is_instance(texts, "pandas", "Series") and _holds_objects(texts):
         return texts.astype(object).where(texts.notna(), None).tolist()
@@ -78,24 +78,13 @@ def _dataset_column(column: Any) -> Any:
 
 def _python_texts(strings: Any, nulls: Nulls, what: str) -> Texts:
     if nulls == "empty":
-        strings = ["" if _is_null(string) else string for string in strings]
+        strings = ["" if is_null(string) else string for string in strings]
     try:
         check_size(sum(map(len, strings)), what)
         rows = list(map(str.encode, strings))
     except (TypeError, UnicodeEncodeError):
-        _raise_for_bad_row(strings, what)
-        raise
+        # Row by row, to say which one is at fault.
+        rows = [encode_text(text, f"row {row} of {what}") for row, text in enumerate(strings)]
     bounds = bounds_of(map(len, rows))
     check_size(int(bounds[-1]), what)
     return Texts(np.frombuffer(b"".join(rows), np.uint8), bounds)
-
-
-def _is_null(value: object) -> bool:
-    return value is None or (isinstance(value, float) and value != value)  # pandas gives NaN
-
-
-def _raise_for_bad_row(strings: Iterable[object], what: str) -> None:
-    for row, string in enumerate(strings):
-        if _is_null(string):
-            raise null_error(f"row {row} of {what}") from None
-        encode_text(string, f"row {row} of {what}")

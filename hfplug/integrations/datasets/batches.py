@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 from datasets.formatting.formatting import LazyDict, LazyRow
 
@@ -21,10 +22,7 @@ class Batch:
         if isinstance(given, LazyDict):
             self.is_row = isinstance(given, LazyRow)
         else:
-            value = self._look_up(column)
-            self.is_row = isinstance(value, str | bytes | Mapping) or not isinstance(
-                value, Iterable
-            )
+            self.is_row = _is_one_value(self._look_up(column))
 
     def column(self, name: str) -> Any:
         """The values of a column, one a row. They stay in Arrow if they came in Arrow."""
@@ -48,8 +46,8 @@ class Batch:
         if hasattr(given, "with_columns"):  # polars
             added = type(given)(pa.table(columns))
             return given.with_columns(added) if keep_inputs else added
-        if hasattr(given, "columns"):  # pandas
-            added = pa.table(columns).to_pandas()
+        if isinstance(given, pd.DataFrame):
+            added = pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)
             return given.assign(**added.set_axis(given.index)) if keep_inputs else added
         return {name: python_column(array, self.is_row) for name, array in columns.items()}
 
@@ -66,6 +64,10 @@ class Batch:
                 f"There is no column {name!r}. Pass the name of one that exists: {names}."
             )
         return given[name]
+
+
+def _is_one_value(value: Any) -> bool:
+    return isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
 
 
 def _extend_table(table: Any, columns: Columns) -> Any:

@@ -103,7 +103,8 @@ class LazyColumns(LazyDict):  # type: ignore[misc]
         return self
 
     def __copy__(self) -> Any:
-        return UserDict(self)
+        self._format_all()  # so that the two share their lists, as copies of a dict do
+        return super().__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)

@@ -1,0 +1,25 @@
+"""The quickstart runs, and so does the code in the pages listed here."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_quickstart(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["quickstart.py", "--megabytes", "0.03"])
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"), run_name="__main__")
+    output = capsys.readouterr().out
+    assert "the ids are identical" in output and "native backend" in output and "ratio" in output
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/datasets.md"])
+def test_documented_code(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)
+    assert blocks
+    exec("\n".join(blocks), {})
