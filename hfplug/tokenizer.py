@@ -171,6 +171,7 @@ class Tokenizer:
     def save(self, path: str | Path) -> None:
         """Write a tokenizer.json, to `path` or into it if it is a folder."""
         path = Path(path).expanduser()
+        path.parent.mkdir(parents=True, exist_ok=True)
         (path / TOKENIZER_FILE if path.is_dir() else path).write_bytes(self._source.text)
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """Locate a saved tokenizer, on disk or on the hub."""
 
+import codecs
 import os
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def locate(name: str | Path, revision: str | None, token: str | bool | None) -> 
 
 def read_tokenizer_file(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except FileNotFoundError:
         raise FileNotFoundError(
             f"There is no tokenizer at {path}. Pass the path of a {TOKENIZER_FILE}, or give "

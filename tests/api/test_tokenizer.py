@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import hfplug
 from hfplug.errors import TokenizerFileError
+from hfplug.loading.model_inputs import model_input_names
 from hfplug.tokenizer import as_tokenizer
 from tests.references import (
     HUB,
@@ -68,6 +69,22 @@ def test_hub_settings_are_those_of_transformers(name):
     assert tok._config["model_max_length"] == expected.model_max_length
     names = tok._config.get("model_input_names", ["input_ids", "attention_mask"])
     assert names == expected.model_input_names
+
+
+def test_model_inputs_are_those_of_the_transformers_classes():
+    from transformers.models.auto import tokenization_auto as auto
+
+    default = ["input_ids", "attention_mask"]
+    for kind in ["bert", "deberta-v2", "distilbert", "dpr", "electra", "fnet", "roberta"]:
+        class_name = auto.TOKENIZER_MAPPING_NAMES[kind]
+        expected = auto.tokenizer_class_from_name(class_name).model_input_names
+        assert (model_input_names(None, kind) or default) == expected
+        assert (model_input_names(class_name, None) or default) == expected
+
+
+def test_a_byte_order_mark_is_ignored(tmp_path):
+    (tmp_path / "t.json").write_text(tokenizer_path("bert").read_text("utf-8"), "utf-8-sig")
+    assert hfplug.Tokenizer.from_file(tmp_path / "t.json").encode("Hello") == [101, 7592, 102]
 
 
 def test_a_saved_folder_keeps_its_settings(tmp_path):
