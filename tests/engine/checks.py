@@ -1,0 +1,62 @@
+"""Compare the engine with `tokenizers`, by every route that a text can take through it."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from hfplug.backends.loading import load_tables
+from hfplug.backends.native import NativeBackend
+from hfplug.buffers import Frame, Texts
+from hfplug.spec.source import Source
+
+
+def native(source, buckets=64):
+    """The engine for a Source or a live tokenizer. It raises rather than fall back."""
+    source = source if isinstance(source, Source) else Source.from_live(source)
+    return NativeBackend(load_tables(source), buckets)
+
+
+def as_lists(values, bounds):
+    return [values[start:end].tolist() for start, end in pairwise(bounds)]
+
+
+def encode(backend, texts, frame=None):
+    rows = backend.encode(Texts.from_strings(texts), frame or Frame())
+    return as_lists(rows.ids, rows.bounds)
+
+
+def encode_in_parts(backend, text):
+    """Divide the text at one safe cut after another, as workers and streams do."""
+    data = np.frombuffer(text.encode(), np.uint8)
+    ids, start = [], 0
+    while start < len(data):
+        end = backend.next_cut(data, start, len(data))
+        part = Texts(data, np.array([start, end]), start > 0, end < len(data))
+        ids += backend.encode(part).ids.tolist()
+        start = end
+    return ids
+
+
+def assert_same_ids(backend, reference, texts):
+    expected = [row.ids for row in reference.encode_batch_fast(texts, add_special_tokens=False)]
+    for _ in ("first pass", "from the cache"):
+        for text, ids, right in zip(texts, encode(backend, texts), expected, strict=True):
+            assert ids == right, ascii(text[:300])
+    assert backend.count(Texts.from_strings(texts)).tolist() == list(map(len, expected))
+    return expected
+
+
+def assert_same_alignment(backend, reference, texts):
+    """`reference` must not trim offsets: that is left to the caller of `align`."""
+    aligned = backend.align(Texts.from_strings(texts))
+    columns = (aligned.rows.ids, aligned.starts, aligned.ends, aligned.words)
+    rows = zip(*(as_lists(column, aligned.rows.bounds) for column in columns), strict=True)
+    expected = reference.encode_batch(texts, add_special_tokens=False)
+    for row, (ids, starts, ends, words) in enumerate(rows):
+        text, right, first = ascii(texts[row][:300]), expected[row], aligned.rows.bounds[row]
+        assert ids == right.ids, text
+        assert words == right.word_ids, text
+        assert list(zip(starts, ends, strict=True)) == right.offsets, text
+        spell = reference.model.id_to_token
+        tokens = [aligned.spellings.get(first + at) or spell(id) for at, id in enumerate(ids)]
+        assert tokens == right.tokens, text

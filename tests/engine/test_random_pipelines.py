@@ -1,0 +1,47 @@
+"""Random pipelines against `tokenizers`. HFPLUG_TEST_PIPELINES=4000 gives 200,000 cases."""
+
+import json
+import os
+import random
+
+import pytest
+
+import hfplug
+from hfplug.buffers import Frame
+from hfplug.errors import UnsupportedError
+from tests.engine import checks
+from tests.engine.random_pipelines import random_text, random_tokenizer
+
+PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 200 if hfplug.COMPILED else 8))
+TEXTS = 50
+
+
+def encodes(reference, text):
+    """`tokenizers` itself panics on a few overlapping matches."""
+    try:
+        reference.encode(text)
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        return False
+    return True
+
+
+@pytest.mark.parametrize("seed", range(PIPELINES))
+def test_a_random_pipeline_gives_the_reference_ids(seed):
+    rng = random.Random(seed)
+    reference = random_tokenizer(rng)
+    try:
+        backend = checks.native(reference, buckets=rng.choice([1, 64]))
+    except UnsupportedError as error:
+        assert "normalize to nothing" in str(error)
+        pytest.skip(str(error))
+    texts = [text for text in (random_text(rng) for _ in range(TEXTS)) if encodes(reference, text)]
+
+    expected = checks.assert_same_ids(backend, reference, texts)
+    assert [checks.encode_in_parts(backend, text) for text in texts[:10]] == expected[:10]
+    assert checks.encode(backend, texts, Frame(limit=3)) == [ids[:3] for ids in expected]
+    model = json.loads(reference.to_str())["model"]
+    affixes = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
+    if not (affixes and model.get("byte_fallback")):  # there, HF's offsets run past the text
+        checks.assert_same_alignment(backend, reference, texts)
