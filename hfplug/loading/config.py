@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hfplug.errors import TokenizerFileError
-from hfplug.loading.model_inputs import model_input_names
+from hfplug.loading.class_defaults import class_defaults
 
 Config = dict[str, Any]
 
@@ -40,12 +40,9 @@ def stored_config(find: Callable[[str], Path | None]) -> Config:
     stored |= _read_settings(find("tokenizer_config.json"))
     if template := find("chat_template.jinja"):
         stored["chat_template"] = template.read_text("utf-8")
-    if "model_input_names" not in stored:
-        about = stored if "tokenizer_class" in stored else _read_settings(find("config.json"))
-        stored["model_input_names"] = model_input_names(
-            about.get("tokenizer_class"), about.get("model_type")
-        )
-    return _known_settings(stored.get)
+    about = stored if "tokenizer_class" in stored else _read_settings(find("config.json"))
+    defaults = class_defaults(about.get("tokenizer_class"), about.get("model_type"))
+    return _known_settings((defaults | stored).get)
 
 
 def _read_settings(path: Path | None) -> Config:

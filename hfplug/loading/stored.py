@@ -37,9 +37,13 @@ def _is_path(name: str | Path) -> bool:
 
 
 def _no_tokenizer_file(name: str | Path) -> FileNotFoundError:
-    return FileNotFoundError(
-        f"{name} has no {TOKENIZER_FILE}. If it holds a tokenizer in an older format, load it "
-        f"with Tokenizer.from_hf(transformers.AutoTokenizer.from_pretrained({str(name)!r}))."
+    return FileNotFoundError(f"{name} has no {TOKENIZER_FILE}. {_older_format_advice(name)}")
+
+
+def _older_format_advice(name: str | Path) -> str:
+    return (
+        "If it holds a tokenizer in an older format, load it with "
+        f"Tokenizer.from_hf(transformers.AutoTokenizer.from_pretrained({str(name)!r}))."
     )
 
 
@@ -62,7 +66,8 @@ def _on_hub(repo: str, revision: str | None, token: str | bool | None) -> tuple[
     except (errors.HfHubHTTPError, errors.HFValidationError, errors.EntryNotFoundError) as error:
         raise FileNotFoundError(
             f"{repo!r} is no file or folder, and the hub did not give its {TOKENIZER_FILE}. Check "
-            f"the name and the revision, and pass token= for a private or gated model.\n{error}"
+            "the name and the revision, and pass token= for a private or gated model. "
+            f"{_older_format_advice(repo)}\n{error}"
         ) from None
 
     def find(file: str) -> Path | None:

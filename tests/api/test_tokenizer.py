@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 import hfplug
 from hfplug.errors import TokenizerFileError
-from hfplug.loading.model_inputs import model_input_names
+from hfplug.loading.class_defaults import class_defaults
+from hfplug.loading.config import live_config
 from hfplug.tokenizer import as_tokenizer
 from tests.references import (
     HUB,
@@ -26,6 +27,12 @@ from tests.references import (
 )
 
 TEXTS = ["Hello, wörld!", "", "  12345 tokens\n", "東京 🙂<|endoftext|>[SEP]"]
+COMMON_DEFAULTS = {
+    "model_input_names": ["input_ids", "attention_mask"],
+    "model_max_length": int(1e30),
+    "padding_side": "right",
+    "truncation_side": "right",
+}
 
 
 @pytest.mark.parametrize("special", [True, False])
@@ -62,24 +69,24 @@ def test_decode_takes_any_row_of_ids(bert):
         bert.decode(bert.encode_batch(["hello"]))
 
 
-@pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "pythia", "bert", "t5"])
 def test_hub_settings_are_those_of_transformers(name):
     tok, expected = hfplug.Tokenizer.from_pretrained(HUB[name]), auto_tokenizer(name)
     assert tok.encode_batch(TEXTS).to_pylist() == reference_ids(name, TEXTS)
-    assert tok._config["model_max_length"] == expected.model_max_length
-    names = tok._config.get("model_input_names", ["input_ids", "attention_mask"])
-    assert names == expected.model_input_names
+    assert COMMON_DEFAULTS | tok._config == live_config(expected)
 
 
-def test_model_inputs_are_those_of_the_transformers_classes():
+@pytest.mark.parametrize(
+    "model_type", ["bart", "deberta-v2", "distilbert", "dpr", "electra", "fnet", "gemma", "opt"]
+)
+def test_class_defaults_are_those_of_transformers(model_type):
     from transformers.models.auto import tokenization_auto as auto
 
-    default = ["input_ids", "attention_mask"]
-    for kind in ["bert", "deberta-v2", "distilbert", "dpr", "electra", "fnet", "roberta"]:
-        class_name = auto.TOKENIZER_MAPPING_NAMES[kind]
-        expected = auto.tokenizer_class_from_name(class_name).model_input_names
-        assert (model_input_names(None, kind) or default) == expected
-        assert (model_input_names(class_name, None) or default) == expected
+    class_name = auto.TOKENIZER_MAPPING_NAMES[model_type]
+    expected = auto.tokenizer_class_from_name(class_name)
+    for defaults in (class_defaults(class_name, None), class_defaults(None, model_type)):
+        for setting in ("model_input_names", "padding_side"):
+            assert (COMMON_DEFAULTS | defaults)[setting] == getattr(expected, setting)
 
 
 def test_a_byte_order_mark_is_ignored(tmp_path):
