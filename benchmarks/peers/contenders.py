@@ -31,6 +31,10 @@ class Contender:
     def prepare(self, texts: pa.Array) -> Any:
         return texts.to_pylist()
 
+    def glue(self, texts: pa.Array) -> Any:
+        """The input where its conversion is timed too."""
+        return self.prepare(texts)
+
     def encode(self, batch: Any) -> Any:
         raise NotImplementedError
 
@@ -46,7 +50,7 @@ class Contender:
         def tokenize(table: pa.Table) -> pa.Table:
             column = table["text"]
             texts = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            ids, bounds = self.flatten(self.encode(self.prepare(texts)))
+            ids, bounds = self.flatten(self.encode(self.glue(texts)))
             rows = pa.ListArray.from_arrays(bounds.astype(np.int32), ids.view(np.int32))
             return pa.table({"input_ids": rows})
 
@@ -199,6 +203,9 @@ class Gigatoken(Contender):
         self.parallel = cores > 1
 
     def prepare(self, texts: pa.Array) -> Any:
+        return texts.view(pa.binary()).to_pylist()
+
+    def glue(self, texts: pa.Array) -> Any:
         """An Awkward array on Arrow's own buffers: no copy, and no Python strings."""
         import awkward as ak
 

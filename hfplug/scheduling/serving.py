@@ -4,6 +4,7 @@ import os
 import pickle
 import socket
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ def prepare(pickled_source: bytes, arena: Any, slot_count: int) -> Callable[[soc
 
     _claim_pages(arena)
     slots = slots_in(arena.buffer, slot_count)
+    warnings.simplefilter("ignore")  # the caller has had them
     backend = load_backend(pickle.loads(pickled_source))
 
     def encode(slot: Slot) -> bool:

@@ -15,6 +15,10 @@ import hfplug
 from tests import references
 from tests.scheduling.rig import SMALL_POLICY
 
+SETTINGS = {
+    "PYTHONPATH": str(Path(hfplug.__file__).parent.parent),
+    "PYTHONWARNINGS": "ignore:hfplug's engine is not compiled",
+}
 OPENING = """
 import os, sys, time
 import hfplug
@@ -40,7 +44,7 @@ def start(gpt2, tmp_path):
         with script.open() as stdin:
             process = subprocess.Popen(
                 [sys.executable, *(["-i", "-q"] if typed else [script])],
-                env=os.environ | {"PYTHONPATH": str(Path(hfplug.__file__).parent.parent)},
+                env=os.environ | SETTINGS,
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
