@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from hfplug.integrations.datasets.counting import count_fn as count_fn
     from hfplug.integrations.datasets.packing import pack_fn as pack_fn
     from hfplug.integrations.datasets.tokenizing import tokenize_fn as tokenize_fn
+    from hfplug.integrations.transformers.plugging import plug as plug
     from hfplug.tokenizer import Tokenizer as Tokenizer
     from hfplug.training.sets.model import SetBPE as SetBPE
     from hfplug.training.sets.trainer import train_set_bpe as train_set_bpe
@@ -21,6 +22,7 @@ _HOMES = {
     "Tokenizer": "hfplug.tokenizer",
     "count_fn": "hfplug.integrations.datasets.counting",
     "pack_fn": "hfplug.integrations.datasets.packing",
+    "plug": "hfplug.integrations.transformers.plugging",
     "tokenize_fn": "hfplug.integrations.datasets.tokenizing",
     "train_bpe": "hfplug.training.text.trainer",
     "train_set_bpe": "hfplug.training.sets.trainer",

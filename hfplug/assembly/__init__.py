@@ -1,0 +1,1 @@
+"""From bare ids to a model's inputs: pairs, templates, truncation, padding, masks and offsets."""

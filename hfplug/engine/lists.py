@@ -1,0 +1,80 @@
+"""Between flat buffers and the nested Python lists that transformers returns.
+
+`numbers[n]` is the int object n. Rows share these, so a token costs a pointer and no allocation.
+"""
+
+from librt.vecs import vec
+from mypy_extensions import i32, i64
+
+
+def _number(value: i64, numbers: list[object]) -> object:
+    return numbers[value] if value < len(numbers) else value
+
+
+def int_rows(values: vec[i32], bounds: vec[i64], numbers: list[object]) -> list[object]:
+    rows: list[object] = []
+    blank: list[object] = [None]
+    for index in range(len(bounds) - 1):
+        start = bounds[index]
+        size = bounds[index + 1] - start
+        row = blank * size
+        for at in range(size):
+            row[at] = _number(i64(values[start + at]), numbers)
+        rows.append(row)
+    return rows
+
+
+def span_rows(
+    starts: vec[i32], ends: vec[i32], bounds: vec[i64], numbers: list[object]
+) -> list[object]:
+    """Rows of (start, end) tuples."""
+    rows: list[object] = []
+    blank: list[object] = [(0, 0)]
+    for index in range(len(bounds) - 1):
+        start = bounds[index]
+        size = bounds[index + 1] - start
+        row = blank * size
+        for at in range(size):
+            end = i64(ends[start + at])
+            if end:
+                row[at] = (_number(i64(starts[start + at]), numbers), _number(end, numbers))
+        rows.append(row)
+    return rows
+
+
+def _plain_int(value: object) -> i64:
+    # A bool is an int to Python but not to Arrow.
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise TypeError("not a plain int")
+    return value
+
+
+def _plain_list(row: object) -> list[object]:
+    if not isinstance(row, list):
+        raise TypeError("not a list")
+    return row
+
+
+def flatten_ints(rows: list[object], total: i64) -> vec[i64]:
+    """The `total` values of `rows`. Raises TypeError or OverflowError unless all fit int64."""
+    flat = vec[i64]([0] * total)
+    at: i64 = 0
+    for row in rows:
+        for value in _plain_list(row):
+            flat[at] = _plain_int(value)
+            at += 1
+    return flat
+
+
+def flatten_spans(rows: list[object], total: i64) -> vec[i64]:
+    """The same for rows of (start, end) tuples, whose numbers alternate in the result."""
+    flat = vec[i64]([0] * (2 * total))
+    at: i64 = 0
+    for row in rows:
+        for span in _plain_list(row):
+            if not isinstance(span, tuple) or len(span) != 2:
+                raise TypeError("not a span")
+            flat[at] = _plain_int(span[0])
+            flat[at + 1] = _plain_int(span[1])
+            at += 2
+    return flat

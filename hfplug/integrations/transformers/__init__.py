@@ -1,0 +1,1 @@
+"""`plug`: a transformers tokenizer that encodes with the engine."""

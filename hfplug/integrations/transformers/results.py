@@ -1,0 +1,67 @@
+"""Encode by a recipe, and return what transformers would."""
+
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from transformers import BatchEncoding
+
+from hfplug.assembly.arrays import to_arrays
+from hfplug.assembly.batch import assemble
+from hfplug.assembly.encodings import Call, LazyEncoding
+from hfplug.assembly.lists import to_lists
+from hfplug.assembly.recipe import Recipe
+from hfplug.assembly.sides import Side
+from hfplug.tokenizer import Tokenizer
+
+_TENSOR_TYPES = ("np", "pt")
+
+
+def encode_short(
+    tok: Tokenizer, recipe: Recipe, text: str, return_tensors: Any
+) -> tuple[Any, list[int]]:
+    """One short text under a recipe that is `plain`, with no buffers. Also gives its length."""
+    assert recipe.frame is not None
+    ids = tok._backend.encode_one(text.encode(), recipe.frame)
+    data: dict[str, Any] = {"input_ids": ids}
+    for name in recipe.options.columns[1:]:
+        data[name] = [len(ids)] if name == "length" else [recipe.uniform[name]] * len(ids)
+    if return_tensors is not None:
+        data = {name: row if name == "length" else [row] for name, row in data.items()}
+        if return_tensors in _TENSOR_TYPES:
+            arrays = {name: np.array(rows, np.int64) for name, rows in data.items()}
+            data, return_tensors = _as_tensors(arrays, return_tensors), None
+    encodings = [LazyEncoding(Call(tok, recipe, text, None), 0)]
+    return _wrap(data, encodings, 1, return_tensors), [len(ids)]
+
+
+def encode_sides(
+    tok: Tokenizer, recipe: Recipe, sides: list[Side], batched: bool, return_tensors: Any
+) -> tuple[Any, list[int]]:
+    """The result, and the length of each of its rows."""
+    batch = assemble(tok, recipe, sides)
+    lengths = batch.per_row("length").tolist()
+    if return_tensors in _TENSOR_TYPES and (arrays := to_arrays(batch)):
+        data, return_tensors = _as_tensors(arrays, return_tensors), None
+    else:
+        data = to_lists(batch)
+        if not batched and return_tensors is None and not recipe.overflow:
+            data = {name: rows if name == "length" else rows[0] for name, rows in data.items()}
+    call = Call(tok, recipe, sides, batch)
+    encodings = list(map(LazyEncoding, repeat(call), range(len(lengths))))
+    return _wrap(data, encodings, len(sides), return_tensors), lengths
+
+
+def _as_tensors(arrays: dict[str, Any], kind: str) -> dict[str, Any]:
+    if kind == "np":
+        return arrays
+    import torch
+
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def _wrap(data: dict[str, Any], encodings: Any, sequences: int, convert_to: Any) -> Any:
+    result = BatchEncoding(None, encodings, n_sequences=sequences)
+    result.data = data  # the constructor would copy it, key by key
+    # What is left for transformers to convert: ragged rows, and other kinds of tensor.
+    return result if convert_to is None else result.convert_to_tensors(convert_to)
