@@ -1,0 +1,1 @@
+from tests.plug.conftest import no_fallback as no_fallback
