@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from hfplug.corpus.output.run import tokenize as tokenize
+    from hfplug.corpus.plans.plan import Plan as Plan
+    from hfplug.corpus.plans.planning import plan_shards as plan_shards
     from hfplug.engine.build_info import COMPILED as COMPILED
     from hfplug.integrations.datasets.counting import count_fn as count_fn
     from hfplug.integrations.datasets.packing import pack_fn as pack_fn
@@ -19,10 +22,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "COMPILED": "hfplug.engine.build_info",
     "SetBPE": "hfplug.training.sets.model",
+    "Plan": "hfplug.corpus.plans.plan",
     "Tokenizer": "hfplug.tokenizer",
     "count_fn": "hfplug.integrations.datasets.counting",
     "pack_fn": "hfplug.integrations.datasets.packing",
     "plug": "hfplug.integrations.transformers.plugging",
+    "plan_shards": "hfplug.corpus.plans.planning",
+    "tokenize": "hfplug.corpus.output.run",
     "tokenize_fn": "hfplug.integrations.datasets.tokenizing",
     "train_bpe": "hfplug.training.text.trainer",
     "train_set_bpe": "hfplug.training.sets.trainer",

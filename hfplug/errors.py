@@ -19,3 +19,7 @@ class MismatchError(RuntimeError):
 
 class SourceError(ValueError):
     """A corpus cannot be read. The message names the file, the place and the fix."""
+
+
+class OutputError(ValueError):
+    """An output folder cannot be written without losing or mixing what it already holds."""

@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from hfplug.cli.output import note
+from hfplug.scheduling.executors import EXECUTORS
 
 if TYPE_CHECKING:
     from hfplug.corpus.sources import Corpus
@@ -62,6 +63,22 @@ def add_workers_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workers", type=positive_int, metavar="N", help="processes to use (default: all cores)"
     )
+
+
+def add_executor_arguments(parser: argparse.ArgumentParser) -> None:
+    """--executor and --ray-address. `executor_from` gives the name to run with."""
+    add = parser.add_argument_group("clusters").add_argument
+    add("--executor", choices=EXECUTORS, help="where the work runs (default: local)")
+    add("--ray-address", metavar="ADDRESS", help="default: RAY_ADDRESS, or else a new local Ray")
+
+
+def executor_from(args: argparse.Namespace) -> str:
+    if not args.ray_address:
+        return str(args.executor or "local")
+    if args.executor == "local":
+        raise ValueError("--ray-address needs --executor ray.")
+    os.environ["RAY_ADDRESS"] = args.ray_address
+    return "ray"
 
 
 def add_special_tokens_argument(parser: argparse.ArgumentParser) -> None:

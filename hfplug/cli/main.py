@@ -17,6 +17,8 @@ from hfplug.cli.output import note
 COMMANDS = {
     "count": "count the documents, bytes and tokens of a corpus",
     "train": "train a BPE tokenizer on a corpus",
+    "plan": "divide a corpus into shards",
+    "tokenize": "write a corpus's ids in a training format, and resume if stopped",
 }
 
 BAD_INPUT = 2

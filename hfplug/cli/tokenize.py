@@ -1,0 +1,102 @@
+"""Tokenize a corpus into a trainer's files. Run it again to resume.
+
+examples:
+  hfplug tokenize data/ --tokenizer openai-community/gpt2 --output tokens/
+  hfplug tokenize train.jsonl -t tokenizer.json -o tokens/ --format megatron --merge
+  hfplug tokenize data/ -t tokenizer.json -o tokens/ --rank $SLURM_ARRAY_TASK_ID --world-size 64
+  hfplug tokenize data/ -t tokenizer.json -o /shared/tokens --executor ray --ray-address auto
+"""
+
+import argparse
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from hfplug.cli import arguments
+from hfplug.cli.output import note, print_fields, print_json
+from hfplug.cli.plan import add_sizing_arguments
+
+if TYPE_CHECKING:
+    from hfplug.corpus.output.result import Output
+
+_FORMATS = ("parquet", "megatron", "nanogpt", "datatrove")
+_MESSAGES_SHOWN = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_source_arguments(parser)
+    arguments.add_tokenizer_arguments(parser)
+    arguments.add_special_tokens_argument(parser)
+    add = parser.add_argument_group("writing").add_argument
+    add("-o", "--output", required=True, metavar="DIR", help="the folder to write or resume")
+    add("--format", type=str.lower, choices=_FORMATS, default="parquet", help="default: parquet")
+    add(
+        "--append-eos",
+        action=argparse.BooleanOptionalAction,
+        help="end each document with the end-of-text id (default: yes, except in parquet)",
+    )
+    add("--eos-token", metavar="TEXT", help="the end-of-text token (default: the tokenizer's)")
+    add("--id-bytes", type=int, choices=(2, 4), help="default: by the size of the vocabulary")
+    add("--merge", action="store_true", help="join the shards into one when all are written")
+    add("--overwrite", action="store_true", help="replace output from other sources or options")
+    add_sizing_arguments(parser)
+    add = parser.add_argument_group("job arrays").add_argument
+    add("--plan", metavar="FILE", help="follow this plan, and stop if the sources do not match it")
+    add("--rank", type=int, metavar="N", help="this job's number, from 0")
+    add("--world-size", type=arguments.positive_int, metavar="N", help="the number of jobs")
+    arguments.add_executor_arguments(parser)
+    arguments.add_output_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from hfplug.corpus.output.run import tokenize
+
+    if (args.rank is None) != (args.world_size is None):
+        raise ValueError("Give both --rank and --world-size, or neither.")
+    output = tokenize(
+        arguments.corpus_from(args),
+        args.tokenizer,
+        args.output,
+        format=args.format,
+        add_special_tokens=args.add_special_tokens,
+        append_eos=args.append_eos,
+        eos_token=args.eos_token,
+        id_bytes=args.id_bytes,
+        merge=args.merge,
+        overwrite=args.overwrite,
+        target_bytes=args.target_bytes,
+        min_shards=args.min_shards,
+        max_shards=args.max_shards,
+        plan=args.plan,
+        rank=args.rank or 0,
+        world_size=args.world_size or 1,
+        executor=arguments.executor_from(args),
+        workers=args.workers,
+        quiet=args.quiet,
+    )
+    _report(output, args.json)
+    return 0
+
+
+def _report(output: "Output", as_json: bool) -> None:
+    for message in output.messages[:_MESSAGES_SHOWN]:
+        note(f"skipped {message}")
+    if output.skipped:
+        note(f"skipped {output.skipped:,} bad record(s) in all; the manifest has them by shard")
+    if output.nulls:
+        note(f"{output.nulls:,} null row(s) became empty documents")
+    if as_json:
+        paths = {"folder": str(output.folder), "files": list(map(str, output.files))}
+        print_json(asdict(output) | paths)
+        return
+    print_fields(
+        [
+            ("documents", output.documents),
+            ("bytes", output.bytes),
+            ("tokens", output.tokens),
+            ("id width", f"{output.id_bytes} bytes"),
+            ("end-of-text id", "not appended" if output.eos_id is None else str(output.eos_id)),
+            ("shards", f"{output.shards:,} ({output.written:,} written by this run)"),
+            ("folder", str(output.folder)),
+            ("complete", "yes" if output.complete else "not yet: these figures are this rank's"),
+        ]
+    )

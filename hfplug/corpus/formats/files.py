@@ -1,0 +1,68 @@
+"""Files that are checksummed as they are written, and read back in blocks."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from numpy.typing import NDArray
+
+BLOCK = 1 << 20
+_FLUSH_EVERY = 4 << 20
+
+
+@dataclass(frozen=True)
+class Checksum:
+    """A file's size and its XXH3-128, as `xxh128sum` prints it."""
+
+    bytes: int
+    xxh128: str
+
+    def matches(self, path: Path, *, by_size: bool = False) -> bool:
+        if not path.is_file() or path.stat().st_size != self.bytes:
+            return False
+        if by_size:
+            return True
+        digest = xxhash.xxh3_128()
+        for block in read_blocks(path):
+            digest.update(block)
+        return digest.hexdigest() == self.xxh128
+
+
+def read_blocks(path: Path, start: int = 0, size: int | None = None) -> Iterator[bytes]:
+    """`size` bytes from `start`, or the rest of the file."""
+    left = path.stat().st_size - start if size is None else size
+    with path.open("rb") as file:
+        file.seek(start)
+        while block := file.read(min(BLOCK, left)):
+            left -= len(block)
+            yield block
+
+
+class OutputFile:
+    def __init__(self, path: Path) -> None:
+        self.size = 0
+        self._flushed = 0
+        self._digest = xxhash.xxh3_128()
+        self._file = path.open("wb")
+
+    def write(self, data: bytes | NDArray[Any]) -> None:
+        view = memoryview(data) if isinstance(data, bytes) else data.data
+        self._digest.update(view)
+        self.size += self._file.write(view)
+        if self.size - self._flushed >= _FLUSH_EVERY and hasattr(os, "posix_fadvise"):
+            # The disk starts now, beside the encoder, so that `finish` has little to wait for.
+            start = max(0, self._flushed - 4 * _FLUSH_EVERY)
+            os.posix_fadvise(self._file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+            self._flushed = self.size
+
+    def finish(self) -> Checksum:
+        """Put the file on the disk, so that a power cut cannot leave a part under its name."""
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        return Checksum(self.size, self._digest.hexdigest())
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,88 @@
+"""Steps for datatrove pipelines, in place of the two of the same names in `pipeline.tokens`."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from datatrove.pipeline import tokens
+from datatrove.pipeline.tokens.tokenizer import TokenizedFile
+from datatrove.utils.batching import batched
+
+from hfplug.buffers import Frame
+from hfplug.corpus.output.encoding import id_limit
+from hfplug.inputs import as_texts
+from hfplug.tokenizer import Tokenizer, as_tokenizer
+
+
+class _Step:
+    """Encodes in the task's own process, since datatrove already runs a task on each core."""
+
+    tokenizer_name_or_path: Any
+
+    @cached_property
+    def _tok(self) -> Tokenizer:
+        return as_tokenizer(self.tokenizer_name_or_path)
+
+
+class TokensCounter(_Step, tokens.TokensCounter):  # type: ignore[misc]
+    """Set each document's `metadata["token_count"]`. The arguments are datatrove's."""
+
+    name = "📊 Counter (hfplug)"
+
+    def run(self, data: Any, rank: int = 0, world_size: int = 1) -> Any:
+        backend = self._tok._backend
+        frame = backend.special_frame
+        added = len(frame.prefix) + len(frame.suffix) + bool(self.count_eos_token)
+        for batch in batched(data, self.batch_size):
+            with self.track_time(unit="batch"):
+                counts = backend.count(as_texts([document.text for document in batch])) + added
+            for document, count in zip(batch, counts.tolist(), strict=True):
+                document.metadata["token_count"] = count
+                self.stat_update("tokens", value=count)
+                yield document
+
+
+class DocumentTokenizer(_Step, tokens.DocumentTokenizer):  # type: ignore[misc]
+    """Write `.ds` files, shuffled or not. The arguments and the bytes are datatrove's.
+
+    Loss masks (`save_loss_metadata`) are not supported.
+    """
+
+    name = "✍️ Writer (hfplug)"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.save_loss_metadata:
+            raise ValueError("save_loss_metadata needs datatrove's own DocumentTokenizer")
+
+    @cached_property
+    def token_size(self) -> int:
+        return 2 if id_limit(self._tok) <= 1 << 16 else 4
+
+    def write_unshuffled(self, data: Any, filename: str) -> Any:
+        backend = self._tok._backend
+        frame = backend.special_frame
+        if self.eos_token:  # as in datatrove, it takes the place of the tokenizer's special tokens
+            frame = Frame(suffix=(self._tok._end_of_text_id(self.eos_token),))
+        file = self._open(filename)
+        for batch in batched(data, self.batch_size):
+            with self.track_time(unit="batch"):
+                rows = backend.encode(as_texts([document.text for document in batch]), frame)
+                ids = rows.ids.astype(f"<u{self.token_size}")
+                file.write_bytes(ids.view(np.uint8).data, rows.bounds[1:].tolist())
+            for length in np.diff(rows.bounds).tolist():
+                self.stat_update("tokens", value=length)
+        file.close()
+        return file
+
+    def _open(self, filename: str) -> Any:
+        shuffled = bool(self.shuffle_documents or self.shuffle_chunk_size)
+        return TokenizedFile(
+            self.local_working_dir if shuffled and self.local_working_dir else self.output_folder,
+            filename,
+            save_index=self.save_index or shuffled,
+            upload_block_size=self.upload_block_size,
+            tokenizer_name_or_path=self.tokenizer_name_or_path,
+            save_final_metadata=self.save_final_metadata,
+            token_size=self.token_size,
+        )

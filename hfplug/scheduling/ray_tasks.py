@@ -1,0 +1,92 @@
+"""Run independent tasks on a Ray cluster, which schedules them and retries those it loses."""
+
+import os
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_RETRIES = 10  # for a task whose process or machine died; an error in the task is never retried
+_QUEUED = 1024  # tasks beyond those that can run, so that an autoscaler sees the demand
+
+_worker_function: dict[str, Callable[[Any], Any]] = {}  # the latest, by its place in Ray's store
+
+
+def run_ray_tasks(
+    function: Callable[[Task], Result], tasks: Iterable[Task], workers: int | None = None
+) -> Iterator[Result]:
+    """Yield `function(task)` for each task, in order. `function` reaches each worker once.
+
+    The cluster is the one that this process is connected to, or else the one at `RAY_ADDRESS`,
+    or else a new local one. At most `workers` tasks run at a time.
+    """
+    try:
+        import ray
+    except ImportError:
+        raise ValueError("the ray executor needs Ray: pip install 'hfplug[ray]'") from None
+
+    with _connection(ray, workers):
+        # In a list, Ray hands over the reference and leaves the fetching to the worker.
+        shared = [ray.put(ray.cloudpickle.dumps(function))]
+        remote = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run_task)
+        running: deque[Any] = deque()
+        try:
+            for task in tasks:
+                running.append(remote.remote(shared, task))
+                if len(running) >= (workers or _QUEUED + ray.cluster_resources().get("CPU", 0)):
+                    yield ray.get(running.popleft())
+            while running:
+                yield ray.get(running.popleft())
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from error
+        except ray.exceptions.RayError as error:
+            raise ChildProcessError(f"Ray gave up on a task: {error}") from error
+        finally:
+            for reference in running:
+                ray.cancel(reference)
+
+
+def _run_task(shared: list[Any], task: Any) -> Any:
+    import ray
+
+    key = shared[0].hex()
+    if key not in _worker_function:
+        _worker_function.clear()
+        _worker_function[key] = pickle.loads(ray.get(shared[0]))
+    return _worker_function[key](task)
+
+
+@contextmanager
+def _connection(ray: Any, workers: int | None) -> Iterator[None]:
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        quiet = {"logging_level": "warning", "log_to_driver": False}
+        if os.environ.get("RAY_ADDRESS", "local") in ("", "local"):
+            with private_nodes():
+                ray.init("local", num_cpus=workers, include_dashboard=False, **quiet)
+        else:
+            ray.init(**quiet)
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def private_nodes() -> Iterator[None]:
+    """Ray nodes started within listen on loopback alone, and contact no other host."""
+    settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    with (
+        patch.dict(os.environ, settings),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # read at import
+        # Even with the dashboard and usage statistics off, this server asks the metadata
+        # addresses of three clouds where it runs. Ray has no setting for that.
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
