@@ -12,11 +12,12 @@ from hfplug.errors import TokenizerFileError
 from hfplug.inputs import as_texts, one_text
 from hfplug.inputs.checks import encode_text
 from hfplug.loading.config import Config
-from hfplug.loading.end_of_text import end_of_text_id
 from hfplug.loading.live import describe
+from hfplug.loading.special_tokens import declared_special_tokens, well_known_end
 from hfplug.loading.stored import TOKENIZER_FILE, locate, read_tokenizer_file
 from hfplug.scheduling.scheduler import Scheduler
 from hfplug.spec.source import Source
+from hfplug.tables.version import ENGINE_VERSION
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -178,7 +179,8 @@ class Tokenizer:
         return f"<hfplug.Tokenizer {self._source.digest[:12]} backend={self.backend!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), self._source, self._config, self._workers)
+        # The version is there for `datasets`, which hashes the pickle of a user's function.
+        return _restore, (type(self), self._source, self._config, self._workers, ENGINE_VERSION)
 
     def _frame(self, add_special_tokens: bool) -> Frame:
         return self._backend.special_frame if add_special_tokens else BARE
@@ -188,14 +190,37 @@ class Tokenizer:
         """The same tokenizer in `tokenizers`, for decoding and vocabulary look-ups."""
         return self._source.reference()
 
+    @cached_property
+    def _special_tokens(self) -> dict[str, int]:
+        return declared_special_tokens(self._source)
+
+    def _token_id(self, token: str) -> int | None:
+        """A special token's id is at hand if the engine confirms it. Others need `_reference`."""
+        declared = self._special_tokens.get(token)
+        if declared is not None and self._backend.encode_one(token.encode()) == [declared]:
+            return declared
+        found: int | None = self._reference.token_to_id(token)
+        return found
+
     def _end_of_text_id(self, token: str | int | None = None, argument: str = "eos_token=") -> int:
         """The id of the user's `token`, if any. Errors tell the user to pass `argument`."""
-        token = self._config.get("eos_token") if token is None else token
-        return end_of_text_id(self._reference, token, argument)
+        if token is None:
+            token = self._config.get("eos_token") or well_known_end(
+                list(self._special_tokens), argument
+            )
+        if isinstance(token, str):
+            if (found := self._token_id(token)) is not None:
+                return found
+        elif 0 <= token < 2**31 and self._reference.id_to_token(token) is not None:
+            return int(token)
+        raise ValueError(
+            f"The end-of-text token {token!r} is not in the vocabulary. "
+            f"Pass one that is as {argument}."
+        )
 
 
 def _restore(
-    cls: type[Tokenizer], source: Source, config: Config, workers: int | None
+    cls: type[Tokenizer], source: Source, config: Config, workers: int | None, _version: str
 ) -> Tokenizer:
     return cls(source, config, workers=workers)
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hfplug
-from hfplug.errors import TokenizerFileError
+from hfplug.errors import FallbackWarning, TokenizerFileError, UnsupportedError
 from hfplug.loading.class_defaults import class_defaults
 from hfplug.loading.config import live_config
 from hfplug.tokenizer import as_tokenizer
@@ -162,6 +162,27 @@ def test_end_of_text(gpt2, bert):
     for unknown in ("</s>", -1, 10**6):
         with pytest.raises(ValueError, match="not in the vocabulary"):
             bert._end_of_text_id(unknown)
+
+
+def test_end_of_text_has_the_id_in_force_and_not_the_one_written(tmp_path):
+    described = json.loads(tokenizer_path("bert").read_bytes())
+    described["added_tokens"].append(
+        described["added_tokens"][0] | {"content": "</s>", "id": 99999}
+    )
+    (tmp_path / "t.json").write_text(json.dumps(described))
+    tok = hfplug.Tokenizer.from_file(tmp_path / "t.json")
+    assert tok._end_of_text_id() == reference("bert").get_vocab_size()
+
+
+def test_an_uncovered_pipeline_falls_back_unless_strict():
+    live = copy.deepcopy(reference("bert"))
+    live.pre_tokenizer = tokenizers.pre_tokenizers.UnicodeScripts()
+    with pytest.raises(UnsupportedError, match="UnicodeScripts"):
+        hfplug.Tokenizer.from_hf(live, strict=True)
+    with pytest.warns(FallbackWarning, match="UnicodeScripts") as caught:
+        tok = hfplug.Tokenizer.from_hf(live)
+        assert tok.encode_batch(TEXTS).to_pylist() == [row.ids for row in live.encode_batch(TEXTS)]
+    assert (tok.backend, len(caught)) == ("tokenizers", 1)
 
 
 def test_a_missing_tokenizer_is_named(tmp_path):

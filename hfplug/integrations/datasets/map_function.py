@@ -10,13 +10,9 @@ from hfplug.inputs import Nulls, as_texts
 from hfplug.inputs.checks import check_nulls_option
 from hfplug.integrations.datasets.batches import Batch
 from hfplug.integrations.datasets.lazy_columns import Columns
+from hfplug.tables.version import ENGINE_VERSION
 from hfplug.tokenizer import as_tokenizer
 from hfplug.verification.spot_checks import spot_check_rows
-
-try:
-    from hfplug.tables.version import ENGINE_VERSION
-except ImportError:
-    ENGINE_VERSION = "0"
 
 
 class MapFunction:

@@ -53,7 +53,8 @@ def pack_fn(
     frame = tokenizer._frame(add_special_tokens)
     if frame.suffix[-1:] != (end,):  # T5 and RoBERTa add it themselves
         frame = replace(frame, suffix=(*frame.suffix, end))
-    pad = tokenizer._reference.token_to_id(tokenizer._config.get("pad_token", ""))
+    pad_token = tokenizer._config.get("pad_token")
+    pad = tokenizer._token_id(pad_token) if pad_token and remainder == "pad" else None
     function.frame = frame
     function.pad_id = end if pad is None else pad
     function.block_size = int(block_size)
