@@ -11,13 +11,18 @@ _FREE: Final = 0  # the key of the pair (0, 0), which is never stored
 # Both are below 2**31, so that the hash never overflows.
 _FIRST_FACTOR: Final = 0x61C88647
 _SECOND_FACTOR: Final = 0x7FEB352D
+_FETCHED: Final = 64
+
+
+def _first_slot(key: i64, mask: i64) -> i64:
+    mixed = first_of(key) * _FIRST_FACTOR + second_of(key) * _SECOND_FACTOR
+    return (mixed ^ (mixed >> 19)) & mask
 
 
 def _find(slots: vec[i64], key: i64) -> i64:
     """The slot that holds `key`, or the free one where it belongs."""
-    mixed = first_of(key) * _FIRST_FACTOR + second_of(key) * _SECOND_FACTOR
     mask = len(slots) - 2
-    at = (mixed ^ (mixed >> 19)) & mask
+    at = _first_slot(key, mask)
     while slots[at] != key and slots[at] != _FREE:
         at = (at + 2) & mask
     return at
@@ -30,6 +35,7 @@ class PairTable:
     def __init__(self) -> None:
         self.slots = vec[i64]([0] * 32)
         self.size: i64 = 0
+        self.fetched: i64 = 0  # only so that the C compiler keeps the reads ahead
 
     def get(self, key: i64) -> i64:
         slots = self.slots
@@ -43,6 +49,18 @@ class PairTable:
             slots[at] = key
             self.size += 1
         slots[at + 1] += amount
+
+    def add_all(self, keys: vec[i64], amounts: vec[i64]) -> None:
+        for start in range(i64(0), len(keys), _FETCHED):
+            end = min(start + _FETCHED, len(keys))
+            # Read the slots ahead of their use. In this bare loop their cache misses overlap.
+            slots = self.slots
+            seen: i64 = 0
+            for index in range(start, end):
+                seen ^= slots[_first_slot(keys[index], len(slots) - 2)]
+            self.fetched = seen
+            for index in range(start, end):
+                self.add(keys[index], amounts[index])
 
     def reserve(self, pairs: i64) -> None:
         old = self.slots

@@ -30,8 +30,7 @@ class SetMerger:
         self.heap_pops: i64 = 0
         self.counter_updates: i64 = 0
         self.counts.reserve(len(keys))
-        for index in range(len(keys)):
-            self.counts.add(keys[index], counts[index])
+        self.counts.add_all(keys, counts)
         for index in range(len(keys)):
             self.heap.push(counts[index], keys[index], 0)
 
@@ -54,11 +53,17 @@ class SetMerger:
         self.merges = append(append(self.merges, low), high)
         token = records.merge(low, high)
         records.tally(token, 0)
+        updates = 3 * len(records.companions)
+        keys = vec[i64]([0] * updates)
+        amounts = vec[i64]([0] * updates)
+        at: i64 = 0
         for companion in records.companions:
             other = i64(companion)
             weight = records.shared[other]
-            self.counts.add(unordered_key(low, other), -weight)
-            self.counts.add(unordered_key(high, other), -weight)
-            self.counts.add(pair_key(other, token), weight)
+            keys[at], amounts[at] = unordered_key(low, other), -weight
+            keys[at + 1], amounts[at + 1] = unordered_key(high, other), -weight
+            keys[at + 2], amounts[at + 2] = pair_key(other, token), weight
+            at += 3
             self.heap.push(weight, pair_key(other, token), 0)
-        self.counter_updates += 3 * len(records.companions)
+        self.counts.add_all(keys, amounts)
+        self.counter_updates += updates

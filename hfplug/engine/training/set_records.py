@@ -113,21 +113,27 @@ class SetRecords:
         home = min(rare_home, common_home)
         token = len(self.homes)
         self.homes = append(self.homes, i32(home))
-        self.starts[token] = len(self.holders)
+        holders = self.holders
+        both = vec[i32]([0] * (self.ends[rare] - self.starts[rare]))
+        merged: i64 = 0
         kept = self.starts[rare]
+        # No branch depends on a record, so that the cache misses overlap.
         for index in range(self.starts[rare], self.ends[rare]):
-            record = self.holders[index]
+            record = holders[index]
             row = i64(record) * self.width
-            if i64(cells[row + rare_home]) != rare:
-                continue
-            if i64(cells[row + common_home]) == common:
-                cells[row + rare_home] = ABSENT
-                cells[row + common_home] = ABSENT
-                cells[row + home] = i32(token)
-                self.holders = append(self.holders, record)
-            else:
-                self.holders[kept] = record
-                kept += 1
+            has_rare = i64(i64(cells[row + rare_home]) == rare)
+            has_both = has_rare & i64(i64(cells[row + common_home]) == common)
+            both[merged] = record
+            merged += has_both
+            holders[kept] = record
+            kept += has_rare - has_both
         self.ends[rare] = kept
-        self.ends[token] = len(self.holders)
+        self.starts[token] = len(holders)
+        self.ends[token] = len(holders) + merged
+        for index in range(merged):
+            row = i64(both[index]) * self.width
+            cells[row + rare_home] = ABSENT
+            cells[row + common_home] = ABSENT
+            cells[row + home] = i32(token)
+            self.holders = append(self.holders, both[index])
         return token
