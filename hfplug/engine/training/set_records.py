@@ -79,7 +79,7 @@ class SetRecords:
         end = self.ends[token]
         for index in range(start, end):
             if (index - start) & (_FETCHED - 1) == 0:
-                self._fetch(index, min(index + _FETCHED, end), first_dimension)
+                self._fetch(index, min(index + _FETCHED, end), first_dimension, width - 1, True)
             record = i64(self.holders[index])
             weight = self.weights[record]
             for at in range(record * width + first_dimension, (record + 1) * width):
@@ -90,8 +90,8 @@ class SetRecords:
                     shared[other] += weight
         self.companions = companions
 
-    def _fetch(self, start: i64, end: i64, dimension: i64) -> None:
-        """Read some holders ahead of their use. In this bare loop their cache misses overlap."""
+    def _fetch(self, start: i64, end: i64, one: i64, other: i64, weighed: bool) -> None:
+        """Read two cells of some holders ahead of use. In this bare loop cache misses overlap."""
         cells = self.cells
         weights = self.weights
         holders = self.holders
@@ -100,7 +100,9 @@ class SetRecords:
         for index in range(start, end):
             record = i64(holders[index])
             row = record * width
-            seen ^= weights[record] ^ i64(cells[row + dimension] ^ cells[row + width - 1])
+            seen ^= i64(cells[row + one] ^ cells[row + other])
+            if weighed:
+                seen ^= weights[record]
         self.fetched = seen
 
     def merge(self, rare: i64, common: i64) -> i64:
@@ -113,27 +115,25 @@ class SetRecords:
         home = min(rare_home, common_home)
         token = len(self.homes)
         self.homes = append(self.homes, i32(home))
-        holders = self.holders
-        both = vec[i32]([0] * (self.ends[rare] - self.starts[rare]))
-        merged: i64 = 0
-        kept = self.starts[rare]
-        # No branch depends on a record, so that the cache misses overlap.
-        for index in range(self.starts[rare], self.ends[rare]):
-            record = holders[index]
+        self.starts[token] = len(self.holders)
+        start = self.starts[rare]
+        end = self.ends[rare]
+        kept = start
+        for index in range(start, end):
+            if (index - start) & (_FETCHED - 1) == 0:
+                self._fetch(index, min(index + _FETCHED, end), rare_home, common_home, False)
+            record = self.holders[index]
             row = i64(record) * self.width
-            has_rare = i64(i64(cells[row + rare_home]) == rare)
-            has_both = has_rare & i64(i64(cells[row + common_home]) == common)
-            both[merged] = record
-            merged += has_both
-            holders[kept] = record
-            kept += has_rare - has_both
+            if i64(cells[row + rare_home]) != rare:
+                continue
+            if i64(cells[row + common_home]) == common:
+                cells[row + rare_home] = ABSENT
+                cells[row + common_home] = ABSENT
+                cells[row + home] = i32(token)
+                self.holders = append(self.holders, record)
+            else:
+                self.holders[kept] = record
+                kept += 1
         self.ends[rare] = kept
-        self.starts[token] = len(holders)
-        self.ends[token] = len(holders) + merged
-        for index in range(merged):
-            row = i64(both[index]) * self.width
-            cells[row + rare_home] = ABSENT
-            cells[row + common_home] = ABSENT
-            cells[row + home] = i32(token)
-            self.holders = append(self.holders, both[index])
+        self.ends[token] = len(self.holders)
         return token
