@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from hfplug.corpus.output.run import tokenize as tokenize
     from hfplug.corpus.plans.plan import Plan as Plan
     from hfplug.corpus.plans.planning import plan_shards as plan_shards
+    from hfplug.corpus.statistics.measuring import stats as stats
+    from hfplug.corpus.statistics.storage import load_stats as load_stats
     from hfplug.engine.build_info import COMPILED as COMPILED
     from hfplug.integrations.datasets.counting import count_fn as count_fn
     from hfplug.integrations.datasets.packing import pack_fn as pack_fn
@@ -25,10 +27,12 @@ _HOMES = {
     "Plan": "hfplug.corpus.plans.plan",
     "Tokenizer": "hfplug.tokenizer",
     "count_fn": "hfplug.integrations.datasets.counting",
+    "load_stats": "hfplug.corpus.statistics.storage",
     "pack_fn": "hfplug.integrations.datasets.packing",
     "plug": "hfplug.integrations.transformers.plugging",
     "plan_shards": "hfplug.corpus.plans.planning",
     "tokenize": "hfplug.corpus.output.run",
+    "stats": "hfplug.corpus.statistics.measuring",
     "tokenize_fn": "hfplug.integrations.datasets.tokenizing",
     "train_bpe": "hfplug.training.text.trainer",
     "train_set_bpe": "hfplug.training.sets.trainer",

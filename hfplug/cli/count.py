@@ -2,35 +2,46 @@
 
 examples:
   hfplug count data/*.parquet --tokenizer openai-community/gpt2
+  hfplug count stories.txt --separator '<|endoftext|>' -t tokenizer.json --no-special-tokens
+  hfplug count s3://bucket/crawl/ -t openai-community/gpt2 --sample 1% --json
+  echo 'Hello, world' | hfplug count - -t google-bert/bert-base-uncased
 """
 
 import argparse
 
-from hfplug.cli import arguments
+from hfplug.cli.measuring import add_measuring_arguments, measure_from
 from hfplug.cli.output import print_fields, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_source_arguments(parser)
-    arguments.add_tokenizer_arguments(parser)
-    arguments.add_output_arguments(parser)
+    add_measuring_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from hfplug.corpus.progress import show_progress
+    from hfplug.corpus.presentation.subject import subjects_of
+    from hfplug.corpus.presentation.summary import count_summary
 
-    corpus = arguments.corpus_from(args)
-    tok = arguments.tokenizer_from(args.tokenizer, args.workers)
-    totals = {"documents": 0, "bytes": 0, "tokens": 0}
-    with show_progress("Counting", corpus.size, quiet=args.quiet) as advance:
-        for part in corpus.parts:
-            for batch in part.batches(tok._backend, tok._config):
-                totals["documents"] += len(batch.texts) - batch.texts.continued
-                totals["bytes"] += batch.texts.nbytes
-                totals["tokens"] += int(tok._backend.count(batch.texts).sum())
-            advance(part.size)
+    subjects = subjects_of(measure_from(args, totals_only=True, max_files=0))
     if args.json:
-        print_json(totals)
-    else:
-        print_fields(totals.items())
+        print_json(count_summary(subjects))
+        return 0
+    special = f"special tokens {'included' if args.add_special_tokens else 'not included'}"
+    for index, subject in enumerate(subjects):
+        whole = subject.estimate or subject.stats
+        tokens = f"{whole.tokens:,} ({special})"
+        if subject.estimate:
+            low, high = subject.estimate.interval
+            tokens = f"{whole.tokens:,} (estimate; 95% interval {low:,} to {high:,}; {special})"
+        fields: list[tuple[str, int | str]] = [
+            ("tokenizer", subject.name),
+            ("documents", whole.documents),
+            ("bytes", whole.bytes),
+            ("tokens", tokens),
+        ]
+        if subject.stats.nulls and not subject.estimate:
+            fields.append(("null rows", subject.stats.nulls))
+        if whole.skipped:
+            fields.append(("skipped", whole.skipped.count))
+        print(end="\n" * bool(index))
+        print_fields(fields)
     return 0

@@ -6,6 +6,7 @@ imports anything heavy inside `run`. It reports bad input by raising ValueError 
 """
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -16,6 +17,8 @@ from hfplug.cli.output import note
 
 COMMANDS = {
     "count": "count the documents, bytes and tokens of a corpus",
+    "stats": "measure lengths, truncation and token frequencies, and write a report",
+    "verify": "check the ids of a corpus against tokenizers",
     "train": "train a BPE tokenizer on a corpus",
     "plan": "divide a corpus into shards",
     "tokenize": "write a corpus's ids in a training format, and resume if stopped",
@@ -58,6 +61,8 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     args = build_parser(words[0]).parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every character
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")

@@ -1,6 +1,7 @@
 """From stored documents to what a tokenizer takes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from hfplug.backends.base import Backend
 from hfplug.buffers import Texts
 from hfplug.corpus.sources.chat import render_chats
 from hfplug.corpus.sources.faults import Fault
-from hfplug.corpus.sources.records import Item, LongDocument, Records, offsets_of
+from hfplug.corpus.sources.records import Item, LongDocument, Records, label_of, offsets_of
 from hfplug.streaming import divide_stream
 
 
@@ -40,6 +41,34 @@ def batches_of(item: Item, backend: Backend | None, config: Mapping[str, Any]) -
         yield _whole_documents(item, config)
 
 
+def batches_for_each(
+    item: Records | LongDocument, readers: Sequence[tuple[Backend, Mapping[str, Any]]]
+) -> Iterator[tuple[int, Batch]]:
+    """The batches of each backend and config, by its index, from one reading of the item."""
+    if isinstance(item, Records):
+        yield from enumerate(_whole_documents(item, config) for _, config in readers)
+        return
+    queues: list[deque[bytes]] = [deque() for _ in readers]
+
+    def chunks(own: deque[bytes]) -> Iterator[bytes]:
+        while True:
+            if not own:
+                if (chunk := next(item.chunks, None)) is None:
+                    return
+                for queue in queues:
+                    queue.append(chunk)
+            yield own.popleft()
+
+    streams = {i: _pieces(chunks(queues[i]), backend) for i, (backend, _) in enumerate(readers)}
+    while streams:
+        # The reader that is furthest behind goes next, which keeps the queues short.
+        index = max(streams, key=lambda i: len(queues[i]))
+        if (texts := next(streams[index], None)) is None:
+            del streams[index]
+        else:
+            yield index, Batch(texts)
+
+
 def _pieces(chunks: Iterable[bytes], backend: Backend | None) -> Iterator[Texts]:
     if backend is not None:
         return divide_stream(backend, chunks)
@@ -48,7 +77,7 @@ def _pieces(chunks: Iterable[bytes], backend: Backend | None) -> Iterator[Texts]
 
 
 def _whole_documents(records: Records, config: Mapping[str, Any]) -> Batch:
-    strings = records.documents
+    strings: Any = records.documents
     templated = isinstance(strings, list)
     if templated:
         strings = pa.array(render_chats(strings, config), pa.large_string())
@@ -56,6 +85,20 @@ def _whole_documents(records: Records, config: Mapping[str, Any]) -> Batch:
     if strings.null_count:
         nulls = strings.is_null().to_numpy(zero_copy_only=False)
         strings = strings.fill_null("")
-    data = np.frombuffer(strings.buffers()[2] or b"", np.uint8)
-    texts = Texts(data, offsets_of(strings).astype(np.int64, copy=False))
-    return Batch(texts, nulls, records.groups, templated)
+    offsets = offsets_of(strings)
+    start, end = int(offsets[0]), int(offsets[-1])
+    data = np.frombuffer(strings.buffers()[2] or b"", np.uint8, end - start, start)
+    texts = Texts(data, np.subtract(offsets, start, dtype=np.int64))
+    return Batch(texts, nulls, _labels(records.groups), templated)
+
+
+def _labels(groups: pa.Array | None) -> pa.Array | None:
+    """Groups as strings, so that they are the same whichever format held them."""
+    if groups is None or groups.type == pa.string():
+        return groups
+    if pa.types.is_nested(groups.type) or groups.type == pa.null():
+        return pa.array(map(label_of, groups.to_pylist()), pa.string())
+    encoded = groups if pa.types.is_dictionary(groups.type) else groups.dictionary_encode()
+    return pa.array(map(label_of, encoded.dictionary.to_pylist()), pa.string()).take(
+        encoded.indices
+    )

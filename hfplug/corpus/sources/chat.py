@@ -16,13 +16,13 @@ def render_chats(chats: list[Conversation | None], config: Mapping[str, Any]) ->
         raise SourceError(
             "Chat templates need transformers. Install it: pip install transformers jinja2"
         ) from None
-    tokens = {k: v for k, v in config.items() if k.endswith("_token") and isinstance(v, str)}
+    tokens: Any = {k: v for k, v in config.items() if k.endswith("_token") and isinstance(v, str)}
 
     def render(chat: Conversation) -> str:
         # Arrow gives each message the keys of all the others, and templates test for keys.
         messages = [{k: v for k, v in m.items() if v is not None or k == "content"} for m in chat]
         try:
-            texts, _ = render_jinja_template([messages], chat_template=template, **tokens)
+            texts = render_jinja_template([messages], chat_template=template, **tokens)[0]
         except Exception as error:  # a template is a program, and can raise anything
             raise SourceError(
                 f"The chat template refuses the messages {repr(chat)[:120]}: {error}"

@@ -62,7 +62,7 @@ class JsonLinesPart(SeparatedPart):
 
 def _schema_of(records: list[Any], paths: list[Path]) -> pa.Schema | None:
     """The wanted columns alone, typed so that Arrow guesses nothing, if they are simple."""
-    fields = []
+    fields: list[pa.Field] = []
     for path in paths:
         values = (record_value(record, path) for record in records)
         kind = _ARROW_TYPES.get(type(next((v for v in values if v is not None), "")))

@@ -51,7 +51,7 @@ def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
     """Resolve files, folders, globs, URLs, hub dataset names, and "-" for standard input."""
     parts: list[Part] = []
     ignored: list[str] = []
-    for location in map(os.fspath, locations):
+    for location in map(str, locations):
         if listing := list_files(location, options):
             parts += (_file_part(file, options) for file in listing.files)
             ignored += listing.ignored

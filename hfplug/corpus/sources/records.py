@@ -81,7 +81,9 @@ def _from_columns(name: str, column: str, columns: list[pa.Array], row: int) -> 
         yield from _bounded(documents, groups)
         return
     else:
-        values = documents.cast(pa.large_binary()).to_pylist()
+        documents = documents.cast(pa.large_binary())
+        documents.validate(full=True)  # raises if the fault is in the offsets, and not the text
+        values = documents.to_pylist()
     labels = [None] * len(values) if groups is None else groups.to_pylist()
     rows = zip(range(row, row + len(values)), values, labels, strict=True)
     yield from from_values(rows, by_row(name), groups is not None)
@@ -179,6 +181,7 @@ def from_values(
     for row in rows:
         document = row if isinstance(row, Fault) else _checked(row[0], row[1], locate)
         if isinstance(document, Fault):
+            yield from flush()
             yield document
             continue
         if document is not None and isinstance(document, list) != chats:

@@ -1,0 +1,46 @@
+"""What `count` and `stats` share."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from hfplug.cli import arguments
+from hfplug.cli.output import note
+
+if TYPE_CHECKING:
+    from hfplug.corpus.statistics.comparison import Comparison
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        share = 0
+    if not 0 < share <= 1:
+        raise argparse.ArgumentTypeError(f"expected a share such as 0.01 or 1%, not {text!r}")
+    return share
+
+
+def add_measuring_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_source_arguments(parser)
+    arguments.add_tokenizer_arguments(parser, several=True)
+    arguments.add_special_tokens_argument(parser)
+    add = parser.add_argument
+    add("--sample", type=_share, metavar="SHARE", help="estimate from this share of the documents")
+    add("--seed", type=int, default=0, metavar="N", help="chooses the sample (default: 0)")
+    arguments.add_output_arguments(parser)
+
+
+def measure_from(args: argparse.Namespace, *, totals_only: bool, **options: Any) -> "Comparison":
+    from hfplug.corpus.statistics.measuring import measure
+    from hfplug.corpus.statistics.meters import Settings
+
+    corpus = arguments.corpus_from(args)
+    tokenizers = {name: arguments.tokenizer_from(name, args.workers) for name in args.tokenizer}
+    totals_only = totals_only and args.sample is None
+    settings = Settings(args.add_special_tokens, totals_only, args.sample, args.seed)
+    results = measure(
+        corpus, tokenizers, settings, workers=args.workers, quiet=args.quiet, **options
+    )
+    if skipped := results[args.tokenizer[0]].skipped:
+        note(str(skipped))
+    return results

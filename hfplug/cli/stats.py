@@ -1,0 +1,73 @@
+"""Measure a corpus: lengths, truncation and padding, token frequencies, and groups.
+
+examples:
+  hfplug stats data/*.parquet --tokenizer openai-community/gpt2 --max-length 1024
+  hfplug stats wiki.jsonl.zst --group-by language --report report.html \\
+      -t openai-community/gpt2 -t FacebookAI/xlm-roberta-base
+  hfplug stats chats.jsonl --column messages -t HuggingFaceTB/SmolLM2-135M-Instruct --json
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+from hfplug.cli.arguments import positive_int
+from hfplug.cli.measuring import add_measuring_arguments, measure_from
+from hfplug.cli.output import note, print_json
+
+
+def _output_file(text: str) -> Path:
+    """Checked before the work, so that a long run is not lost to a typing mistake."""
+    path = Path(text).expanduser()
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {text}: name a file in a writable folder")
+    return path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_measuring_arguments(parser)
+    add = parser.add_argument
+    add("--group-by", metavar="COLUMN", help="also measure each value of this column apart")
+    add(
+        "--max-length",
+        type=positive_int,
+        action="append",
+        default=[],
+        metavar="N",
+        help="show the cost of this length; repeat it for several (default: powers of two)",
+    )
+    add(
+        "--max-files",
+        type=positive_int,
+        default=200,
+        metavar="N",
+        help="measure this many files apart, and the rest together (default: 200)",
+    )
+    add("--report", type=_output_file, metavar="FILE.html", help="write a page with plots")
+    add("--save", type=_output_file, metavar="FILE.json", help="write all for hfplug.load_stats")
+
+
+def run(args: argparse.Namespace) -> int:
+    from hfplug.corpus.presentation.subject import subjects_of
+
+    for path in (args.report, args.save):
+        if path and any(path.resolve() == Path(s).resolve() for s in args.sources + args.tokenizer):
+            raise ValueError(f"{path} is an input. Choose another name for --report or --save.")
+    results = measure_from(args, totals_only=False, max_files=args.max_files)
+    result = results if len(results) > 1 else results[args.tokenizer[0]]
+    if args.save:
+        result.save(args.save)
+    if args.report:
+        from hfplug.corpus.presentation.report import render_report
+
+        args.report.write_text(render_report(result, args.max_length), "utf-8")
+        note(f"wrote {args.report}")
+    if args.json:
+        from hfplug.corpus.presentation.summary import stats_summary
+
+        print_json(stats_summary(subjects_of(result), args.max_length))
+    else:
+        from hfplug.corpus.presentation.terminal import print_result
+
+        print_result(result, args.max_length)
+    return 0

@@ -1,0 +1,28 @@
+"""What all results of `hfplug.stats` can do: be saved, and be shown."""
+
+import os
+from pathlib import Path
+
+
+class Result:
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write everything as versioned JSON, which `hfplug.load_stats` reads."""
+        from hfplug.corpus.statistics.storage import to_json
+
+        Path(path).write_text(to_json(self), "utf-8")
+
+    def report(self, path: str | os.PathLike[str], max_length: int | None = None) -> None:
+        """Write one self-contained HTML page with tables and plots."""
+        from hfplug.corpus.presentation.report import render_report
+
+        Path(path).write_text(render_report(self, [max_length] if max_length else []), "utf-8")
+
+    def __repr__(self) -> str:
+        from hfplug.corpus.presentation.terminal import render_text
+
+        return render_text(self)
+
+    def _repr_html_(self) -> str:
+        from hfplug.corpus.presentation.html import render_fragment
+
+        return render_fragment(self)
