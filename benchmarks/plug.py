@@ -13,7 +13,9 @@ and our warm ones, and its output must equal ours before any time is reported.
 
 import re
 import time
-from itertools import chain
+from concurrent.futures import ProcessPoolExecutor
+from itertools import chain, product
+from multiprocessing import get_context
 
 import datasets
 import transformers
@@ -52,7 +54,7 @@ def end_of_text(tokenizer):
 
 
 def contenders(job, tokenizer):
-    """transformers' way and ours, each a function of the dataset. Ours starts with a new engine."""
+    """transformers' way and ours, each a function of the dataset."""
     if job == "pack":
         pack = hfplug.pack_fn(tokenizer, block_size=BLOCK_SIZE, eos_token=end_of_text(tokenizer))
         return (
@@ -105,31 +107,35 @@ def sentences_of(texts, count):
     return found[:: max(len(found) // count, 1)][:count]
 
 
+def measure(corpus, name, job, arguments):
+    """One row of the table."""
+    datasets.disable_progress_bars()
+    transformers.logging.set_verbosity_error()
+    texts = harness.read_corpus(corpus, arguments.column, arguments.megabytes)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    if job == "sentence":
+        times = compare_calls(tokenizer, sentences_of(texts, SENTENCES), arguments.rounds)
+        figures = ["µs a call", *(seconds * 1e6 for seconds in times)]
+    else:
+        ds = datasets.Dataset.from_dict({"text": texts})
+        times = compare_maps(job, tokenizer, ds, arguments.rounds)
+        megabytes = harness.text_bytes(texts) / harness.MB
+        figures = ["MB/s", *(megabytes / seconds for seconds in times)]
+    ratios = [times[0] / seconds for seconds in times[1:]]
+    return [harness.label(corpus), harness.label(name), job, *figures, *ratios]
+
+
 def main():
     parser = harness.argument_parser(__doc__)
     jobs = ["lambda", "offsets", "pack", "sentence"]
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
     parser.add_argument("--megabytes", type=float, help="cut each corpus to this size")
     arguments = parser.parse_args()
-    datasets.disable_progress_bars()
-    transformers.logging.set_verbosity_error()
     rows = []
-    for corpus in arguments.corpora:
-        texts = harness.read_corpus(corpus, arguments.column, arguments.megabytes)
-        ds = datasets.Dataset.from_dict({"text": texts})
-        megabytes = harness.text_bytes(texts) / harness.MB
-        for name in arguments.tokenizers:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            for job in arguments.jobs:
-                if job == "sentence":
-                    sentences = sentences_of(texts, SENTENCES)
-                    times = compare_calls(tokenizer, sentences, arguments.rounds)
-                    figures = ["µs a call", *(seconds * 1e6 for seconds in times)]
-                else:
-                    times = compare_maps(job, tokenizer, ds, arguments.rounds)
-                    figures = ["MB/s", *(megabytes / seconds for seconds in times)]
-                ratios = [times[0] / seconds for seconds in times[1:]]
-                rows.append([harness.label(corpus), harness.label(name), job, *figures, *ratios])
+    for case in product(arguments.corpora, arguments.tokenizers, arguments.jobs):
+        # A process keeps its engines warm, so each first pass needs a new one.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            rows.append(process.submit(measure, *case, arguments).result())
     header = ["Corpus", "Tokenizer", "Job", "Unit", "transformers", "First pass", "Warm"]
     harness.print_table([*header, "Ratio, first", "Ratio, warm"], rows)
 

@@ -20,6 +20,7 @@ import transformers
 import hfplug
 from benchmarks import harness
 from benchmarks.plug import sentences_of
+from hfplug.backends import loading
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 WARM_UP = 20  # requests for each worker
@@ -82,7 +83,7 @@ def measure(name, sentences, arguments):
         for kind, worker_type in {"threads": threading.Thread, "processes": FORK.Process}.items():
             runs = {"transformers": [], "plug": []}
             for _ in range(arguments.rounds):
-                # A new engine for each round, which has seen none of the requests.
+                loading._recent.clear()  # so that the engine has seen none of the requests
                 for contender, tokenizer in zip(
                     runs, [original, hfplug.plug(original)], strict=True
                 ):

@@ -17,7 +17,9 @@ def test_quickstart(monkeypatch, capsys):
     assert "the ids are identical" in output and "native backend" in output and "ratio" in output
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/datasets.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/api.md", "docs/datasets.md", "docs/transformers.md"]
+)
 def test_documented_code(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)

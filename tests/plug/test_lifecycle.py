@@ -57,7 +57,7 @@ CHANGES = {
     "normalizer": lambda t: setattr(backend_of(t), "normalizer", None),
     "normalizer in place": lambda t: setattr(backend_of(t).normalizer[0], "lowercase", False),
     "pre-tokenizer": lambda t: setattr(
-        backend_of(t), "pre_tokenizer", pre_tokenizers.BertPreTokenizer()
+        backend_of(t), "pre_tokenizer", pre_tokenizers.Split("b", "isolated")
     ),
     "model in place": lambda t: setattr(backend_of(t).model, "unk_token", "A"),
     "training": lambda t: backend_of(t).train_from_iterator(
@@ -68,17 +68,17 @@ CHANGES = {
 
 
 def outcome(tokenizer):
-    return tokenizer([TEXT, "a!"], padding=True, return_offsets_mapping=True).data
+    return tokenizer([TEXT, "a!", "a b ab"], padding=True, return_offsets_mapping=True).data
 
 
 def assert_follows(original, change):
     plugged = hfplug.plug(original)
     before = outcome(plugged)
     change(plugged)
-    after = outcome(plugged)
+    unplugged = copy.deepcopy(plugged)
+    del unplugged._encode_plus
+    assert outcome(plugged) == outcome(unplugged) != before
     assert outcome(original) == before
-    change(original)
-    assert after == outcome(original) != before
 
 
 @pytest.mark.parametrize("change", CHANGES)

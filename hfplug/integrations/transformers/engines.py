@@ -37,7 +37,10 @@ class Engines:
         text = live_source(self._backend).text
         text = text.replace(key + processor_state(self._backend), key + b"null", 1)
         source = Source(text, live=True, split_special_tokens=split_special_tokens)
-        return Tokenizer(source, workers=self._workers, strict=True)
+        try:
+            return Tokenizer(source, workers=self._workers, strict=True)
+        except UnsupportedError as error:  # the component's name, less the advice about `strict`
+            raise UnsupportedError(str(error.__context__ or error)) from None
 
 
 def live_source(backend: Any) -> Source:

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from hfplug.errors import UnsupportedError
+from hfplug.integrations.transformers.copying import ExactBackend
 from hfplug.integrations.transformers.hashing import quicken
-from hfplug.spec.source import Source
 
 AnyTokenizer = TypeVar("AnyTokenizer")
 
@@ -62,44 +62,17 @@ def _copy_uncovered(tokenizer: AnyTokenizer) -> AnyTokenizer:
         return copy.copy(tokenizer)
 
 
-class _ExactBackend:
-    """Carries a backend through a pickle or a deep copy without a change to its ids.
-
-    The pickle of `tokenizers` rounds Unigram's scores, and T5's ids change with them.
-    """
-
-    def __init__(self, backend: Any) -> None:
-        self.backend = backend
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        from hfplug.integrations.transformers.engines import live_source
-
-        backend = self.backend
-        sampling = {name: getattr(backend.model, name, None) for name in ("alpha", "nbest_size")}
-        return live_source(backend), backend.truncation, backend.padding, sampling
-
-    def __setstate__(self, state: tuple[Source, Any, Any, dict[str, Any]]) -> None:
-        source, truncation, padding, sampling = state
-        self.backend = backend = source.reference()
-        if truncation:
-            backend.enable_truncation(**truncation)
-        if padding:
-            backend.enable_padding(**padding)
-        for name, value in sampling.items():
-            if value is not None:
-                setattr(backend.model, name, value)
-
-
-def _detach(tokenizer: Any) -> tuple[Any, _ExactBackend]:
+def _detach(tokenizer: Any) -> tuple[Any, ExactBackend]:
     """A shallow copy with no hooks and no backend, and the backend."""
     shell = object.__new__(type(tokenizer))
     # The backend's key stays, so that every copy has its attributes in one order.
     state = vars(tokenizer) | {"_tokenizer": None}
+    quicken(state)
     vars(shell).update({name: value for name, value in state.items() if name not in _HOOKS})
-    return shell, _ExactBackend(tokenizer._tokenizer)
+    return shell, ExactBackend(tokenizer._tokenizer)
 
 
-def _attach(shell: Any, carried: _ExactBackend, workers: int | None) -> Any:
+def _attach(shell: Any, carried: ExactBackend, workers: int | None) -> Any:
     from hfplug.integrations.transformers.encoder import Encoder
 
     encoder = Encoder(shell, workers)
