@@ -33,22 +33,29 @@ def arrow_texts(array: Any, nulls: Nulls, what: str) -> Texts:
 
 
 def _as_plain_array(array: Any, what: str) -> Any:
-    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-    is_plain = array.type.id in _OFFSET_TYPES
-    if is_plain and len(chunks) == 1:
-        return chunks[0]
+    is_chunked = isinstance(array, pa.ChunkedArray)
+    if array.type.id in _OFFSET_TYPES:
+        return _joined(array, what) if is_chunked else array
     values = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
     if values.id not in _OFFSET_TYPES and not pa.types.is_string_view(values):
         raise TypeError(
             f"Expected text in {what}, but its type is {array.type}. Choose a column of strings, "
             "or cast this one."
         )
-    if is_plain:
-        check_size(array.nbytes - len(array) * np.dtype(_OFFSET_TYPES[values.id]).itemsize, what)
-        return pa.concat_arrays(chunks)
+    chunks = array.chunks if is_chunked else [array]
     # Views and dictionaries can repeat a text, and so hold far more than their own size.
     check_size(sum(int(_lengths(chunk).sum()) for chunk in chunks if len(chunk)), what)
     return pa.concat_arrays([_spelled_out(chunk) for chunk in chunks])
+
+
+def _joined(chunked: Any, what: str) -> Any:
+    """A shuffled dataset has a chunk for each row, so no Python code may run for each chunk."""
+    if chunked.num_chunks == 1:
+        return chunked.chunk(0)
+    import pyarrow.compute as pc
+
+    check_size(pc.sum(pc.binary_length(chunked)).as_py(), what)
+    return chunked.combine_chunks()
 
 
 def _lengths(array: Any) -> Any:

@@ -13,6 +13,8 @@ from typing import Any, Self
 import pyarrow as pa
 from datasets.formatting.formatting import LazyDict, LazyRow
 
+from hfplug.assembly.lists import Column, SpanColumn
+
 Columns = dict[str, Any]  # Arrow arrays of one length, by name
 
 
@@ -30,29 +32,17 @@ class _StandIn(list[Any]):
         return self.array if type is None else self.array.cast(type)
 
 
-class _EmptyRows(list[Any]):
-    """A real list of empty rows. Untyped, it would make `datasets` refuse the next batch."""
-
-    arrow_type: Any
-
-    def __arrow_array__(self, type: Any = None) -> Any:
-        array = pa.array(list(self), type)
-        return array.cast(self.arrow_type) if array.type == pa.list_(pa.null()) else array
-
-
 def python_column(array: Any, is_row: bool) -> Any:
     """The rows of `array` as plain Python values, or its only row."""
-    if not pa.types.is_list(array.type) or not pa.types.is_integer(array.type.value_type):
-        rows = array.to_pylist()
-    else:
-        values = array.values.to_numpy().tolist()
-        rows = [values[start:end] for start, end in pairwise(array.offsets.to_pylist())]
     if is_row:
-        return rows[0]
-    if pa.types.is_list(array.type) and rows and not any(rows):
-        rows = _EmptyRows(rows)
-        rows.arrow_type = array.type
-    return rows
+        return python_column(array, is_row=False)[0]
+    if not pa.types.is_list(array.type):
+        return array.to_pylist()
+    # These lists know their Arrow type even if every row is empty, as a first batch's may be.
+    if not pa.types.is_integer(array.type.value_type):
+        return SpanColumn(array.to_pylist())
+    values = array.values.to_numpy().tolist()
+    return Column(values[start:end] for start, end in pairwise(array.offsets.to_pylist()))
 
 
 class LazyColumns(LazyDict):  # type: ignore[misc]
