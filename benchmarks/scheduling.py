@@ -34,7 +34,7 @@ BUCKETS = {
     "over 1 MB": 3 * MB,
 }
 BATCH_SIZES = [size * policy.KB for size in (128, 192, 256, 384, 512, 1024, 2048, 4096)]
-SMALL_RUN_BYTES = 12 * MB
+SMALL_RUN_BYTES = 9 * MB
 MAP_BATCH_ROWS = 1000
 
 
@@ -68,11 +68,14 @@ def compare(alone: Any, shared: Any, batches: list[pa.Array], rounds: int) -> li
     """Warm MB/s, sequential and scheduled, and their ratio."""
     if any(alone.encode_batch(batch) != shared.encode_batch(batch) for batch in batches):
         raise SystemExit("The ids depend on the schedule.")
-    jobs = {"alone": partial(encode_all, alone, batches)}
-    jobs["shared"] = partial(encode_all, shared, batches)
-    times = harness.take_turns(jobs, 3 * rounds)
-    megabytes = sum(map(harness.text_bytes, batches)) / MB
-    slow, fast = (megabytes / min(times[name]) for name in jobs)
+    # Short turns, so that the machine's drift cannot pass for a difference of a few percent.
+    turns, best = min(len(batches), 6), np.zeros(2)
+    for turn in range(turns):
+        part = batches[turn::turns]
+        jobs = {"alone": partial(encode_all, alone, part)}
+        jobs["shared"] = partial(encode_all, shared, part)
+        best += list(map(min, harness.take_turns(jobs, 2 * rounds).values()))
+    slow, fast = sum(map(harness.text_bytes, batches)) / MB / best
     return [slow, fast, fast / slow]
 
 

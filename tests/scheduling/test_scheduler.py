@@ -139,7 +139,7 @@ def test_a_killed_worker_is_replaced_and_the_ids_are_right(
     def kill():
         if victim.backend.calls == at_call:
             os.kill(pid, signal.SIGKILL)
-            pool.wait_for_news(victim._pool._encoders, 60)
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
 
     victim.backend.before_work = kill
     for _ in range(2):
