@@ -53,9 +53,8 @@ def assert_shared(scheduler, texts, expected):
     assert 0 < scheduler.backend.nbytes < 0.8 * texts.nbytes
 
 
-@pytest.mark.parametrize(("name", "workers"), [("roberta", 3), ("bert", 2), ("t5", 2)])
-def test_ids_do_not_depend_on_the_schedule(name, workers, documents, texts):
-    tok = references.load(name)
+def test_ids_do_not_depend_on_the_schedule(name, documents, texts):
+    tok, workers = references.load(name), 3 if name == "roberta" else 2
     scheduler, frame = watched_scheduler(tok, workers), tok._backend.special_frame
     assert len(scheduler.warm_up()) == workers - 1
     bare = references.reference_ids(name, documents, add_special_tokens=False)
