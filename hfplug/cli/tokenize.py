@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
         world_size=args.world_size or 1,
         executor=arguments.executor_from(args),
         workers=args.workers,
-        quiet=args.quiet,
+        progress=not args.quiet,
     )
     _report(output, args.json)
     return 0

@@ -47,7 +47,7 @@ def tokenize(
     world_size: int = 1,
     executor: str = "local",
     workers: int | None = None,
-    quiet: bool = False,
+    progress: bool = True,
     **read_options: Any,
 ) -> Output:
     """Write the ids of every document of `source`, in order, to shards in the folder `output`.
@@ -79,6 +79,7 @@ def tokenize(
         raise ValueError(_NOT_FOR_STREAMS)
     plan, tasks = (None, []) if corpus.one_shot else plan_tasks(corpus, sizing, given)
     encoding = Encoding.choose(tok, format, id_bytes, add_special_tokens, append_eos, eos_token)
+    workers, quiet = encoding.tok._workers if workers is None else workers, not progress
 
     folder = Folder(path, describe_job(corpus, encoding, sizing, plan), quiet)
     afresh = overwrite and corpus.one_shot  # a stream cannot be compared before it is read

@@ -1,0 +1,134 @@
+import ipaddress
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+
+import hfplug
+from hfplug.cli.main import main
+from hfplug.errors import SourceError
+from hfplug.scheduling.ray_tasks import private_nodes, run_ray_tasks
+from tests.output.corpora import TEXTS, save_jsonl
+from tests.output.readers import contents, read_folder
+from tests.references import reference_ids, tokenizer_path
+
+NOTICE_DEATHS_SOON = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with private_nodes():
+        nodes = Cluster(enable_token_auth=False)
+        try:
+            nodes.add_node(include_dashboard=False, _system_config=NOTICE_DEATHS_SOON)
+            nodes.add_node()
+            ray.init(nodes.address)
+            yield nodes
+        finally:
+            ray.shutdown()
+            nodes.shutdown()
+
+
+@pytest.fixture
+def source(tmp_path):
+    return save_jsonl(tmp_path / "texts.jsonl", TEXTS * 10)
+
+
+def test_with_no_address_a_private_ray_is_started(source, tmp_path):
+    command = [sys.executable, "-m", "hfplug", "tokenize", source, "-t", tokenizer_path("gpt2")]
+    command += ["-o", tmp_path / "out", "--min-shards=3", "--executor=ray", "--workers=1"]
+    process = psutil.Popen(command, env=os.environ | {"RAY_ADDRESS": ""}, stderr=subprocess.PIPE)
+    listening = set()
+    while process.poll() is None:
+        try:
+            for each in [process, *process.children(recursive=True)]:
+                listening |= {c.laddr.ip for c in each.net_connections() if c.status == "LISTEN"}
+        except psutil.NoSuchProcess:
+            pass
+        time.sleep(0.3)
+    assert process.returncode == 0, process.communicate()[1]
+    assert listening
+    assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
+    assert read_folder(tmp_path / "out", "parquet") == reference_ids("gpt2", TEXTS * 10)
+
+
+def test_tasks_keep_their_order_and_the_function_is_sent_once(cluster):
+    seen = []
+
+    def note(task):
+        seen.append(task)
+        return task, os.getpid(), len(seen)
+
+    results = list(run_ray_tasks(note, range(30), 4))
+    assert [task for task, _, _ in results] == list(range(30))
+    assert sum(calls == 1 for _, _, calls in results) == len({pid for _, pid, _ in results})
+
+
+def test_bad_input_keeps_its_message(cluster, source, gpt2, tmp_path):
+    source.write_text(source.read_text() + "{broken\n")
+    with pytest.raises(SourceError, match=rf"^\S*texts.jsonl, line {10 * len(TEXTS) + 1}"):
+        hfplug.tokenize(source, gpt2, tmp_path / "out", min_shards=2, executor="ray")
+
+
+@pytest.mark.parametrize("command", ["count", "stats"])
+def test_count_and_stats(cluster, source, command, capsys, monkeypatch):
+    used = []
+
+    def watched(*args):
+        used.append(args)
+        return run_ray_tasks(*args)
+
+    monkeypatch.setattr("hfplug.scheduling.ray_tasks.run_ray_tasks", watched)
+    words = [command, str(source), str(source), "-t", str(tokenizer_path("gpt2")), "--json"]
+    assert main([*words, "--executor", "ray"]) == 0
+    on_ray = json.loads(capsys.readouterr().out)
+    assert main([*words, "--workers", "1"]) == 0
+    assert len(used) == 1 and on_ray == json.loads(capsys.readouterr().out)
+    assert on_ray["tokens"] == 20 * sum(map(len, reference_ids("gpt2", TEXTS)))
+
+
+def test_ray_data(cluster, gpt2):
+    texts = [*TEXTS, "long " * 1_000_000]  # enough to start a pool, were that allowed
+    blocks = ray.data.from_items([{"text": text} for text in texts], override_num_blocks=6)
+
+    def inspect(batch):
+        from hfplug.backends.loading import _recent
+
+        state = [os.getpid(), *map(id, _recent.values())]
+        assert not psutil.Process().children()
+        return batch.append_column("state", [[state] * len(batch)])
+
+    for function in (hfplug.tokenize_fn(gpt2), hfplug.count_fn(gpt2), inspect):
+        blocks = blocks.map_batches(function, batch_format="pyarrow", batch_size=None)
+    rows = sorted(blocks.take_all(), key=lambda row: row["text"])
+    expected = reference_ids("gpt2", sorted(texts))
+    assert [list(row["input_ids"]) for row in rows] == expected
+    assert [row["n_tokens"] for row in rows] == list(map(len, expected))
+    # Each worker has built one engine, and kept it for all its blocks.
+    states = {tuple(row["state"]) for row in rows}
+    assert len(states) == len({pid for pid, _ in states})
+
+
+def test_a_node_is_killed_mid_run(cluster, source, gpt2, tmp_path):
+    def node_id(_):
+        time.sleep(0.2)
+        return ray.get_runtime_context().get_node_id()
+
+    assert any(len(set(run_ray_tasks(node_id, range(10)))) == 2 for _ in range(20))
+    options = {"format": "megatron", "min_shards": 200}
+    local, out = hfplug.tokenize(source, gpt2, tmp_path / "local", **options), tmp_path / "ray"
+    with ThreadPoolExecutor(1) as thread:
+        run = thread.submit(hfplug.tokenize, source, gpt2, out, executor="ray", **options)
+        while len(list(out.glob("*.bin"))) < 20 and not run.done():
+            time.sleep(0.005)
+        assert not run.done()
+        cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+        assert run.result().complete
+    assert contents(out) == contents(local.folder)
