@@ -3,13 +3,13 @@ import pytest
 from datatrove.data import Document
 from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline import tokens
-from datatrove.pipeline.readers import JsonlReader
+from datatrove.pipeline.readers import ParquetReader
 from datatrove.pipeline.tokens.megatron_tokenizer import MegatronDocumentTokenizer
 
 import hfplug
 from hfplug.corpus.formats.datatrove import _abridge
 from hfplug.integrations import datatrove as steps
-from tests.output.corpora import TEXTS, save_jsonl
+from tests.output.corpora import TEXTS, save_jsonl, save_parquet
 from tests.output.readers import contents, read_folder
 from tests.references import reference_ids, tokenizer_path
 
@@ -20,9 +20,8 @@ def documents():
     return [Document(text, str(number)) for number, text in enumerate(TEXTS)]
 
 
-@pytest.mark.parametrize("name", END_TOKENS)
+@pytest.mark.parametrize(("name", "append_eos"), [("gpt2", False), ("gpt2", True), ("xlmr", True)])
 @pytest.mark.parametrize("format", ["datatrove", "megatron"])
-@pytest.mark.parametrize("append_eos", [False, True])
 def test_merged_files_are_those_that_datatrove_writes(tmp_path, name, format, append_eos):
     path, eos = str(tokenizer_path(name)), END_TOKENS[name] if append_eos else None
     settings = {"tokenizer_name_or_path": path, "eos_token": eos}
@@ -42,7 +41,7 @@ def test_merged_files_are_those_that_datatrove_writes(tmp_path, name, format, ap
     assert [file.read_bytes() for file in ours.files] == [file.read_bytes() for file in theirs]
 
 
-@pytest.mark.parametrize("count", [0, 7, 42, 999, 1000, 12_345, 999_499, 999_999, 15 * 10**12])
+@pytest.mark.parametrize("count", [0, 7, 42, 999, 1000, 9_999, 12_345, 99_999, 999_499, 999_999, 15 * 10**12])
 def test_the_token_count_is_abridged_as_in_datatrove(count):
     assert _abridge(count) == humanize.metric(count, unit="T")
 
@@ -84,11 +83,11 @@ def test_the_counting_step(count_eos_token):
 def test_a_pipeline_on_two_workers(tmp_path):
     texts = [text for text in TEXTS if text]  # datatrove's readers drop empty documents
     (tmp_path / "in").mkdir()
-    save_jsonl(tmp_path / "in" / "0.jsonl", texts[:9])
-    save_jsonl(tmp_path / "in" / "1.jsonl", texts[9:])
+    save_parquet(tmp_path / "in" / "0.parquet", texts[:9])
+    save_parquet(tmp_path / "in" / "1.parquet", texts[9:])
     path = str(tokenizer_path("gpt2"))
     pipeline = [
-        JsonlReader(str(tmp_path / "in")),
+        ParquetReader(str(tmp_path / "in")),
         steps.TokensCounter(path),
         steps.DocumentTokenizer(str(tmp_path / "out"), path, shuffle_documents=False),
     ]

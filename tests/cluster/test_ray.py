@@ -25,7 +25,7 @@ NOTICE_DEATHS_SOON = {"health_check_initial_delay_ms": 0, "health_check_period_m
 @pytest.fixture(scope="module")
 def cluster():
     with private_nodes():
-        nodes = Cluster(enable_token_auth=False)
+        nodes = Cluster()
         try:
             nodes.add_node(include_dashboard=False, _system_config=NOTICE_DEATHS_SOON)
             nodes.add_node()
