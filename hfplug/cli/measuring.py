@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from hfplug.cli import arguments
 from hfplug.cli.output import note
+from hfplug.scheduling.executors import executor_named
 
 if TYPE_CHECKING:
     from hfplug.corpus.statistics.comparison import Comparison
@@ -27,6 +28,7 @@ def add_measuring_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--sample", type=_share, metavar="SHARE", help="estimate from this share of the documents")
     add("--seed", type=int, default=0, metavar="N", help="chooses the sample (default: 0)")
+    arguments.add_executor_arguments(parser)
     arguments.add_output_arguments(parser)
 
 
@@ -35,11 +37,12 @@ def measure_from(args: argparse.Namespace, *, totals_only: bool, **options: Any)
     from hfplug.corpus.statistics.meters import Settings
 
     corpus = arguments.corpus_from(args)
+    run = executor_named(arguments.executor_from(args), for_stream=corpus.one_shot)
     tokenizers = {name: arguments.tokenizer_from(name, args.workers) for name in args.tokenizer}
     totals_only = totals_only and args.sample is None
     settings = Settings(args.add_special_tokens, totals_only, args.sample, args.seed)
     results = measure(
-        corpus, tokenizers, settings, workers=args.workers, quiet=args.quiet, **options
+        corpus, tokenizers, settings, workers=args.workers, quiet=args.quiet, run=run, **options
     )
     if skipped := results[args.tokenizer[0]].skipped:
         note(str(skipped))

@@ -7,6 +7,10 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 EXECUTORS = ("local", "ray")
+NEEDS_FILES = (
+    "needs files or a datasets.Dataset, and this source is a stream, which only one process can "
+    "read. A hub dataset's files are 'hf://datasets/OWNER/NAME/**/*.parquet'."
+)
 
 
 class Executor(Protocol):
@@ -15,12 +19,14 @@ class Executor(Protocol):
     ) -> Iterator[Result]: ...
 
 
-def executor_named(name: str) -> Executor:
+def executor_named(name: str, *, for_stream: bool = False) -> Executor:
     if name == "local":
         from hfplug.scheduling.tasks import run_tasks
 
         return run_tasks
     if name == "ray":
+        if for_stream:
+            raise ValueError(f"--executor ray {NEEDS_FILES}")
         from hfplug.scheduling.ray_tasks import run_ray_tasks
 
         return run_ray_tasks

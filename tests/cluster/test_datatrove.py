@@ -41,7 +41,9 @@ def test_merged_files_are_those_that_datatrove_writes(tmp_path, name, format, ap
     assert [file.read_bytes() for file in ours.files] == [file.read_bytes() for file in theirs]
 
 
-@pytest.mark.parametrize("count", [0, 7, 42, 999, 1000, 9_999, 12_345, 99_999, 999_499, 999_999, 15 * 10**12])
+@pytest.mark.parametrize(
+    "count", [0, 7, 42, 999, 1000, 9_999, 12_345, 99_999, 999_499, 999_999, 15 * 10**12]
+)
 def test_the_token_count_is_abridged_as_in_datatrove(count):
     assert _abridge(count) == humanize.metric(count, unit="T")
 

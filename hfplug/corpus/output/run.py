@@ -18,13 +18,7 @@ from hfplug.corpus.output.streamed import write_stream
 from hfplug.corpus.plans.plan import MAX_SHARDS, TARGET_BYTES, Plan, Sizing
 from hfplug.corpus.sources import ReadOptions, open_corpus
 from hfplug.scheduling.cores import allowing, resolve_workers
-from hfplug.scheduling.executors import executor_named
-
-_NOT_FOR_STREAMS = (
-    "This source is a stream, which only one process can read. --plan, --world-size and "
-    "--executor ray need files or a datasets.Dataset; name a hub dataset's files as "
-    "'hf://datasets/OWNER/NAME/**/*.parquet'."
-)
+from hfplug.scheduling.executors import NEEDS_FILES, executor_named
 
 
 def tokenize(
@@ -70,13 +64,13 @@ def tokenize(
         raise ValueError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}.")
     if not 0 <= rank < world_size:
         raise ValueError(f"--rank counts from 0 and must be below --world-size ({world_size}).")
-    executor_named(executor)
     given = plan if plan is None or isinstance(plan, Plan) else Plan.load(plan)
     sizing = given.sizing if given else Sizing(target_bytes, min_shards, max_shards)
     corpus = open_corpus(source, ReadOptions(**read_options))
     path = output_path(output, corpus)
-    if corpus.one_shot and (given or world_size > 1 or executor != "local"):
-        raise ValueError(_NOT_FOR_STREAMS)
+    executor_named(executor, for_stream=corpus.one_shot)
+    if corpus.one_shot and (given or world_size > 1):
+        raise ValueError(f"{'--plan' if given else '--world-size'} {NEEDS_FILES}")
     plan, tasks = (None, []) if corpus.one_shot else plan_tasks(corpus, sizing, given)
     encoding = Encoding.choose(tok, format, id_bytes, add_special_tokens, append_eos, eos_token)
     workers, quiet = encoding.tok._workers if workers is None else workers, not progress

@@ -15,6 +15,7 @@ from hfplug.corpus.statistics.meters import Reading, Settings
 from hfplug.corpus.statistics.scan import RunTasks, Scanner, plan_tasks, scan
 from hfplug.corpus.statistics.stats import Stats
 from hfplug.corpus.statistics.vocabulary import Vocabulary
+from hfplug.scheduling.executors import executor_named
 from hfplug.scheduling.tasks import run_tasks
 from hfplug.tokenizer import Tokenizer, as_tokenizer
 
@@ -31,6 +32,7 @@ def stats(
     seed: int = 0,
     max_files: int = MAX_FILES,
     workers: int | None = None,
+    executor: str = "local",
     progress: bool = True,
     **reading: Any,
 ) -> Any:
@@ -40,11 +42,13 @@ def stats(
     or a hub dataset's name. `tok` is a tokenizer or its name. A list or dict of them gives a
     `Comparison`. With `sample`, each document is tokenized with that chance, and the result is an
     `Estimate`. `by_file` lists the first `max_files` files apart, and the rest together.
+    `executor="ray"` runs it on a Ray cluster.
 
     The `reading` options are `column="text"`, `group_by`, `input_format`, `lines`, `separator`,
     `delimiter`, `field`, `encoding`, `split`, `subset` and `skip_bad`.
     """
     corpus = open_corpus(source, ReadOptions(**reading))
+    run = executor_named(executor, for_stream=corpus.one_shot)
     several = isinstance(tok, list | tuple | Mapping)
     tokenizers = _by_name(tok if several else [tok])
     if corpus.ignored:
@@ -52,7 +56,13 @@ def stats(
     settings = Settings(add_special_tokens, share=sample, seed=seed)
     workers = workers if workers is not None else next(iter(tokenizers.values()))._workers
     results = measure(
-        corpus, tokenizers, settings, max_files=max_files, workers=workers, quiet=not progress
+        corpus,
+        tokenizers,
+        settings,
+        max_files=max_files,
+        workers=workers,
+        quiet=not progress,
+        run=run,
     )
     first = next(iter(results.values()))
     if first.skipped:
