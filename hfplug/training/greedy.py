@@ -12,12 +12,13 @@ from typing import Any, NoReturn
 
 from hfplug.loading.config import Config
 from hfplug.spec.source import Source
+from hfplug.tables.unicode import BYTE_ALPHABET
 from hfplug.tokenizer import Tokenizer
-from hfplug.training.spelling import BYTE_LETTERS, BYTE_TOKENS, bpe_description, steps_of
+from hfplug.training.spelling import BYTE_TOKENS, bpe_description, steps_of
 
 _UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
-_LETTERS = frozenset(BYTE_LETTERS)
-_TO_BYTES = {ord(letter): byte for byte, letter in enumerate(BYTE_LETTERS)}
+_LETTERS = frozenset(BYTE_ALPHABET)
+_TO_BYTES = {ord(letter): byte for byte, letter in enumerate(BYTE_ALPHABET)}
 _PLAIN_BYTE_LEVEL = {
     "type": "ByteLevel",
     "add_prefix_space": False,
@@ -130,7 +131,7 @@ def _greedy_source(described: dict[str, Any], vocabulary: _Vocabulary) -> Source
         if not token.special and vocabulary.bytes_of[at] == token.content.encode()
     ]
     vocab = {
-        spelled.decode("latin-1").translate(BYTE_LETTERS): at
+        spelled.decode("latin-1").translate(BYTE_ALPHABET): at
         for spelled, at in vocabulary.matched.items()
     }
     greedy = {

@@ -5,12 +5,7 @@ from typing import Any
 
 from hfplug.spec.source import Source
 
-_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
-
-# Each byte's letter in a byte-level vocabulary, and its token in one with byte fallback.
-BYTE_LETTERS = "".join(chr(256 + _OTHERS.index(b) if b in _OTHERS else b) for b in range(256))
-BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
+BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))  # for byte fallback
 
 
 def bpe_description(source: Source, needed_by: str) -> dict[str, Any]:

@@ -132,6 +132,13 @@ def test_every_source_and_any_workers_give_one_result(texts, tmp_path, monkeypat
         assert learned(train_bpe(source, SIZE, workers=2)) == expected
 
 
+@pytest.mark.skipif(not hfplug.COMPILED, reason="the file must be several MB to be divided")
+def test_a_long_text_file_is_never_divided_inside_a_word(tmp_path):
+    text = " ".join(["pneumonoultramicroscopic" * 40] * 20_000)
+    (tmp_path / "long.txt").write_text(text)
+    assert learned(train_bpe(tmp_path / "long.txt", 999)) == learned(train_bpe([text], 999))
+
+
 def test_tokenizers_and_transformers_load_what_is_saved(texts, tmp_path):
     from transformers import PreTrainedTokenizerFast
 

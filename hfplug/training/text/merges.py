@@ -4,11 +4,11 @@ import numpy as np
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.buffers import Int32s, Int64s, Texts, bounds_of
+from hfplug.buffers import Int32s, Int64s
 from hfplug.corpus.progress import show_progress
 from hfplug.engine.training.word_merger import WordMerger
+from hfplug.training.text.counters import Words
 from hfplug.training.text.template import Template
-from hfplug.training.text.words import Words
 
 MAX_LETTERS = 700_000_000  # a letter makes up to three pairs, which are numbered in 32 bits
 _CODE_POINTS = 0x110000
@@ -44,15 +44,20 @@ def learn_merges(
     max_token_length: int | None,
     quiet: bool,
 ) -> tuple[dict[str, int], list[tuple[str, str]]]:
+    if len(words.letters) > MAX_LETTERS:
+        raise ValueError(
+            f"The distinct words of the text have {len(words.letters):,} letters, and the limit "
+            f"is {MAX_LETTERS:,}. Train on a sample."
+        )
     vocabulary = Vocabulary(template.reserved_tokens())
-    symbols, bounds = _spell(words[0], template, vocabulary)
+    symbols = _spell(words, template, vocabulary)
     vocabulary.check_fits(vocab_size)
     tokens = vocabulary.tokens
     id_limit = min(vocab_size, len(tokens) + len(symbols))
     merger = WordMerger(
         symbols,
-        vec[i64](bounds),
-        vec[i64](words[1]),
+        vec[i64](words.bounds),
+        vec[i64](words.counts),
         id_limit,
         min(max(min_frequency, 1), 2**62),
         min(max_token_length or 2**62, 2**62),
@@ -70,34 +75,20 @@ def learn_merges(
     return vocabulary.ids, list(dict.fromkeys(merges))
 
 
-def _spell(words: Texts, template: Template, vocabulary: Vocabulary) -> tuple[vec[i32], Int64s]:
-    """Add the alphabet to `vocabulary`, and return the words in its ids, with their bounds."""
-    letters, bounds = _letters(words)
+def _spell(words: Words, template: Template, vocabulary: Vocabulary) -> vec[i32]:
+    """Add the alphabet to `vocabulary`, and return the letters of the words as its ids."""
     seen = np.zeros(_CODE_POINTS, np.bool_)
-    seen[letters] = True
+    seen[words.letters] = True
     seen[list(map(ord, template.initial_alphabet()))] = True
     alphabet = np.flatnonzero(seen)
     ids = np.zeros(alphabet[-1] + 1, np.int32)
     ids[alphabet] = [vocabulary.add(chr(letter)) for letter in alphabet.tolist()]
-    symbols = ids[letters]
+    symbols = ids[words.letters]
     prefix = template.model["continuing_subword_prefix"] or ""
     suffix = template.model["end_of_word_suffix"] or ""
     if prefix or suffix:
-        symbols = _affixed(symbols, bounds, prefix, suffix, vocabulary)
-    return vec[i32](symbols), bounds
-
-
-def _letters(words: Texts) -> tuple[Int32s, Int64s]:
-    """The code points of the words, which are not empty, and the bounds of each in them."""
-    data = words.data[words.bounds[0] : words.bounds[-1]]
-    starts_letter = data.view(np.int8) >= -0x40  # all but UTF-8's continuation bytes
-    if (total := np.count_nonzero(starts_letter)) > MAX_LETTERS:
-        raise ValueError(
-            f"The distinct words of the text have {total:,} letters, and the limit is "
-            f"{MAX_LETTERS:,}. Train on a sample."
-        )
-    lengths = np.add.reduceat(starts_letter, words.bounds[:-1] - words.bounds[0], dtype=np.int32)
-    return np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), "<i4"), bounds_of(lengths)
+        symbols = _affixed(symbols, words.bounds, prefix, suffix, vocabulary)
+    return vec[i32](symbols)
 
 
 def _affixed(

@@ -8,9 +8,10 @@ from typing import Any
 
 from hfplug.loading.config import Config
 from hfplug.spec.source import Source
+from hfplug.tables.unicode import BYTE_ALPHABET
 from hfplug.tokenizer import Tokenizer
 from hfplug.training.greedy import GreedyTokenizer
-from hfplug.training.spelling import BYTE_LETTERS, BYTE_TOKENS, bpe_description, steps_of
+from hfplug.training.spelling import BYTE_TOKENS, bpe_description, steps_of
 
 _MODEL_DEFAULTS = {
     "type": "BPE",
@@ -81,12 +82,15 @@ class Template:
     def initial_alphabet(self) -> str:
         """The letters that get an id even if the text lacks them."""
         steps = steps_of(self.stages["normalizer"]) + steps_of(self.stages["pre_tokenizer"])
-        return BYTE_LETTERS if any(step["type"] == "ByteLevel" for step in steps) else ""
+        return BYTE_ALPHABET if any(step["type"] == "ByteLevel" for step in steps) else ""
 
     def splitter(self) -> Source:
-        """The pipeline with no vocabulary, which is enough to find words."""
+        """The pipeline with no vocabulary, which is enough to find words.
+
+        Its model takes whole words. With BPE, a safe cut could fall inside one.
+        """
         stages = self.stages | {"post_processor": None}
-        return _source(stages, [], _MODEL_DEFAULTS | {"vocab": {}, "merges": []})
+        return _source(stages, [], {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"})
 
     def filled(self, vocab: dict[str, int], merges: list[tuple[str, str]]) -> Source:
         stages = copy.deepcopy(self.stages)

@@ -47,12 +47,13 @@ def train_bpe(
     Vocabulary([*template.reserved_tokens(), *template.initial_alphabet()]).check_fits(vocab_size)
 
     corpus = open_corpus(texts, ReadOptions(**reading))
-    splitter = Tokenizer(template.splitter(), template.config, workers=1)
+    splitter, config = template.splitter(), template.config
     with show_progress("Counting words", corpus.size, quiet=quiet) as advance:
-        words = count_words(corpus, splitter, resolve_workers(workers), advance)
-    if not len(words[0]):
+        words = count_words(corpus, splitter, config, resolve_workers(workers), advance)
+    if not len(words):
         raise ValueError("There is nothing to train on: the input is empty, or has no words.")
     vocab, merges = learn_merges(
         words, template, vocab_size, min_frequency, max_token_length, quiet
     )
-    return Tokenizer(template.filled(vocab, merges), template.config, workers=workers)
+    del words
+    return Tokenizer(template.filled(vocab, merges), config, workers=workers)

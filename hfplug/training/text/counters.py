@@ -1,0 +1,100 @@
+"""Count the words of a pipeline in one process, and add up the counts of several."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hfplug.backends.fallback import FallbackBackend
+from hfplug.backends.loading import load_backend, load_tables
+from hfplug.backends.native import NativeBackend
+from hfplug.buffers import BARE, Int32s, Int64s, Texts, bounds_of
+from hfplug.engine.training.word_census import WordCensus
+from hfplug.errors import UnsupportedError
+from hfplug.spec.source import Source
+
+_CACHE_BUCKETS = 1 << 16  # 6 MB
+_LETTER_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Words:
+    """Word i has the code points `letters[bounds[i]:bounds[i + 1]]`, and is never empty."""
+
+    letters: Int32s
+    bounds: Int64s
+    counts: Int64s
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+
+class NativeCounter(NativeBackend):
+    def __init__(self, source: Source) -> None:
+        super().__init__(load_tables(source), _CACHE_BUCKETS)
+        self._census = WordCensus()
+        self._encoder.pipeline.model = self._census
+
+    def add(self, texts: Texts) -> None:
+        self._run(texts, BARE, self._census.tally)
+
+    def words(self) -> Words:
+        letters, bounds = self._census.spelled()
+        counts = np.asarray(self._census.counts, np.int64)
+        return Words(np.asarray(letters, np.int32), np.asarray(bounds, np.int64), counts)
+
+
+class FallbackCounter(FallbackBackend):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._counts: Counter[str] = Counter()
+
+    def add(self, texts: Texts) -> None:
+        normalizer, pre_tokenizer = self._reference.normalizer, self._reference.pre_tokenizer
+        for text in texts.strings():
+            if normalizer is not None:
+                text = normalizer.normalize_str(text)
+            if pre_tokenizer is not None:
+                self._counts.update(
+                    word for word, _ in pre_tokenizer.pre_tokenize_str(text) if word
+                )
+            elif text:
+                self._counts[text] += 1
+
+    def words(self) -> Words:
+        letters = np.frombuffer("".join(self._counts).encode("utf-32-le"), "<i4")
+        counts = np.fromiter(self._counts.values(), np.int64)
+        return Words(letters, bounds_of(map(len, self._counts)), counts)
+
+
+WordCounter = NativeCounter | FallbackCounter
+
+
+def word_counter(source: Source) -> WordCounter:
+    """A new counter. It is also the backend whose safe cuts may divide a long text."""
+    try:
+        return NativeCounter(source)
+    except UnsupportedError:
+        load_backend(source)  # for its warning, which names the component
+        return FallbackCounter(source)
+
+
+def add_up(tables: list[Words]) -> Words:
+    """One table, in which each word has the sum of its counts."""
+    tables = [words for words in tables if len(words)] or tables[:1]
+    if len(tables) == 1:
+        return tables[0]
+    encoded = pa.concat_arrays([_as_arrow(words) for words in tables]).dictionary_encode()
+    totals = np.zeros(len(encoded.dictionary), np.int64)
+    places = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(encoded))
+    np.add.at(totals, places, np.concatenate([words.counts for words in tables]))
+    _, offsets, data = encoded.dictionary.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(totals) + 1) // _LETTER_BYTES
+    return Words(np.frombuffer(data, np.int32, bounds[-1]), bounds, totals)
+
+
+def _as_arrow(words: Words) -> Any:
+    buffers = [None, pa.py_buffer(words.bounds * _LETTER_BYTES), pa.py_buffer(words.letters)]
+    return pa.Array.from_buffers(pa.large_binary(), len(words), buffers)
