@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from hfplug.corpus.sources import Corpus
     from hfplug.tokenizer import Tokenizer
 
-_FORMATS = ("parquet", "arrow", "jsonl", "json", "csv", "tsv", "text")
-
 
 def positive_int(text: str) -> int:
     if not text.replace("_", "").isdecimal() or int(text) < 1:
@@ -35,10 +33,15 @@ def add_source_arguments(parser: argparse.ArgumentParser, nargs: str = "+") -> N
     )
     add = parser.add_argument_group("reading").add_argument
     add("--column", default="text", metavar="NAME", help="the texts or chats (default: text)")
-    add("--input-format", choices=_FORMATS, help="default: by file suffix, or else text")
+    add(
+        "--input-format",
+        metavar="NAME",
+        help="parquet, arrow, jsonl, json, csv, tsv or text (default: by suffix)",
+    )
     add("--lines", action="store_true", help="each line of a text file is a document")
     add("--separator", type=_unescaped, metavar="TEXT", help="what stands between documents")
     add("--delimiter", type=_unescaped, metavar="CHAR", help="what stands between CSV cells")
+    add("--no-quotes", action="store_true", help="quotes in CSV or TSV cells are plain text")
     add("--field", metavar="KEY", help="the key that holds a JSON file's list of records")
     add("--encoding", default="utf-8", metavar="NAME", help="default: utf-8")
     add("--split", metavar="NAME", help="one split of a dataset (default: all)")

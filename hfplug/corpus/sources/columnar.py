@@ -1,5 +1,6 @@
 """Parquet and Arrow files."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ _ARROW_FILE_MAGIC = b"ARROW1"
 
 @contextmanager
 def _open_seekable(file: File, *, mapped: bool = False) -> Iterator[Any]:
-    if file.is_pipe or file.compression:
+    if not file.seekable:
         # The footer comes last, so such a file has to be held whole.
         with file.open() as stream:
             yield pa.BufferReader(stream.read())
@@ -37,9 +38,9 @@ class ChunkedPart(FilePart):
 
     first_row: int = 0
 
+    @abstractmethod
     def _chunks(self) -> list[tuple[int, int]]:
-        """The rows and the bytes of text in each chunk of the file. None if it cannot seek."""
-        raise NotImplementedError
+        """The rows and the bytes of text in each chunk, or nothing if they are costly to find."""
 
     def measured(self) -> Self:
         """This part with its true size, once its columns are known to exist."""
@@ -105,8 +106,8 @@ class ArrowPart(ChunkedPart):
     """Either IPC layout: the file format, or the stream format that `datasets` writes."""
 
     @contextmanager
-    def _open(self, *, mapped: bool) -> Iterator[Any]:
-        with _open_seekable(self.file, mapped=mapped) as stream:
+    def _open(self) -> Iterator[Any]:
+        with _open_seekable(self.file, mapped=True) as stream:
             has_footer = stream.read(len(_ARROW_FILE_MAGIC)) == _ARROW_FILE_MAGIC
             stream.seek(0)
             yield (pa.ipc.open_file if has_footer else pa.ipc.open_stream)(stream)
@@ -114,14 +115,14 @@ class ArrowPart(ChunkedPart):
     def _chunks(self) -> list[tuple[int, int]]:
         if self.file.filesystem:
             return []
-        with self._open(mapped=True) as reader:
+        with self._open() as reader:
             path = self._paths(reader.schema)[0]
             batches = _record_batches(reader, 0, None)
             return [(len(batch), arrow_column(batch, path).nbytes) for batch in batches]
 
     def _read_file(self) -> Iterator[Item]:
         # A stream has no index, but a mapped one passes over batches without reading them.
-        with self._open(mapped=True) as reader:
+        with self._open() as reader:
             batches = _record_batches(reader, self.start, self.stop)
             yield from from_arrow(self.name, batches, self._paths(reader.schema), self.first_row)
 

@@ -2,11 +2,12 @@
 
 import csv
 import io
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import chain, islice
+from typing import Any
 
-from hfplug.corpus.sources.columns import find_columns, match, missing_column
+from hfplug.corpus.sources.columns import find_columns, missing_column
 from hfplug.corpus.sources.faults import ENCODING_FIX, Fault
 from hfplug.corpus.sources.files import FilePart
 from hfplug.corpus.sources.records import Item, from_values
@@ -31,31 +32,40 @@ class DelimitedPart(FilePart):
     def _fault(self, line: int, cause: str, fix: str) -> Fault:
         return Fault(self.name, cause, fix, line=line)
 
+    def _reader(self, lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
+        if self.options.no_quotes:
+            return csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_NONE)
+        return csv.reader(lines, delimiter=delimiter, strict=strict)
+
     def _find_header(self, head: list[str]) -> tuple[int, str]:
         """The first line that has the text column as a cell, and the delimiter that shows it."""
         delimiters = self.options.delimiter or self.usual_delimiter + _DELIMITERS
+        wanted = self.options.column.strip().casefold()
+        widest = dict.fromkeys(delimiters, 0)
         for index, line in enumerate(head):
-            for delimiter in delimiters:
-                cells = next(csv.reader([line], delimiter=delimiter))
-                if self.options.column in cells or match(
-                    self.options.column, [(c,) for c in cells]
-                ):
+            for delimiter, above in widest.items():
+                cells = [cell.strip().casefold() for cell in next(self._reader([line], delimiter))]
+                width = sum(map(bool, cells))
+                # Under a line as wide as itself, this is a row of data that holds the word.
+                if wanted in cells and (width > above or width == len(cells) == 1):
                     return index, delimiter
+                widest[delimiter] = max(above, width)
+        if any(character == "\0" or "\udc80" <= character <= "\udcff" for character in head[0]):
+            raise SourceError(f"{self.name}, line 1: the bytes are not UTF-8. {ENCODING_FIX}.")
         first = next(line for line in head if line.strip())
-        if "\0" in first or any("\udc80" <= character <= "\udcff" for character in first):
-            raise SourceError(f"{self.name}: the header is not UTF-8. {ENCODING_FIX}.")
-        cells = next(csv.reader([first], delimiter=max(delimiters, key=first.count)))
-        raise missing_column(self.name, self.options.column, "--column", [(c,) for c in cells])
+        cells = next(self._reader([first], max(delimiters, key=first.count)))
+        error = missing_column(self.name, self.options.column, "--column", [(c,) for c in cells])
+        raise SourceError(f"{error} If that line is a title and not the header, remove it.")
 
     def _rows(self, lines: Iterator[str]) -> Iterator[tuple[int, bytes, str | None] | Fault]:
         head = list(islice(lines, _HEADER_LINES))
-        if not any(line.strip() for line in head):
+        while len(head) % _HEADER_LINES == 0 and head and not "".join(head).strip():
+            head += [*islice(lines, _HEADER_LINES)] or [""]
+        if not "".join(head).strip():
             return
         above, delimiter = self._find_header(head)
-        reader = csv.reader(chain(head[above:], lines), delimiter=delimiter, strict=True)
-        header = next(reader)
-        paths = find_columns(self.name, self.options, [(cell,) for cell in header])
-        text, *group = (header.index(path[0]) for path in paths)
+        reader = self._reader(chain(head[above:], lines), delimiter, strict=True)
+        header: list[str] = []
         while True:
             line = above + reader.line_num + 1
             try:
@@ -64,15 +74,22 @@ class DelimitedPart(FilePart):
                 return
             except csv.Error as error:
                 cause = f"a quoted cell is not closed properly ({error})"
-                yield self._fault(line, cause, "Quote the cell and double the quotes inside it")
+                fault = self._fault(line, cause, "If quotes are plain text here, use --no-quotes")
+                yield fault if header else replace(fault, ends_file=True)
+                if not header:
+                    return
                 continue
-            if not any(cell.strip() for cell in cells) and cells != [""]:
+            if not header:
+                header = cells
+                paths = find_columns(self.name, self.options, [(cell,) for cell in header])
+                text, *group = (header.index(path[0]) for path in paths)
+                named = max(index for index, cell in enumerate(header, 1) if cell.strip())
+            elif not any(map(str.strip, cells)) and (len(header) > 1 or cells != [""]):
                 continue
-            if len(cells) <= max([text, *group]) or any(cells[len(header) :]):
-                cause = f"the row has {len(cells)} cells, but the header has {len(header)}"
-                yield self._fault(
-                    line, cause, f"Quote cells with {delimiter!r}, or set --delimiter"
-                )
-                continue
-            label = cells[group[0]] if group else None
-            yield line, cells[text].encode(errors="surrogateescape"), label
+            elif len(cells) < named or any(cells[len(header) :]):
+                cause = f"the row has {len(cells)} cell(s), but the header has {len(header)}"
+                fix = f"Quote cells that hold {delimiter!r} or a line end, or set --delimiter"
+                yield self._fault(line, cause, fix)
+            else:
+                label = cells[group[0]] if group else None
+                yield line, cells[text].encode(errors="surrogateescape"), label

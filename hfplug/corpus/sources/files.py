@@ -43,6 +43,7 @@ class File:
     version: str = ""  # a modification time or checksum
     filesystem: Any = None  # of fsspec, unless the file is local
     is_pipe: bool = False
+    has_ranges: bool = True  # some web servers send only whole files
 
     @property
     def _suffixes(self) -> list[str]:
@@ -63,7 +64,7 @@ class File:
 
     @property
     def seekable(self) -> bool:
-        return not (self.is_pipe or self.compression) and self.size > 0
+        return self.has_ranges and not (self.is_pipe or self.compression)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -74,7 +75,9 @@ class File:
                 if self.path == STANDARD_INPUT:
                     stream = sys.stdin.buffer
                 elif self.filesystem:
-                    stream = stack.enter_context(self.filesystem.open(self.path, "rb"))
+                    unbuffered = {} if self.has_ranges else {"block_size": 0}
+                    remote = stack.enter_context(self.filesystem.open(self.path, **unbuffered))
+                    stream = remote if self.has_ranges else buffered(remote)
                 else:
                     stream = stack.enter_context(open(self.path, "rb"))
             except OSError as error:
@@ -104,6 +107,11 @@ class File:
         with self.open() as stream:
             sizes = (min(1 << 20, stop - at) for at in range(0, stop, 1 << 20))
             return sum(stream.read(size).count(b"\n") for size in sizes)
+
+
+def buffered(stream: Any) -> io.BufferedReader:
+    """Any stream as one that can peek, and that reads as much as it is asked for."""
+    return io.BufferedReader(pa.PythonFile(stream, "r"))
 
 
 def local_file(name: str) -> File:

@@ -1,7 +1,8 @@
 """Python objects: datasets, Arrow columns and iterables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,16 @@ import pyarrow as pa
 from hfplug.corpus.sources.columns import arrow_column, find_columns, schema_paths
 from hfplug.corpus.sources.options import ReadOptions
 from hfplug.corpus.sources.part import Part, gather
-from hfplug.corpus.sources.records import Item, by_row, from_arrow, from_objects, offsets_of
+from hfplug.corpus.sources.records import (
+    Item,
+    bounded,
+    by_row,
+    from_arrow,
+    from_objects,
+    offsets_of,
+)
 
-_ROWS_AT_ONCE = 1000
+ROWS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +42,8 @@ class DatasetPart(Part):
 
     def _tables(self) -> Iterator[pa.Table]:
         stop = len(self.dataset) if self.stop is None else self.stop - self.first_row
-        for at in range(self.start - self.first_row, stop, _ROWS_AT_ONCE):
-            yield self.dataset[at : min(at + _ROWS_AT_ONCE, stop)]
+        for at in range(self.start - self.first_row, stop, ROWS_AT_ONCE):
+            yield self.dataset[at : min(at + ROWS_AT_ONCE, stop)]
 
     def _paths(self) -> list[tuple[str, ...]]:
         schema = self.dataset.features.arrow_schema
@@ -84,19 +92,33 @@ class StreamPart(Part):
         return True
 
     def _read(self) -> Iterator[Item]:
+        if isinstance(self.objects, list | tuple) and self.options.group_by is None:
+            return self._read_list(self.objects)
         return from_objects(self.name, enumerate(self.objects), self.options, by_row(self.name))
+
+    def _read_list(self, objects: Sequence[Any]) -> Iterator[Item]:
+        """Arrow converts plain texts at once. From the first thing that it refuses, go by row."""
+        for start in range(0, len(objects), ROWS_AT_ONCE):
+            try:
+                texts = pa.array(objects[start : start + ROWS_AT_ONCE], pa.large_string())
+            except (pa.ArrowException, UnicodeError):
+                rest = islice(enumerate(objects), start, None)
+                yield from from_objects(self.name, rest, self.options, by_row(self.name))
+                return
+            yield from bounded(texts, None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TablePart(Part):
-    """An Arrow table, read where it lies."""
+    """Arrow tables of one schema, read where they lie."""
 
-    table: pa.Table
+    schema: pa.Schema
+    tables: Iterable[pa.Table | pa.RecordBatch]
 
     @property
     def one_shot(self) -> bool:
         return True
 
     def _read(self) -> Iterator[Item]:
-        paths = find_columns(self.name, self.options, schema_paths(self.table.schema))
-        return from_arrow(self.name, self.table.to_batches(), paths, 0)
+        paths = find_columns(self.name, self.options, schema_paths(self.schema))
+        return from_arrow(self.name, self.tables, paths, 0)

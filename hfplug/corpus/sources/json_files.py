@@ -4,16 +4,17 @@ import io
 import json
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from hfplug.corpus.sources.columns import Path, arrow_column, record_value
 from hfplug.corpus.sources.faults import ENCODING_FIX, Fault
-from hfplug.corpus.sources.files import FilePart
+from hfplug.corpus.sources.files import FilePart, buffered
 from hfplug.corpus.sources.records import (
     Item,
     Records,
@@ -25,6 +26,7 @@ from hfplug.corpus.sources.records import (
     values_of,
 )
 from hfplug.corpus.sources.separated import SeparatedPart
+from hfplug.errors import SourceError
 
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 
@@ -36,16 +38,20 @@ class JsonLinesPart(SeparatedPart):
     def _read_file(self) -> Iterator[Item]:
         blocks = self._line_blocks()
         first = next(blocks, b"")
-        head, paths = search_columns(self.name, self._objects(first, 1), self.options)
+        # Every range takes its columns from the start of the file, so that they all agree.
+        whole = replace(self, start=0, stop=None)
+        opening = first if self.stop is None else next(whole._line_blocks(), b"")
+        head, paths = search_columns(self.name, whole._objects(opening, 1), self.options)
         schema = _schema_of([item[1] for item in head if not isinstance(item, Fault)], paths)
         line = 1
         for block in chain([first], blocks):
-            if records := _parse_block(block, schema, paths):
+            line_ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            if records := _parse_block(block, line_ends, schema, paths):
                 yield records
             else:
                 rows = (values_of(item, paths) for item in self._objects(block, line))
                 yield from from_values(rows, self._fault, len(paths) > 1)
-            line += block.count(b"\n")
+            line += line_ends
 
     def _objects(self, block: bytes, first_line: int) -> Iterator[tuple[int, Any] | Fault]:
         for line, data in enumerate(io.BytesIO(block), first_line):
@@ -74,8 +80,10 @@ def _schema_of(records: list[Any], paths: list[Path]) -> pa.Schema | None:
     return pa.schema(fields) if len({field.name for field in fields}) == len(fields) else None
 
 
-def _parse_block(block: bytes, schema: pa.Schema | None, paths: list[Path]) -> Records | None:
-    if schema is None or block.lstrip()[:1] != b"{":
+def _parse_block(
+    block: bytes, line_ends: int, schema: pa.Schema | None, paths: list[Path]
+) -> Records | None:
+    if schema is None or not block.startswith(b"{"):
         return None
     try:
         table = pyarrow.json.read_json(
@@ -85,6 +93,8 @@ def _parse_block(block: bytes, schema: pa.Schema | None, paths: list[Path]) -> R
         )
     except (pa.ArrowException, OverflowError):
         return None
+    if len(table) != line_ends + (not block.endswith(b"\n")):
+        return None  # Arrow does not hold records to one a line
     columns = [arrow_column(table, path) for path in paths]
     return Records(*columns) if all(map(is_valid, columns)) else None
 
@@ -100,7 +110,7 @@ class JsonPart(FilePart):
         import ijson
 
         with self.file.open_utf8(self.options.encoding) as raw:
-            stream = io.BufferedReader(pa.PythonFile(raw, "r"))
+            stream = buffered(raw)
             if stream.peek(3).startswith(BOM_UTF8):
                 stream.read(3)
             start = stream.peek(1).lstrip()[:1]
@@ -113,8 +123,12 @@ class JsonPart(FilePart):
                 for record in ijson.items(stream, prefix, multiple_values=True, use_float=True):
                     yield row, record
                     row += 1
+                if field and not row:
+                    raise SourceError(f"{self.name} has no records under {field!r}. Check --field.")
             except ijson.JSONError as error:
-                detail = str(error).splitlines()[0]
+                message = error.args[0]
+                detail = message.decode(errors="replace") if isinstance(message, bytes) else message
+                detail = detail.splitlines()[0].rstrip(".")
                 cause = f"this is not valid JSON ({detail})"
                 yield Fault(
                     self.name, cause, "Mend it, or check --encoding", row=row, ends_file=True

@@ -76,7 +76,18 @@ def _list_remote(url: str) -> tuple[list[File], bool]:
 
 def _remote_file(filesystem: Any, path: str, detail: dict[str, Any]) -> File:
     version = next((str(detail[key]) for key in _VERSION_KEYS if detail.get(key)), "")
-    return File(filesystem.unstrip_protocol(path), path, detail["size"] or 0, version, filesystem)
+    name, size = filesystem.unstrip_protocol(path), detail["size"] or 0
+    has_ranges = not name.startswith(("http://", "https://")) or _serves_ranges(filesystem, path)
+    return File(name, path, size, version, filesystem, has_ranges=has_ranges)
+
+
+def _serves_ranges(filesystem: Any, url: str) -> bool:
+    try:
+        with filesystem.open(url, cache_type="none") as stream:
+            stream.seek(1)
+            return len(stream.read(1)) == 1
+    except ValueError:
+        return False
 
 
 def _choose_in_folder(folder: str, files: list[File], options: ReadOptions) -> Listing:

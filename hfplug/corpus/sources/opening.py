@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from hfplug.corpus.sources.columnar import ArrowPart, ParquetPart
 from hfplug.corpus.sources.corpus import Corpus
 from hfplug.corpus.sources.delimited import DelimitedPart
 from hfplug.corpus.sources.files import READ_ERRORS, STANDARD_INPUT, File, damage
-from hfplug.corpus.sources.in_memory import DatasetPart, StreamPart, TablePart
+from hfplug.corpus.sources.in_memory import ROWS_AT_ONCE, DatasetPart, StreamPart, TablePart
 from hfplug.corpus.sources.json_files import JsonLinesPart, JsonPart, starts_with_record
 from hfplug.corpus.sources.listing import choose_splits, list_files
 from hfplug.corpus.sources.options import ReadOptions
@@ -55,7 +55,7 @@ def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
         if listing := list_files(location, options):
             parts += (_file_part(file, options) for file in listing.files)
             ignored += listing.ignored
-        elif _HUB_NAME.fullmatch(location) and not File(location, location).format:
+        elif _may_be_on_hub(location):
             parts += _hub_parts(location, options)
         else:
             raise SourceError(f"There is no file or folder {location}. Check the path.")
@@ -91,7 +91,7 @@ def _file_part(file: File, options: ReadOptions) -> Part:
 
 
 def _format_of(file: File, options: ReadOptions) -> str:
-    if file.path == STANDARD_INPUT and not (options.lines or options.separator):
+    if file.path == STANDARD_INPUT and options.is_utf8 and not (options.lines or options.separator):
         head = sys.stdin.buffer.peek(_HEAD_BYTES)  # type: ignore[union-attr]
         return "jsonl" if starts_with_record(head) else "text"
     if file.format == "json" and not file.is_pipe and not options.field:
@@ -104,16 +104,33 @@ def _format_of(file: File, options: ReadOptions) -> str:
     return file.format or "text"
 
 
-def _hub_parts(name: str, options: ReadOptions) -> list[Part]:
+def _may_be_on_hub(location: str) -> bool:
+    in_local_folder = os.path.isdir(os.path.dirname(location))
+    return bool(_HUB_NAME.fullmatch(location)) and not (
+        in_local_folder or File(location, location).format
+    )
+
+
+def _hub_parts(name: str, options: ReadOptions) -> Sequence[Part]:
+    """A dataset's own files where they are plain, since workers can share those. Else a stream."""
     import datasets
 
     try:
-        splits = datasets.load_dataset(name, options.subset, streaming=True)
+        builder = datasets.load_dataset_builder(name, options.subset)
     except Exception as error:  # the hub, its client and datasets each have their own errors
         raise SourceError(
             f"There is no file or folder {name}, and it does not load as a hub dataset: {error}"
         ) from None
-    return _object_parts(name, splits, options)
+    config = builder.config
+    is_plain = builder.name in ("parquet", "arrow", "json") and all(
+        getattr(config, setting, None) is None for setting in ("field", "filters")
+    )
+    files = {str(split): urls for split, urls in config.data_files.items()}
+    urls = [url for split in choose_splits(name, list(files), options) for url in files[split]]
+    if is_plain and all(File(url, url).format for url in urls):
+        return open_locations(urls, options).parts
+    streams = datasets.IterableDatasetDict(builder.as_streaming_dataset())
+    return _object_parts(name, streams, options)
 
 
 def _object_parts(name: str, source: Any, options: ReadOptions) -> list[Part]:
@@ -125,11 +142,17 @@ def _object_parts(name: str, source: Any, options: ReadOptions) -> list[Part]:
         return [DatasetPart.of(name, source, options)]
     common: dict[str, Any] = {"name": name, "identity": "", "options": options, "size": 0}
     if datasets and isinstance(source, datasets.IterableDataset):
-        return [StreamPart(**common, objects=source.with_format(None))]
+        if source.features is None:
+            return [StreamPart(**common, objects=source.with_format(None))]
+        tables = source.with_format("arrow").iter(ROWS_AT_ONCE)
+        return [TablePart(**common, schema=source.features.arrow_schema, tables=tables)]
     if isinstance(source, pa.Array | pa.ChunkedArray):
         source = pa.table({options.column: source})
+    elif hasattr(source, "isna") and not hasattr(source, "columns"):
+        source = pa.table({options.column: source})  # a pandas series, whose NaN is a null
     if isinstance(source, Mapping) or hasattr(source, "columns"):
-        return [TablePart(**common, table=pa.table(source))]
+        table = pa.table(source)
+        return [TablePart(**common, schema=table.schema, tables=table.to_batches())]
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise TypeError(
             f"A source is a path, a dataset or an iterable of texts, not {type(source).__name__}."

@@ -1,4 +1,4 @@
-"""How to read a source. The command line imports this, so it must stay light."""
+"""How to read a source."""
 
 import codecs
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ class ReadOptions:
     lines: bool = False
     separator: str | None = None
     delimiter: str | None = None
+    no_quotes: bool = False
     field: str | None = None
     encoding: str = "utf-8"
     split: str | None = None

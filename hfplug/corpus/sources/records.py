@@ -78,7 +78,7 @@ def _from_columns(name: str, column: str, columns: list[pa.Array], row: int) -> 
     if hasattr(kind, "value_type"):
         values = documents.to_pylist()
     elif is_valid(documents):
-        yield from _bounded(documents, groups)
+        yield from bounded(documents, groups)
         return
     else:
         documents = documents.cast(pa.large_binary())
@@ -106,7 +106,7 @@ def offsets_of(strings: pa.Array) -> Any:
     return offsets[strings.offset :]
 
 
-def _bounded(documents: pa.Array, groups: pa.Array | None) -> Iterator[Records]:
+def bounded(documents: pa.Array, groups: pa.Array | None) -> Iterator[Records]:
     """Slices of about BATCH_BYTES, since a file's own batches can be of any size."""
     start = 0
     while start < len(documents):
@@ -150,7 +150,13 @@ def search_columns(
             break
     if not known:
         return head, [(wanted,) for wanted in options.columns]
-    return head, find_columns(name, options, known)
+    try:
+        return head, find_columns(name, options, known)
+    except SourceError as error:
+        record = head[0][1] if len(head) == 1 and not isinstance(head[0], Fault) else {}
+        if lists := [key for key, value in record.items() if isinstance(value, list)]:
+            error.args = (f"{error} If {lists[0]!r} lists the records, give it as --field.",)
+        raise
 
 
 def values_of(item: tuple[int, Any] | Fault, paths: list[Path]) -> tuple[int, Any, Any] | Fault:
@@ -212,7 +218,7 @@ def _checked(position: int, value: Any, locate: Locate) -> bytes | Conversation 
     if isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value):
         return value
     cause = f"{repr(value)[:60]} is neither text nor a list of chat messages with roles"
-    return locate(position, cause, "Check --column")
+    return locate(position, cause, "Check --column, and --field for JSON")
 
 
 def label_of(group: Any) -> str | None:

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
+import numpy as np
+import pyarrow as pa
+
 from hfplug.corpus.sources.faults import ENCODING_FIX, Fault
 from hfplug.corpus.sources.files import READ_ERRORS, damage
 from hfplug.corpus.sources.part import Part
-from hfplug.corpus.sources.records import Item, LongDocument, from_values
+from hfplug.corpus.sources.records import Item, LongDocument, bounded, from_values, is_valid
 from hfplug.corpus.sources.separated import SeparatedPart, separator_pattern
 
 
@@ -73,7 +76,20 @@ class SplitTextPart(SeparatedPart):
         return (self.options.separator or "\n").encode()
 
     def _read_file(self) -> Iterator[Item]:
-        return from_values(self._rows(), self._fault, False)
+        if self._separator != b"\n":
+            yield from from_values(self._rows(), self._fault, False)
+            return
+        line = 1
+        for block in self._line_blocks():
+            block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+            lines = _split_lines(block)
+            if is_valid(lines):
+                yield from bounded(_without_blanks(lines), None)
+            else:
+                numbered = enumerate(block.split(b"\n"), line)
+                rows = ((number, text, None) for number, text in numbered if text.strip())
+                yield from from_values(rows, self._fault, False)
+            line += len(lines) - 1
 
     def _rows(self) -> Iterator[tuple[int, bytes, None]]:
         pattern = separator_pattern(self._separator)
@@ -91,3 +107,16 @@ class SplitTextPart(SeparatedPart):
                     line += text.count(b"\n") + separator_lines
         if held.strip():
             yield line, bytes(held), None
+
+
+def _split_lines(block: bytes) -> pa.Array:
+    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+    offsets = np.concatenate([[0], ends - np.arange(len(ends)), [len(block) - len(ends)]])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(block.replace(b"\n", b""))]
+    return pa.Array.from_buffers(pa.large_string(), len(ends) + 1, buffers)
+
+
+def _without_blanks(lines: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    return lines.filter(pc.binary_length(pc.ascii_ltrim_whitespace(lines)).cast(pa.bool_()))

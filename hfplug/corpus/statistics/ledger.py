@@ -78,7 +78,7 @@ class Ledger:
             encoded = groups.dictionary_encode("encode")
             check_groups(len(encoded.dictionary))
             names = encoded.dictionary.to_pylist()
-            keys += np.from_dlpack(encoded.indices) * len(SIZE_NAMES)
+            keys += len(SIZE_NAMES) * np.from_dlpack(encoded.indices).astype(np.int64)
         cells = np.zeros(len(names) * len(SIZE_NAMES), np.int64)
         for key in np.flatnonzero(np.bincount(keys)).tolist():
             cell = (label, names[key // len(SIZE_NAMES)], key % len(SIZE_NAMES))

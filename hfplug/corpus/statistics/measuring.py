@@ -45,7 +45,7 @@ def stats(
     `executor="ray"` runs it on a Ray cluster.
 
     The `reading` options are `column="text"`, `group_by`, `input_format`, `lines`, `separator`,
-    `delimiter`, `field`, `encoding`, `split`, `subset` and `skip_bad`.
+    `delimiter`, `no_quotes`, `field`, `encoding`, `split`, `subset` and `skip_bad`.
     """
     corpus = open_corpus(source, ReadOptions(**reading))
     run = executor_named(executor, for_stream=corpus.one_shot)
