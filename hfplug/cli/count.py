@@ -9,6 +9,7 @@ examples:
 
 import argparse
 
+from hfplug.cli.arguments import corpus_from
 from hfplug.cli.measuring import add_measuring_arguments, measure_from
 from hfplug.cli.output import print_fields, print_json
 
@@ -21,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     from hfplug.corpus.presentation.subject import subjects_of
     from hfplug.corpus.presentation.summary import count_summary
 
-    subjects = subjects_of(measure_from(args, totals_only=True, max_files=0))
+    subjects = subjects_of(measure_from(args, corpus_from(args), totals_only=True, max_files=0))
     if args.json:
         print_json(count_summary(subjects))
         return 0

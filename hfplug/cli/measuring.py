@@ -8,6 +8,7 @@ from hfplug.cli.output import note
 from hfplug.scheduling.executors import executor_named
 
 if TYPE_CHECKING:
+    from hfplug.corpus.sources import Corpus
     from hfplug.corpus.statistics.comparison import Comparison
 
 
@@ -32,11 +33,12 @@ def add_measuring_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_output_arguments(parser)
 
 
-def measure_from(args: argparse.Namespace, *, totals_only: bool, **options: Any) -> "Comparison":
+def measure_from(
+    args: argparse.Namespace, corpus: "Corpus", *, totals_only: bool, **options: Any
+) -> "Comparison":
     from hfplug.corpus.statistics.measuring import measure
     from hfplug.corpus.statistics.meters import Settings
 
-    corpus = arguments.corpus_from(args)
     run = executor_named(arguments.executor_from(args), for_stream=corpus.one_shot)
     tokenizers = {name: arguments.tokenizer_from(name, args.workers) for name in args.tokenizer}
     totals_only = totals_only and args.sample is None

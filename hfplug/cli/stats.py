@@ -11,7 +11,7 @@ import argparse
 import os
 from pathlib import Path
 
-from hfplug.cli.arguments import positive_int
+from hfplug.cli.arguments import corpus_from, positive_int
 from hfplug.cli.measuring import add_measuring_arguments, measure_from
 from hfplug.cli.output import note, print_json
 
@@ -50,10 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from hfplug.corpus.presentation.subject import subjects_of
 
+    corpus = corpus_from(args)
+    inputs = [part.name for part in corpus.parts] + args.tokenizer
     for path in (args.report, args.save):
-        if path and any(path.resolve() == Path(s).resolve() for s in args.sources + args.tokenizer):
+        if path and path.exists() and path.resolve() in (Path(name).resolve() for name in inputs):
             raise ValueError(f"{path} is an input. Choose another name for --report or --save.")
-    results = measure_from(args, totals_only=False, max_files=args.max_files)
+    results = measure_from(args, corpus, totals_only=False, max_files=args.max_files)
     result = results if len(results) > 1 else results[args.tokenizer[0]]
     if args.save:
         result.save(args.save)

@@ -109,7 +109,8 @@ def test_bad_input_gets_one_message_and_code_2(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--sample", "7"], ["--workers", "0"], ["--report", "no/such/r.html"], ["--encoding", "x"]]
+    "flags",
+    [["--sample", "7"], ["--workers", "0"], ["--report", "no/such/r.html"], ["--encoding", "x"]],
 )
 def test_bad_arguments(run, corpus, flags):
     code, _, err = run("stats", corpus, *flags)

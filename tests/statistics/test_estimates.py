@@ -51,7 +51,8 @@ def test_a_sample_of_everything_is_the_truth(lines, bert):
 
 
 @pytest.mark.parametrize(
-    ("share", "message"), [(0, "share"), (1000, "share"), (float("nan"), "share"), (1e-9, "too few")]
+    ("share", "message"),
+    [(0, "share"), (1000, "share"), (float("nan"), "share"), (1e-9, "too few")],
 )
 def test_a_sample_that_cannot_work(bert, share, message):
     with pytest.raises(ValueError, match=message):

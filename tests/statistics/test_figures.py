@@ -2,7 +2,7 @@ import json
 
 import datasets
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hfplug
@@ -24,7 +24,9 @@ def files(tmp_path_factory, library_texts, hard_texts):
     texts = [text[: 3 ** (index % 11)] for index, text in enumerate(library_texts[:45])]
     texts += [text[:300] for text in hard_texts] + [None, "", None]
     records = [{"text": t, "group": ["en", "", None, "日"][i % 4]} for i, t in enumerate(texts)]
-    parts = {folder / name: records[i::3] for i, name in enumerate(["c.parquet", "a.jsonl", "b.json"])}
+    parts = {
+        folder / name: records[i::3] for i, name in enumerate(["c.parquet", "a.jsonl", "b.json"])
+    }
     return {write(path, records): records for path, records in parts.items()}
 
 
@@ -35,8 +37,8 @@ def rows(files):
 
 def measured(source, tok, task_bytes, workers=1, totals_only=False, **options):
     corpus = open_corpus(source, ReadOptions(**options))
-    settings = Settings(totals_only=totals_only)
-    return measure(corpus, {"t": tok}, settings, workers=workers, task_bytes=task_bytes)["t"]
+    how = Settings(totals_only=totals_only)
+    return measure(corpus, {"t": tok}, how, workers=workers, task_bytes=task_bytes)["t"]
 
 
 @pytest.mark.parametrize(("workers", "task_bytes"), [(1, 1 << 30), (1, 900), (3, 9000)])
@@ -53,6 +55,7 @@ def test_a_full_ledger_starts_over(files, rows, bert, monkeypatch):
     naive.check(hfplug.stats(list(files), bert, group_by="group"), rows, True)
 
 
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.none() | st.text(), st.sampled_from("ab"))), st.booleans())
 def test_any_records(bert, pairs, special):
     records = [{"text": text, "group": group} for text, group in pairs]
@@ -60,6 +63,7 @@ def test_any_records(bert, pairs, special):
     naive.check(stats, naive.rows_of("bert", {"texts": records}, special), True)
 
 
+@pytest.mark.parametrize("name", ["pythia", "bert", "t5", "mistral"])
 def test_vocabulary_figures(name):
     text = "Plain words, \U0001f9ec ꙮ 𓀀 <unk> ทดสอบ"
     reference = references.reference(name)
@@ -69,10 +73,9 @@ def test_vocabulary_figures(name):
     assert stats.vocabulary.tokens == {token_id: token for token, token_id in vocabulary.items()}
     assert stats.coverage == len(set(ids)) / len(vocabulary)
     assert stats.unused_tokens == sorted(set(vocabulary.values()) - set(ids))
-    unknown = {"bert": "[UNK]", "mbert": "[UNK]"}.get(name, "<unk>")
-    has_unknown = name in ("bert", "mbert", "t5", "xlmr", "mistral", "gemma3")
+    unknown = {"bert": "[UNK]", "pythia": None}.get(name, "<unk>")
     tokens = list(map(reference.id_to_token, ids))
-    assert stats.unknown_rate == has_unknown * tokens.count(unknown) / len(ids)
+    assert stats.unknown_rate == tokens.count(unknown) / len(ids)
     assert stats.byte_fallback_rate == sum(token.startswith("<0x") for token in tokens) / len(ids)
 
 

@@ -109,9 +109,22 @@ class File:
             return sum(stream.read(size).count(b"\n") for size in sizes)
 
 
+class _Sequential(io.RawIOBase):
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
 def buffered(stream: Any) -> io.BufferedReader:
-    """Any stream as one that can peek, and that reads as much as it is asked for."""
-    return io.BufferedReader(pa.PythonFile(stream, "r"))
+    """Anything with `read` as a stream that can peek, and gives as much as it is asked for."""
+    return io.BufferedReader(_Sequential(stream), 1 << 16)
 
 
 def local_file(name: str) -> File:
