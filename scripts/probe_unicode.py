@@ -132,7 +132,7 @@ def grapheme_sets() -> dict[str, list[str]]:
 
 
 def combining_classes(decomposing: dict[str, str]) -> dict[str, int]:
-    """Only the order of classes shows. Unicode never changes their values, so those are Python's."""
+    """Only the order of classes shows. Their values never change, so those are Python's."""
     chars = [char for char in CHARS if char not in decomposing and char != "|"]
     results = normalize_each(normalizers.NFD(), ["\u0345" + char for char in chars])
     marks = [char for char, result in zip(chars, results, strict=True) if result[0] == char]

@@ -1,11 +1,14 @@
 """The backend for pipelines that the engine does not cover: `tokenizers` itself."""
 
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from hfplug.buffers import BARE, Bytes, Frame, Int64s, Rows, Texts, bounds_of
 from hfplug.spec.source import Source
+
+TEXT = -1  # where a template holds the text
 
 
 class FallbackBackend:
@@ -13,21 +16,26 @@ class FallbackBackend:
 
     def __init__(self, source: Source) -> None:
         self._reference = source.reference()
-        self.special_frame = self._find_special_frame()
+        self._template = _single_template(self._reference)
+        self._reference.post_processor = None
+        specials = tuple(token for token in self._template if token != TEXT)
+        before = [*self._template, TEXT].index(TEXT)
+        self.special_frame = Frame(specials[:before], specials[before:])
 
-    def _find_special_frame(self) -> Frame:
-        from tokenizers import Encoding
-
-        marker = 2**31 - 1
-        one_token = Encoding()
-        one_token.pad(1, pad_id=marker)
-        ids = self._reference.post_process(one_token).ids
-        at = ids.index(marker)
-        return Frame(tuple(ids[:at]), tuple(ids[at + 1 :]))
+    def _layout(self, frame: Frame) -> list[int]:
+        """A template may hold the text twice, which a frame cannot say."""
+        prefix, suffix = self.special_frame.prefix, self.special_frame.suffix
+        if frame.prefix == prefix and frame.suffix[: len(suffix)] == suffix:
+            return [*self._template, *frame.suffix[len(suffix) :]]
+        return [*frame.prefix, *[TEXT] * self._template.count(TEXT), *frame.suffix]
 
     def _encode(self, strings: list[str], frame: Frame) -> list[list[int]]:
-        encodings = self._reference.encode_batch_fast(strings, add_special_tokens=False)
-        return [[*frame.prefix, *row.ids[: frame.limit], *frame.suffix] for row in encodings]
+        layout = self._layout(frame)
+        bodies = (row.ids[: frame.limit] for row in self._reference.encode_batch_fast(strings))
+        return [
+            list(chain.from_iterable(body if token == TEXT else [token] for token in layout))
+            for body in bodies
+        ]
 
     def encode(self, texts: Texts, frame: Frame = BARE) -> Rows:
         rows = self._encode(texts.strings(), frame)
@@ -41,3 +49,12 @@ class FallbackBackend:
 
     def next_cut(self, data: Bytes, start: int, end: int) -> int:
         return end
+
+
+def _single_template(reference: Any) -> list[int]:
+    from tokenizers import Encoding
+
+    marker = 2**32 - 1
+    one_token = Encoding()
+    one_token.pad(1, pad_id=marker)
+    return [TEXT if token == marker else token for token in reference.post_process(one_token).ids]

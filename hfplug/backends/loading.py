@@ -45,14 +45,15 @@ def load_tables(source: Source) -> Table:
 
 
 def _build(source: Source) -> Table:
-    from hfplug.spec.reader import read_pipeline
+    from hfplug.spec.reader import damage_explained, read_pipeline
     from hfplug.tables.builder import build_tables
 
     # Parsing makes a list for each merge, and the collector would walk them all again and again.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return build_tables(read_pipeline(source))
+        with damage_explained():
+            return build_tables(read_pipeline(source))
     finally:
         if collecting:
             gc.enable()

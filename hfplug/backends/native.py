@@ -7,15 +7,17 @@ from weakref import WeakSet
 
 import numpy as np
 from librt.vecs import vec
-from mypy_extensions import i32, i64
+from mypy_extensions import i64
 
 from hfplug.buffers import BARE, Alignment, Bytes, Frame, Int32s, Int64s, Rows, Texts
 from hfplug.engine.aligner import Aligned
+from hfplug.engine.cache import BUCKET, Cache
 from hfplug.engine.encoder import NO_LIMIT, Encoder, Sink, padded
 from hfplug.engine.ints import Ints, Table
 from hfplug.engine.word_counts import WordCounts
 from hfplug.tables.charsets import code_points
 from hfplug.tables.unicode import BYTE_ALPHABET
+from hfplug.vecs import from_vec, to_vec, with_vecs
 
 CACHE_BUCKETS = 1 << 18  # 24 MB
 
@@ -29,9 +31,8 @@ class NativeBackend:
         self.special_frame = Frame(tuple(tables["prefix"]), tuple(tables["suffix"]))
         self.post_processor: dict[str, Any] | None = tables["post_processor"]
         self._byte_level = tables["model"].get("byte_level", False)
-        self._encoder = Encoder(tables, buckets)
+        self._encoder = Encoder(with_vecs(tables), _new_cache(buckets))
         self._lock = Lock()
-        self._encoder.cache.align(np.frombuffer(self._encoder.cache.slots, np.uint64).ctypes.data)
         _BACKENDS.add(self)
 
     def encode(self, texts: Texts, frame: Frame = BARE) -> Rows:
@@ -67,12 +68,13 @@ class NativeBackend:
         return WordCounter(self)
 
     def _run(self, texts: Texts, frame: Frame, sink: Sink | None) -> Int64s:
-        bounds = vec[i64](np.ascontiguousarray(texts.bounds, np.int64))
-        edges = texts.continued, texts.unfinished
-        framing = frame.prefix, frame.suffix, _limit(frame)
+        data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
+        first, last, limit = texts.continued, texts.unfinished, _limit(frame)
         with self._lock:
-            ends = self._encoder.encode(texts.data.data, bounds, *edges, *framing, sink)
-        return np.frombuffer(ends, np.int64).copy()
+            ends = self._encoder.encode(
+                data, bounds, first, last, frame.prefix, frame.suffix, limit, sink
+            )
+        return from_vec(ends).copy()
 
 
 class WordCounter:
@@ -88,9 +90,9 @@ class WordCounter:
 
     def words(self) -> tuple[Texts, Int64s]:
         alphabet = code_points(BYTE_ALPHABET if self._backend._byte_level else "")
-        data, bounds = self._counts.spell(vec[i32](alphabet))
-        words = Texts(np.frombuffer(data, np.uint8), np.frombuffer(bounds, np.int64))
-        return words, np.frombuffer(self._counts.counts, np.int64).copy()
+        data, bounds = self._counts.spell(to_vec(alphabet))
+        words = Texts(np.frombuffer(data, np.uint8), from_vec(bounds))
+        return words, from_vec(self._counts.counts).copy()
 
 
 class _IdBuffer:
@@ -100,7 +102,7 @@ class _IdBuffer:
         self._ids = np.empty(capacity, np.int32)
         self._size = 0
 
-    def append(self, block: vec[i32], count: int) -> None:
+    def append(self, block: Any, count: int) -> None:
         start, end = self._size, self._size + count
         if end > len(self._ids):
             grown = np.empty(2 * end, np.int32)
@@ -114,6 +116,12 @@ class _IdBuffer:
         return self._ids
 
 
+def _new_cache(buckets: int) -> Cache:
+    slots = to_vec(np.zeros(BUCKET * (buckets + 1), np.uint64), np.uint64)
+    arena = to_vec(np.zeros(BUCKET * (buckets // 2 + 2), np.uint64), np.uint64)
+    return Cache(slots, from_vec(slots).ctypes.data, arena)
+
+
 def _limit(frame: Frame) -> int:
     return NO_LIMIT if frame.limit is None else min(frame.limit, NO_LIMIT)
 
@@ -124,7 +132,7 @@ def _copy(texts: Texts) -> tuple[bytes, vec[i64]]:
 
 
 def _array(values: Ints) -> Int32s:
-    return np.frombuffer(values.items, np.int32, values.size).copy()
+    return from_vec(values.items)[: values.size].copy()
 
 
 _BACKENDS: WeakSet[NativeBackend] = WeakSet()

@@ -16,22 +16,23 @@ from librt.strings import read_u64_le
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u64
 
-from hfplug.engine.ints import ALL_BITS, Ints, scramble
+from hfplug.engine.ints import ALL_BITS, Ints, scramble, zeros
 
 SLOT: Final = 4
 BUCKET: Final = 2 * SLOT
+SLOT_MASK: Final = (1 << 31) - 1
 SHORT: Final = 15
 LONGEST: Final = 512
 INLINE: Final = 4
+CHUNKS: Final = 1 << 12  # more than one span of cuts has
 
 # Tags are XORed into the key's top byte. Below them lies the count of inline ids.
 TAG_SHIFT: Final = 56
-COUNT_BITS: Final[u64] = 7 << TAG_SHIFT
 SPILLED: Final[u64] = 8 << TAG_SHIFT
 LONG: Final[u64] = 16 << TAG_SHIFT
 OPENING: Final[u64] = 32 << TAG_SHIFT  # at the start of a document, where ids may differ
-ALL_BUT_COUNT: Final[u64] = ALL_BITS ^ COUNT_BITS
-IDENTITY: Final[u64] = ALL_BUT_COUNT ^ SPILLED
+ALL_BUT_COUNT: Final[u64] = 0xF8FF_FFFF_FFFF_FFFF
+IDENTITY: Final[u64] = 0xF0FF_FFFF_FFFF_FFFF  # all but the count and SPILLED
 LOW_HALF: Final[u64] = 0xFFFF_FFFF
 
 # Room for the ids of one span of cuts, on top of those that wait to be passed on.
@@ -41,7 +42,7 @@ OUT_CAPACITY: Final = 2 * (OUT_MASK + 1)
 
 def _padding_from(size: i64) -> u64:
     """The bytes of a word that lie beyond the first `size`."""
-    return 0 if size >= 8 else (ALL_BITS << u64(8 * max(size, 0))) & ALL_BITS
+    return (ALL_BITS << u64(8 * max(size, 0))) & ALL_BITS
 
 
 def _paddings() -> vec[u64]:
@@ -63,56 +64,76 @@ def _hash(low: u64, high: u64) -> i64:
 
 @final
 class Cache:
-    def __init__(self, buckets: i64) -> None:
-        """`buckets` is a power of two. Each takes 64 bytes, and 32 more in the arena."""
-        self.slots = vec[u64]([0] * (BUCKET * (buckets + 1)))
-        self.base: i64 = 0  # where the first whole cache line starts; see `align`
-        self.mask = BUCKET * (buckets - 1)
+    def __init__(self, slots: vec[u64], address: i64, arena: vec[u64]) -> None:
+        """`slots` is zeros at `address`: a power of two of buckets, and one to spare."""
+        self.slots = slots
+        self.base = (-address & 63) >> 3  # where the first whole cache line starts
+        self.mask: i64 = len(slots) - 2 * BUCKET
         self.paddings = _paddings()
-        self.arena = vec[u64]([0] * (4 * buckets + 16))
+        self.arena = arena
         self.arena_start: i64 = 0  # places count on when the arena starts over
         self.arena_end: i64 = 0
+        # The keys and slots of the chunks that `prepare` was given.
+        self.keys = vec[u64]([0] * (2 * CHUNKS))
+        self.places = zeros(CHUNKS)
+        self.touched: u64 = 0
         # The key of the last chunk that `fetch` missed.
         self.low: u64 = 0
         self.high: u64 = 0
-
-    def align(self, address: i64) -> None:
-        """Put buckets on cache lines, given the address of `slots`. Call it before any use."""
-        self.base = (-address & 63) >> 3
 
     def clear(self) -> None:
         for index in range(len(self.slots)):
             self.slots[index] = 0
 
-    def replay(self, text: bytes, cuts: vec[i32], index: i64, count: i64, out: Ints) -> i64:
-        """Append the ids of the chunks from `cuts[index - 1]` on. Stop at the first hard one."""
-        slots = self.slots
+    def prepare(self, text: bytes, cuts: vec[i32], count: i64) -> None:
+        """Work out the key and slot of each chunk, the one before `cuts[i]` being number i."""
+        keys = self.keys
+        places = self.places
         paddings = self.paddings
         base = self.base
         mask = self.mask
-        ids = out.items
-        size = out.size
-        # Known lengths and masked indices let the C compiler drop the bounds checks.
-        assert len(paddings) == 2 * (SHORT + 2) and len(ids) == OUT_CAPACITY
-        start = i64(cuts[index - 1])
-        while index < count:
+        # Known lengths and bounded indices let the C compiler drop the bounds checks.
+        assert len(keys) == 2 * CHUNKS and len(places) == CHUNKS and count <= CHUNKS
+        assert len(paddings) == 2 * (SHORT + 2) and len(cuts) >= CHUNKS
+        start = i64(cuts[0])
+        for index in range(1, count):
             end = i64(cuts[index])
             padding = 2 * i64(min(u64(end - start), SHORT + 1))
             low = read_u64_le(text, start) | paddings[padding]
             high = read_u64_le(text, start + 8) | paddings[padding + 1]
-            slot = base + (_hash(low, high) & mask)
-            tag = slots[slot + 1] ^ high
-            if (slots[slot] ^ low) | (tag & ALL_BUT_COUNT):
+            keys[2 * index] = low
+            keys[2 * index + 1] = high
+            places[index] = i32(base + (_hash(low, high) & mask))
+            start = end
+        # Python has no prefetch. In a loop this short, dozens of loads wait for memory at once.
+        slots = self.slots
+        touched: u64 = 0
+        for index in range(1, count):
+            touched ^= slots[i64(places[index])]
+        self.touched = touched
+
+    def replay(self, index: i64, count: i64, out: Ints) -> i64:
+        """Append the ids of the prepared chunks from `index` on. Stop at the first hard one."""
+        slots = self.slots
+        keys = self.keys
+        places = self.places
+        ids = out.items
+        size = out.size
+        assert len(keys) == 2 * CHUNKS and len(places) == CHUNKS and len(ids) == OUT_CAPACITY
+        assert index >= 0 and count <= CHUNKS
+        while index < count:
+            slot = i64(places[index]) & SLOT_MASK
+            second = slots[slot + 3]
+            first = slots[slot + 2]
+            tag = slots[slot + 1] ^ keys[2 * index + 1]
+            if (slots[slot] ^ keys[2 * index]) | (tag & ALL_BUT_COUNT):
                 break
             size &= OUT_MASK
-            first = slots[slot + 2]
-            second = slots[slot + 3]
             ids[size] = i32(first & LOW_HALF)
             ids[size + 1] = i32(first >> 32)
             ids[size + 2] = i32(second & LOW_HALF)
             ids[size + 3] = i32(second >> 32)
             size += i64(tag >> TAG_SHIFT)
-            start = end
             index += 1
         out.size = size
         return index
@@ -146,7 +167,7 @@ class Cache:
 
     def store(self, text: bytes, start: i64, end: i64, ids: Ints) -> None:
         """Keep the ids of the chunk that `fetch` just missed."""
-        words = (end - start + 7) >> 3 if end - start > SHORT else 0
+        words = ((end - start + 7) >> 3) * i64(end - start > SHORT)
         needed = words + (ids.size >> 1) + 2
         if end - start > LONGEST or ids.size > 4 * LONGEST or needed > len(self.arena):
             return
@@ -194,7 +215,7 @@ class Cache:
 
 def _pack(ids: Ints, words: vec[u64], at: i64) -> None:
     for index in range(0, ids.size, 2):
-        second = ids.at(index + 1) if index + 1 < ids.size else 0
+        second = ids.at(min(index + 1, ids.size - 1))
         words[at + (index >> 1)] = u64(ids.at(index) | second << 32)
 
 

@@ -50,12 +50,12 @@ def joined_bit(last: i64, first: i64) -> i64:
 @final
 class Cutter:
     def __init__(self, table: Table) -> None:
-        self.ascii_pairs = vec[u8](table["ascii_pairs"])
+        self.ascii_pairs: vec[u8] = table["ascii_pairs"]
         self.ascii_clings: bool = table["ascii_clings"]
-        self.traits = vec[i64](table["traits"])
-        self.verdicts = vec[u8](table["verdicts"])
+        self.traits: vec[i64] = table["traits"]
+        self.verdicts: vec[u8] = table["verdicts"]
         self.right_classes: i64 = table["right_classes"]
-        self.joined = vec[u8](table["joined"])
+        self.joined: vec[u8] = table["joined"]
         self.cuts = zeros(CAPACITY)
 
     def find(self, text: bytes, start: i64, stop: i64, complete: bool) -> i64:
@@ -120,7 +120,8 @@ def _find_in_ascii(
         if (even | odd) & HIGH_BITS:
             break
         count &= 2 * SPAN - 1
-        for _ in range(i64(4)):
+        block_end = at + 8
+        while at < block_end:
             cuts[count] = i32(at)
             count += i64(safe[i64(even & 0xFFFF)])
             cuts[count] = i32(at + 1)

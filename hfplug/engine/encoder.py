@@ -20,9 +20,9 @@ from hfplug.engine.pipeline import Pipeline
 Sink = Callable[[Any, int], None]  # takes a vec of ids, and how many of them count
 
 BLOCK: Final = 1 << 16
-SPARE: Final = bytes(24)  # words are read past the end of the text
+SPARE_BYTES: Final = 24  # words are read past the end of the text
+SPARE: Final = bytes(SPARE_BYTES)
 NO_DATA: Final = memoryview(b"")
-FULL: Final = OUT_MASK - INLINE * SPAN
 NO_LIMIT: Final = 1 << 60
 BYTES_PER_TOKEN: Final = 5  # a guess, which sizes the spans on the way to a limit
 SHORTEST_SPAN: Final = 128
@@ -34,10 +34,10 @@ def padded(data: memoryview, start: i64, end: i64) -> bytes:
 
 @final
 class Encoder:
-    def __init__(self, table: Table, buckets: i64) -> None:
+    def __init__(self, table: Table, cache: Cache) -> None:
         self.pipeline = Pipeline(table)
         self.cutter = Cutter(table["cuts"])
-        self.cache = Cache(buckets)
+        self.cache = cache
         self.start_matters: bool = table["start_matters"]
         self.missed = Tokens(False)
         self.out = Ints()
@@ -142,17 +142,18 @@ class Encoder:
         self.ceiling = NO_LIMIT
 
     def _load(self, start: i64, stop: i64) -> None:
-        if stop - self.text_start > len(self.text) - len(SPARE):
+        if stop - self.text_start > i64(len(self.text)) - SPARE_BYTES:
             self.text = padded(self.data, start, max(stop, start + BLOCK))
             self.text_start = start
 
     def _encode_chunks(self, cuts: vec[i32], count: i64, opening: bool) -> None:
+        self.cache.prepare(self.text, cuts, count)
         index: i64 = 1
         while index < count:
-            if self.out.size > FULL:
+            if self.out.size > OUT_MASK - INLINE * SPAN:
                 self._pass_on()
             if not opening:
-                index = self.cache.replay(self.text, cuts, index, count, self.out)
+                index = self.cache.replay(index, count, self.out)
                 if index == count:
                     break
             self._encode_chunk(i64(cuts[index - 1]), i64(cuts[index]), opening)

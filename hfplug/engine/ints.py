@@ -5,7 +5,7 @@ from typing import Any, Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u64
 
-# What hfplug.tables builds for one component: numbers, flags, arrays and other tables.
+# What hfplug.tables builds for one component: numbers, flags, vecs and other tables.
 Table = dict[str, Any]
 
 ALL_BITS: Final[u64] = 0xFFFF_FFFF_FFFF_FFFF

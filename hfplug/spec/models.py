@@ -1,10 +1,9 @@
 """The model of a tokenizer.json."""
 
 import json
-from itertools import chain
 from typing import Any
 
-from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.errors import UnsupportedError
 from hfplug.spec.pipeline import Bpe, Model, Unigram, WordLevel, WordPiece
 from hfplug.spec.source import Source
 
@@ -37,7 +36,7 @@ def _bpe(part: dict[str, Any]) -> Bpe:
         raise UnsupportedError("BPE dropout")
     return Bpe(
         vocab=part["vocab"],
-        merges=_flat_merges(part["merges"]),
+        merges=_without_header(part["merges"]),
         unknown=part.get("unk_token"),
         prefix=part.get("continuing_subword_prefix") or "",
         suffix=part.get("end_of_word_suffix") or "",
@@ -48,13 +47,10 @@ def _bpe(part: dict[str, Any]) -> Bpe:
     )
 
 
-def _flat_merges(merges: list[Any]) -> list[str]:
-    if merges and isinstance(merges[0], str):
-        merges = [merge.split(" ") for merge in merges if not merge.startswith("#version")]
-    if set(map(len, merges)) - {2}:
-        wrong = next(merge for merge in merges if len(merge) != 2)
-        raise TokenizerFileError(f"the merge {wrong} is not two tokens")
-    return list(chain.from_iterable(merges))
+def _without_header(merges: list[Any]) -> list[Any]:
+    """A list that was copied from a merges.txt may still start with its header."""
+    is_header = merges and isinstance(merges[0], str) and merges[0].startswith("#version")
+    return merges[1:] if is_header else merges
 
 
 def _unigram(part: dict[str, Any], source: Source) -> Unigram:

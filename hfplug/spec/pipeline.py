@@ -94,7 +94,7 @@ TO_BYTES = MapChars("byte_level")
 @dataclass(frozen=True)
 class Bpe:
     vocab: dict[str, int]
-    merges: list[str]  # left, right, left, right, ...
+    merges: list[str] | list[list[str]]  # "left right", or [left, right]
     unknown: str | None
     prefix: str
     suffix: str

@@ -1,6 +1,8 @@
 """Read a whole tokenizer.json."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from hfplug.errors import TokenizerFileError, UnsupportedError
@@ -13,22 +15,23 @@ from hfplug.spec.steps import read_normalizer, read_pre_tokenizer
 SAVE_AGAIN = "download or save it again"
 
 
-def read_pipeline(source: Source) -> Pipeline:
+@contextmanager
+def damage_explained() -> Iterator[None]:
+    """Turn the errors that a file of the wrong shape causes into one that says so."""
     try:
-        document = json.loads(source.text)
-    except ValueError as error:
-        raise TokenizerFileError(f"it is not valid JSON ({error}): {SAVE_AGAIN}") from None
-    try:
-        return _read(document, source)
+        yield
     except (TokenizerFileError, UnsupportedError):
         raise
+    except json.JSONDecodeError as error:
+        raise TokenizerFileError(f"it is not valid JSON ({error}): {SAVE_AGAIN}") from None
     except KeyError as error:
         raise TokenizerFileError(f"it lacks the field {error}: {SAVE_AGAIN}") from None
     except (TypeError, AttributeError, IndexError, ValueError) as error:
         raise TokenizerFileError(f"it is not a tokenizer.json ({error}): {SAVE_AGAIN}") from None
 
 
-def _read(document: dict[str, Any], source: Source) -> Pipeline:
+def read_pipeline(source: Source) -> Pipeline:
+    document = json.loads(source.text)
     if (version := document.get("version", "1.0")) != "1.0":
         raise TokenizerFileError(
             f"it has format version {version}, and hfplug reads version 1.0, as tokenizers 0.23 "

@@ -28,6 +28,11 @@ class Source:
         text = tokenizer.to_str()
         rest = text[text.index('"added_tokens":') :]
         text = '{"version":"1.0","truncation":null,"padding":null,' + rest
+        if demoted := _demoted_special_ids(tokenizer):
+            document = json.loads(text)
+            for token in document["added_tokens"]:
+                token["special"] |= token["id"] in demoted
+            text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
         return cls(text.encode(), True, tokenizer.encode_special_tokens)
 
     @cached_property
@@ -57,3 +62,13 @@ class Source:
         reference.no_truncation()
         reference.encode_special_tokens = self.split_special_tokens
         return reference
+
+
+def _demoted_special_ids(tokenizer: Any) -> list[int]:
+    """A special token that is added again as a plain one is saved as plain, but stays special."""
+    plain = [id for id, token in tokenizer.get_added_tokens_decoder().items() if not token.special]
+
+    def any_special(ids: list[int]) -> bool:
+        return bool(tokenizer.decode(ids, True) != tokenizer.decode(ids, False))
+
+    return [id for id in plain if any_special([id])] if any_special(plain) else []

@@ -1,20 +1,22 @@
 """The engine's table for BPE, and what safe cuts need to know of its vocabulary."""
 
 from dataclasses import dataclass, replace
-from operator import add
 
 import numpy as np
 
 from hfplug.engine.ints import Table
 from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, number_pairs
+from hfplug.engine.lookup.word_map import load_word_map
 from hfplug.engine.models.base import MISSING
-from hfplug.engine.models.merger import Merger, find_last_merges
+from hfplug.engine.models.merge_rules import find_last_merges, resolve_merges
+from hfplug.engine.models.merger import Merger
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.spec.pipeline import Bpe
 from hfplug.tables.charsets import Array, code_points, look_up, sparse_table
 from hfplug.tables.models import fallback_ids, words_of
 from hfplug.tables.unicode import BYTE_ALPHABET
-from hfplug.tables.words import Words, from_vec, to_vec
+from hfplug.tables.words import Words
+from hfplug.vecs import from_vec, to_vec, with_vecs
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def can_read_bytes(model: Bpe) -> bool:
 
 
 def build_bpe(model: Bpe, byte_level: bool) -> tuple[Table, Vocabulary | None]:
-    words = words_of(model.vocab)
+    words = spelled_out = words_of(model.vocab)
     if np.bincount(words.ids, minlength=1).max() > 1:
         raise UnsupportedError("a BPE vocabulary that gives one id to two tokens")
     if byte_level:
@@ -46,11 +48,13 @@ def build_bpe(model: Bpe, byte_level: bool) -> tuple[Table, Vocabulary | None]:
     table = {"byte_level": byte_level, "fallback": fallback, "unknown": unknown}
     if model.greedy:
         if model.prefix or model.suffix:
-            raise ValueError("greedy encoding needs a vocabulary with no word prefix or suffix")
+            raise TokenizerFileError(
+                "greedy encoding needs a vocabulary with no word prefix or suffix"
+            )
         trie = words.select(~np.isin(words.ids, fallback)).trie()
         return {"kind": "Greedy", "trie": trie, **table}, vocabulary
 
-    merges = _merges(model)
+    merges = _merges(model, spelled_out)
     table |= {
         "kind": "Bpe",
         "prefix": np.frombuffer(model.prefix.encode(), np.uint8),
@@ -110,21 +114,24 @@ def _affixed_alphabet(vocab: dict[str, int], prefix: str, suffix: str) -> Table:
     return sparse_table(singles, ABSENT)
 
 
-def _merges(model: Bpe) -> Array:
+def _merges(model: Bpe, words: Words) -> Array:
     """Three rows, by rank: the ids of the left part, the right part and the result."""
-    lefts, rights = model.merges[::2], model.merges[1::2]
-    if len(lefts) >= VALUE_MASK:
+    if len(model.merges) >= VALUE_MASK:
         raise UnsupportedError(f"a BPE model with {VALUE_MASK:,} merges or more")
-    if model.prefix and not all(right.startswith(model.prefix) for right in rights):
-        raise UnsupportedError("a merge whose right part lacks the continuing_subword_prefix")
-    tails = [right.removeprefix(model.prefix) for right in rights] if model.prefix else rights
-    try:
-        rows = (lefts, rights, map(add, lefts, tails))
-        return np.array([np.fromiter(map(model.vocab.__getitem__, row), np.int32) for row in rows])
-    except KeyError as error:
-        raise TokenizerFileError(
-            f"a merge needs the token {error}, which is not in the vocabulary"
-        ) from None
+    vocab = load_word_map(with_vecs(words.word_map()))
+    merges = from_vec(resolve_merges(vocab, model.merges, model.prefix)).reshape(-1, 3)
+    if len(merges) == len(model.merges):
+        return merges.T
+    faulty = model.merges[len(merges)]
+    parts = faulty.split(" ") if isinstance(faulty, str) else faulty
+    if len(parts) != 2:
+        raise TokenizerFileError(f"the merge {faulty!r} is not two tokens")
+    for token in (*parts, parts[0] + parts[1][len(model.prefix) :]):
+        if token not in model.vocab:
+            raise TokenizerFileError(
+                f"the merge {faulty!r} needs the token {token!r}, which is not in the vocabulary"
+            )
+    raise UnsupportedError("a merge whose right part lacks the continuing_subword_prefix")
 
 
 def _merger(merges: Array) -> Table:
@@ -133,5 +140,5 @@ def _merger(merges: Array) -> Table:
 
 
 def _last_merges(merges: Array, words: Words) -> Array:
-    merger = Merger(_merger(merges))
+    merger = Merger(with_vecs(_merger(merges)))
     return from_vec(find_last_merges(merger, to_vec(words.units), to_vec(words.bounds)))

@@ -18,7 +18,8 @@ from hfplug.spec import pipeline as spec
 from hfplug.tables.charsets import CharSet, code_points, sparse_table, sum_table
 from hfplug.tables.regex.automaton import compile_pattern
 from hfplug.tables.unicode import BYTE_ALPHABET, charset, mapping
-from hfplug.tables.words import Words, from_vec, to_vec
+from hfplug.tables.words import Words
+from hfplug.vecs import from_vec, to_vec, with_vecs
 
 SPACE = ord(" ")
 HANGUL_SYLLABLES = CharSet.between(0xAC00, 0xD7A3)
@@ -68,7 +69,7 @@ def _split(step: spec.Split) -> Table:
 
 def added_token_patterns(step: spec.AddedTokens) -> list[str]:
     """What each token looks like in the text that the step sees."""
-    normalizers = [load_step(build_step(normalizer)) for normalizer in step.normalizers]
+    normalizers = [load_step(with_vecs(build_step(normalizer))) for normalizer in step.normalizers]
     pieces = Pieces()
     patterns = []
     for token in step.tokens:

@@ -4,9 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-from librt.vecs import vec
-from mypy_extensions import i32
-from numpy.typing import ArrayLike
 
 from hfplug.buffers import bounds_of
 from hfplug.engine.ints import Table
@@ -15,14 +12,7 @@ from hfplug.engine.lookup.trie import build_trie
 from hfplug.engine.lookup.word_map import build_word_map
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.tables.charsets import Array, code_points
-
-
-def to_vec(values: ArrayLike) -> vec[i32]:
-    return vec[i32](np.ascontiguousarray(values, np.int32))
-
-
-def from_vec(values: object) -> Array:
-    return np.asarray(memoryview(values))  # type: ignore[arg-type]
+from hfplug.vecs import from_vec, to_vec
 
 
 @dataclass(frozen=True)

@@ -25,16 +25,17 @@ def encode(backend, texts, frame=None):
     return as_lists(rows.ids, rows.bounds)
 
 
-def encode_in_parts(backend, text):
+def parts(backend, text):
     """Divide the text at one safe cut after another, as workers and streams do."""
     data = np.frombuffer(text.encode(), np.uint8)
-    ids, start = [], 0
-    while start < len(data):
-        end = backend.next_cut(data, start, len(data))
-        part = Texts(data, np.array([start, end]), start > 0, end < len(data))
-        ids += backend.encode(part).ids.tolist()
-        start = end
-    return ids
+    cuts = [0]
+    while cuts[-1] < len(data):
+        cuts.append(backend.next_cut(data, cuts[-1], len(data)))
+    return [Texts(data, np.array([a, b]), a > 0, b < len(data)) for a, b in pairwise(cuts)]
+
+
+def encode_in_parts(backend, text):
+    return [id for part in parts(backend, text) for id in backend.encode(part).ids.tolist()]
 
 
 def assert_same_ids(backend, reference, texts):

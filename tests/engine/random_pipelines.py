@@ -80,7 +80,8 @@ def random_normalizer(rng):
             lambda: normalizers.Strip(flag(), flag()),
             lambda: normalizers.Prepend(rng.choice(["▁", " ", "ab"])),
             lambda: normalizers.Precompiled(charsmap()),
-            *[lambda: normalizers.Replace(random_pattern(rng), rng.choice(["▁", " ", "", "b "]))] * 2,
+            *[lambda: normalizers.Replace(random_pattern(rng), rng.choice(["▁", " ", "", "b "]))]
+            * 2,
         ]
     )()
 
@@ -172,6 +173,7 @@ def random_tokenizer(rng):
     disturb(rng, document["model"])
     document["added_tokens"] = document["added_tokens"][: rng.randint(0, 1)]
     tokenizer = Tokenizer.from_str(json.dumps(document))
-    tokenizer.add_tokens([random_added_token(rng) for _ in range(rng.choice([0, 0, 1, 2, 4]))])
+    added = [random_added_token(rng) for _ in range(rng.choice([0, 0, 1, 2, 4]))]
+    tokenizer.add_tokens(list({token.content: token for token in added}.values()))
     tokenizer.encode_special_tokens = rng.random() < 0.15
     return tokenizer

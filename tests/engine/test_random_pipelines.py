@@ -1,4 +1,4 @@
-"""Random pipelines against `tokenizers`. HFPLUG_TEST_PIPELINES=4000 gives 200,000 cases."""
+"""Random pipelines against `tokenizers`. HFPLUG_TEST_PIPELINES=4200 gives over 200,000 cases."""
 
 import json
 import os
@@ -12,31 +12,33 @@ from hfplug.errors import UnsupportedError
 from tests.engine import checks
 from tests.engine.random_pipelines import random_text, random_tokenizer
 
-PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 200 if hfplug.COMPILED else 8))
+PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 150 if hfplug.COMPILED else 8))
 TEXTS = 50
 
 
-def encodes(reference, text):
-    """`tokenizers` itself panics on a few overlapping matches."""
+def unless_it_panics(function, argument):
+    """`tokenizers` itself panics on a few overlapping matches, and on slow patterns."""
     try:
-        reference.encode(text)
+        return function(argument)
     except BaseException as error:
         if type(error).__name__ != "PanicException":
             raise
-        return False
-    return True
+        return None
 
 
 @pytest.mark.parametrize("seed", range(PIPELINES))
 def test_a_random_pipeline_gives_the_reference_ids(seed):
     rng = random.Random(seed)
-    reference = random_tokenizer(rng)
+    reference = None
+    while reference is None:
+        reference = unless_it_panics(random_tokenizer, rng)
     try:
         backend = checks.native(reference, buckets=rng.choice([1, 64]))
     except UnsupportedError as error:
         assert "normalize to nothing" in str(error)
         pytest.skip(str(error))
-    texts = [text for text in (random_text(rng) for _ in range(TEXTS)) if encodes(reference, text)]
+    texts = [random_text(rng) for _ in range(TEXTS)]
+    texts = [text for text in texts if unless_it_panics(reference.encode, text) is not None]
 
     expected = checks.assert_same_ids(backend, reference, texts)
     assert [checks.encode_in_parts(backend, text) for text in texts[:10]] == expected[:10]

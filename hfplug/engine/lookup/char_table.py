@@ -17,8 +17,8 @@ BASIC_PLANE: Final = 0x10000
 @final
 class CharTable:
     def __init__(self, table: Table) -> None:
-        edges = vec[i32](table["edges"])
-        values = vec[i32](table["values"])
+        edges: vec[i32] = table["edges"]
+        values: vec[i32] = table["values"]
         basic = zeros(min(i64(edges[len(edges) - 1]), BASIC_PLANE))
         run: i64 = 0
         for char in range(len(basic)):

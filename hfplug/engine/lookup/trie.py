@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i32, i64, u64
+from mypy_extensions import i32, i64
 
 from hfplug.engine.ints import Ints, Table
 from hfplug.engine.lookup.pair_map import (
@@ -22,8 +22,8 @@ ROOT: Final = 0
 @final
 class Trie:
     def __init__(self, table: Table) -> None:
-        self.edges = PairMap(vec[u64](table["edges"]))
-        self.values = vec[i32](table["values"])
+        self.edges = PairMap(table["edges"])
+        self.values: vec[i32] = table["values"]
 
     def child(self, node: i64, unit: i64) -> i64:
         return self.edges.get(node, unit)

@@ -33,7 +33,9 @@ class WordMap:
 
     def get(self, units: vec[i32], start: i64, end: i64) -> i64:
         slot = self.slots[self._find(_hash(units, start, end), units, start, end)]
-        return ABSENT if slot == 0 else self.pool.at(i64(slot & LOW_HALF) - 1)
+        if slot == 0:
+            return ABSENT
+        return self.pool.at(i64(slot & LOW_HALF) - 1)
 
     def setdefault(self, units: vec[i32], start: i64, end: i64, value: i64) -> i64:
         code = _hash(units, start, end)
@@ -100,5 +102,5 @@ def build_word_map(units: vec[i32], bounds: vec[i32], values: vec[i32]) -> Table
 
 def load_word_map(table: Table) -> WordMap:
     pool = Ints()
-    pool.items = vec[i32](table["pool"])
-    return WordMap(vec[u64](table["slots"]), pool)
+    pool.items = table["pool"]
+    return WordMap(table["slots"], pool)

@@ -30,13 +30,13 @@ class Bpe(Model):
         self.alphabets = [CharTable(alphabet) for alphabet in table["alphabets"]]
         self.prefix = bytes(table["prefix"])
         self.suffix = bytes(table["suffix"])
-        self.fallback = vec[i32](table["fallback"])
+        self.fallback: vec[i32] = table["fallback"]
         self.unknown: i64 = table["unknown"]
         self.fuse_unknown: bool = table["fuse_unknown"]
         self.merger = Merger(table)
         self.units = Ints()
         self.symbols = Ints()
-        self.symbol_ends = Ints()  # in bytes as `tokenizers` counts them; only when aligned
+        self.symbol_ends = Ints()  # from 0, in bytes as `tokenizers` counts; only when aligned
         self.spelling = Ints()
 
     def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
@@ -68,7 +68,8 @@ class Bpe(Model):
         self.merger.ends.release()
 
     def _find_symbols(self, units: vec[i32], start: i64, end: i64, aligned: bool) -> None:
-        self.symbols.size = self.symbol_ends.size = 0
+        self.symbols.size = 0
+        self.symbol_ends.size = 1
         alphabet = self.alphabets[0]
         has_affixes = len(self.alphabets) > 1
         pending: i64 = 0  # the width of an unknown run; it comes out after later fallback bytes
@@ -85,7 +86,7 @@ class Bpe(Model):
                 self._add(self.unknown, pending, aligned)
                 pending = 0
             if token != ABSENT:
-                self._add(token, self._width(unit) if aligned else 0, aligned)
+                self._add(token, self._width(unit), aligned)
             elif require_unknown(self.unknown) != ABSENT:
                 pending += self._width(unit)
         if pending > 0:
@@ -95,7 +96,7 @@ class Bpe(Model):
         self.symbols.push(token)
         if aligned:
             ends = self.symbol_ends
-            ends.push(width + (ends.at(ends.size - 1) if ends.size > 0 else 0))
+            ends.push(ends.at(ends.size - 1) + width)
 
     def _falls_back(self, char: i64, prefixed: bool, suffixed: bool) -> bool:
         spelling = self.spelling
@@ -109,7 +110,7 @@ class Bpe(Model):
 
     def _width(self, unit: i64) -> i64:
         if self.byte_level:  # in GPT-2's alphabet only visible ASCII stands for itself
-            return 1 if ord("!") <= unit <= ord("~") else 2
+            return 2 - i64(0x21 <= unit <= 0x7E)
         return utf8.width_of(unit)
 
     def _char_width(self, char: i64) -> i64:
@@ -128,7 +129,7 @@ class Bpe(Model):
                 at += 1
                 covered += self._char_width(i64(chars[at]))
             begin = at
-            done = self.symbol_ends.at(merger.ends.at(index) - 1)
+            done = self.symbol_ends.at(merger.ends.at(index))
             while covered < done and at + 1 < end:
                 at += 1
                 covered += self._char_width(i64(chars[at]))

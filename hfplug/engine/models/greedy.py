@@ -25,7 +25,7 @@ class Greedy(Model):
     def __init__(self, table: Table) -> None:
         self.byte_level: bool = table["byte_level"]
         self.trie = Trie(table["trie"])
-        self.fallback = vec[i32](table["fallback"])
+        self.fallback: vec[i32] = table["fallback"]
         self.unknown: i64 = MISSING if table["unknown"] == ABSENT else table["unknown"]
         self.units = Ints()
         self.spelling = Ints()

@@ -11,7 +11,7 @@ window before begins with that same token, the two agree. If it does not, the wi
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i32, i64, u64
+from mypy_extensions import i32, i64
 
 from hfplug.engine.ints import Ints, Table, bits_for, zeros
 from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, PairMap
@@ -19,7 +19,7 @@ from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, PairMap
 WINDOW: Final = 512
 POSITION_BITS: Final = 32
 POSITION_MASK: Final = (1 << POSITION_BITS) - 1
-NO_PAIR: Final = VALUE_MASK << POSITION_BITS
+NO_PAIR: Final = 0x3F_FFFF << POSITION_BITS  # the rank that ABSENT becomes
 
 
 def _set_leaf(tree: vec[i64], node: i64, entry: i64) -> None:
@@ -33,8 +33,8 @@ def _set_leaf(tree: vec[i64], node: i64, entry: i64) -> None:
 @final
 class Merger:
     def __init__(self, table: Table) -> None:
-        self.ranks = PairMap(vec[u64](table["ranks"]))
-        self.merged = vec[i32](table["merged"])  # by rank
+        self.ranks = PairMap(table["ranks"])
+        self.merged: vec[i32] = table["merged"]  # by rank
         self.tokens = Ints()  # the result,
         self.ends = Ints()  # and the symbol at which each of its tokens ends
         self.last_rank: i64 = ABSENT
@@ -84,7 +84,7 @@ class Merger:
         before = self.before
         tree = self.tree
         size = end - start
-        leaves = 1 << bits_for(size)
+        leaves: i64 = 1 << bits_for(size)
         for at in range(size):
             symbols[at] = source[start + at]
             after[at] = i32(at + 1)
@@ -93,7 +93,9 @@ class Merger:
             tree[leaves + at] = self._entry(symbols[at], symbols[at + 1], at)
         for at in range(size - 1, leaves):
             tree[leaves + at] = NO_PAIR
-        for node in range(leaves - 1, 0, -1):
+        node = leaves
+        while node > 1:
+            node -= 1
             tree[node] = min(tree[2 * node], tree[2 * node + 1])
 
         while tree[1] < NO_PAIR:
@@ -121,19 +123,4 @@ class Merger:
             self.ends.push(start + at)
 
     def _entry(self, left: i32, right: i32, position: i64) -> i64:
-        # ABSENT becomes the greatest rank.
         return (self.ranks.get(i64(left), i64(right)) & VALUE_MASK) << POSITION_BITS | position
-
-
-def find_last_merges(merger: Merger, symbols: vec[i32], bounds: vec[i32]) -> vec[i32]:
-    """For each word, the rank of the merge that makes it one token, or else ABSENT."""
-    ranks = zeros(len(bounds) - 1)
-    word = Ints()
-    for index in range(len(ranks)):
-        word.size = 0
-        for at in range(i64(bounds[index]), i64(bounds[index + 1])):
-            word.push(i64(symbols[at]))
-        merger.last_rank = ABSENT
-        merger.merge(word)
-        ranks[index] = i32(merger.last_rank if merger.tokens.size == 1 else ABSENT)
-    return ranks

@@ -20,18 +20,18 @@ from hfplug.engine.models.base import (
     require_unknown,
 )
 
-UNREACHED: Final = float("-inf")
+UNREACHED: Final = -1e999  # minus infinity, in a form that mypyc folds
 
 
 @final
 class Unigram(Model):
     def __init__(self, table: Table) -> None:
         self.trie = Trie(table["trie"])
-        self.scores = vec[float](table["scores"])  # by node; UNREACHED where no token ends
+        self.scores: vec[float] = table["scores"]  # by node; UNREACHED where no token ends
         self.unknown: i64 = table["unknown"]
         self.unknown_score: float = table["unknown_score"]
-        self.fallback = vec[i32](table["fallback"])
-        # For each position in the piece: the best path to it, its last token, and where that starts.
+        self.fallback: vec[i32] = table["fallback"]
+        # For each position: the best path to it, its last token, and where that starts.
         self.best = vec[float]([0.0] * SMALL)
         self.nodes = Ints()
         self.links = Ints()

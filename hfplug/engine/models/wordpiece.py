@@ -19,14 +19,17 @@ class WordPiece(Model):
         self.unknown: i64 = table["unknown"]
         self.longest_word: i64 = table["longest_word"]
         node: i64 = ROOT
-        for char in vec[i32](table["prefix"]):
+        prefix: vec[i32] = table["prefix"]
+        for char in prefix:
             if node != ABSENT:
                 node = self.trie.child(node, i64(char))
         self.after_prefix = node
 
     def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
         first = out.ids.size
-        node: i64 = ROOT if end - start <= self.longest_word else ABSENT
+        node: i64 = ROOT
+        if end - start > self.longest_word:
+            node = ABSENT
         at = start
         while at < end and node != ABSENT:
             token, stop = self.trie.longest(node, chars, at, end)

@@ -26,8 +26,8 @@ OPENER: Final = 4
 class AddedTokens(Splitter):
     def __init__(self, table: Table) -> None:
         self.trie = Trie(table["trie"])  # gives an index into `ids` and `flags`
-        self.ids = vec[i32](table["ids"])
-        self.flags = vec[i32](table["flags"])
+        self.ids: vec[i32] = table["ids"]
+        self.flags: vec[i32] = table["flags"]
         self.kinds = CharTable(table["kinds"])
 
     def split(self, text: Text, start: i64, end: i64, out: Ints) -> None:

@@ -20,7 +20,7 @@ class MapChars(Rewriter):
 
     def __init__(self, table: Table) -> None:
         self.index = CharTable(table["index"])
-        self.pool = vec[i32](table["pool"])
+        self.pool: vec[i32] = table["pool"]
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         for at in range(start, end):
@@ -40,7 +40,7 @@ class ToBytes(Rewriter):
     """ByteLevel's spelling, for the models that cannot read the bytes themselves."""
 
     def __init__(self, table: Table) -> None:
-        self.alphabet = vec[i32](table["alphabet"])
+        self.alphabet: vec[i32] = table["alphabet"]
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         for at in range(start, end):
@@ -53,7 +53,7 @@ class ToBytes(Rewriter):
 class Replace(Rewriter):
     def __init__(self, table: Table) -> None:
         self.matcher = Matcher(table["matcher"])
-        self.content = vec[i32](table["content"])
+        self.content: vec[i32] = table["content"]
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         at = start
@@ -88,7 +88,7 @@ class Prepend(Rewriter):
     """The normalizer: it adds its text whatever the piece starts with."""
 
     def __init__(self, table: Table) -> None:
-        self.content = vec[i32](table["content"])
+        self.content: vec[i32] = table["content"]
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         if not resumed:

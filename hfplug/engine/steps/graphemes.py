@@ -46,7 +46,7 @@ def grapheme_end(kinds: CharTable, chars: vec[i32], start: i64, end: i64) -> i64
         if kind & CONTROL or not joins:
             return at
         linked = in_conjunct and (kind & LINKER or (awaited & CONSONANT and kind & CONJUNCT_EXTEND))
-        awaited = CONSONANT if linked else 0
+        awaited = CONSONANT * i64(bool(linked))
         if in_emoji and char == ZERO_WIDTH_JOINER:
             awaited |= PICTOGRAPH
         in_emoji = kind & PICTOGRAPH != 0 or (in_emoji and kind & PICTOGRAPH_EXTEND != 0)
@@ -64,4 +64,4 @@ def _jamo_after(char: i64, kind: i64) -> i64:
         kind & SYLLABLE and (char - FIRST_SYLLABLE) % TRAILS_PER_SYLLABLE == 0
     ):
         return JAMO_VOWEL | JAMO_TRAIL
-    return JAMO_TRAIL if kind & (JAMO_TRAIL | SYLLABLE) else 0
+    return JAMO_TRAIL * i64(kind & (JAMO_TRAIL | SYLLABLE) != 0)

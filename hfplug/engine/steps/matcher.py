@@ -18,9 +18,9 @@ from hfplug.engine.lookup.char_table import CharTable
 class Matcher:
     def __init__(self, table: Table) -> None:
         self.classes = CharTable(table["classes"])
-        self.moves = vec[i32](table["moves"])
-        self.starts = vec[i32](table["starts"])  # by the class of the character before
-        self.edge = len(self.starts) - 1
+        self.moves: vec[i32] = table["moves"]
+        self.starts: vec[i32] = table["starts"]  # by the class of the character before
+        self.edge: i64 = len(self.starts) - 1
 
     def match(self, chars: vec[i32], start: i64, at: i64, end: i64) -> i64:
         """The end of the match at `at` in the piece from `start` to `end`, or `at` for none."""

@@ -32,7 +32,7 @@ def _offset(unit: i64) -> i64:
 @final
 class Precompiled(Rewriter):
     def __init__(self, table: Table) -> None:
-        self.units = vec[u32](table["units"])
+        self.units: vec[u32] = table["units"]
         self.replacements = bytes(table["replacements"]) + bytes(4)
         self.kinds = CharTable(table["kinds"])
 
@@ -42,7 +42,9 @@ class Precompiled(Rewriter):
         at = start
         while at < end:
             stop = grapheme_end(self.kinds, chars, at, end)
-            entry = self._find(chars, at, stop) if _is_short_cluster(chars, at, stop) else NO_KEY
+            entry: i64 = NO_KEY
+            if _is_short_cluster(chars, at, stop):
+                entry = self._find(chars, at, stop)
             if entry >= 0:
                 self._replace(entry, stop - at, out, first)
             else:

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hfplug.engine.cutter import UNKNOWN_CHAR as UNKNOWN
+from hfplug.engine.cutter import UNKNOWN_CHAR
 from hfplug.tables.charsets import Array, CharSet
 
 UNSAFE = 0  # the two sides may affect each other
 INSIDE = 1  # they have not so far, but may be parts of one piece
 BETWEEN = 2  # they are different pieces, so no later step can matter
 
+UNKNOWN = UNKNOWN_CHAR
 CHARS = np.arange(UNKNOWN + 1, dtype=np.int32)
 
 

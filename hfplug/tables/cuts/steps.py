@@ -19,7 +19,7 @@ from hfplug.tables.cuts.seams import CHARS, INSIDE, UNKNOWN, UNSAFE, PairTable, 
 from hfplug.tables.regex.automaton import compile_pattern
 from hfplug.tables.steps import added_token_patterns
 from hfplug.tables.unicode import charset
-from hfplug.tables.words import from_vec
+from hfplug.vecs import from_vec, with_vecs
 
 ASCII = 0x80
 IS_UNKNOWN = CHARS == UNKNOWN
@@ -64,7 +64,7 @@ def _each_char(table: Table) -> tuple[Array, Array, Array]:
     """Run a step on each character alone: its last and first result, and whether there is one."""
     pieces = Pieces()
     pieces.load_each(UNKNOWN)
-    load_step(table).apply(pieces)
+    load_step(with_vecs(table)).apply(pieces)
     chars = np.append(np.minimum(from_vec(pieces.text.chars.to_vec()), UNKNOWN), UNKNOWN)
     starts, ends, _ = from_vec(pieces.spans.to_vec()).reshape(-1, SPAN).T
     last, first = (np.where(starts < ends, chars[at], UNKNOWN) for at in (ends - 1, starts))
@@ -93,7 +93,7 @@ def _precompiled(seams: Seams, table: Table) -> Seams:
         return chosen
 
     # A sign that is prepended to the next character matters only if the map has an entry for it.
-    step = Precompiled(table)
+    step = Precompiled(with_vecs(table))
     edges = charset("grapheme:prepend").edges
     prepended = (char for run in zip(edges[::2], edges[1::2], strict=True) for char in range(*run))
     if any(map(step.starts_a_key, prepended)):

@@ -63,7 +63,7 @@ def _is_stray(chars: Array) -> Array:
 
 def _has_symbols(vocabulary: Vocabulary) -> Array:
     """Which characters are sure to leave no unknown token waiting, and not to vanish."""
-    symbols = look_up(vocabulary.alphabet, CHARS) != ABSENT
+    symbols: Array = look_up(vocabulary.alphabet, CHARS) != ABSENT
     if vocabulary.byte_level:
         symbols = symbols[FIRST_BYTE] & symbols[MIDDLE_BYTE] & symbols[LAST_BYTE]
     else:

@@ -1,0 +1,50 @@
+"""Between numpy's arrays and librt's vectors, which are what compiled code can index quickly."""
+
+import ctypes
+import mmap
+import sys
+from typing import Any
+
+import numpy as np
+from librt.vecs import extend, vec
+from mypy_extensions import i32, i64, u8, u16, u32, u64
+from numpy.typing import ArrayLike, NDArray
+
+HUGE_PAGE = 1 << 21
+_VECTORS: dict[str, Any] = {
+    "uint8": vec[u8],
+    "uint16": vec[u16],
+    "int32": vec[i32],
+    "uint32": vec[u32],
+    "int64": vec[i64],
+    "uint64": vec[u64],
+    "float64": vec[float],
+}
+_madvise = ctypes.CDLL(None).madvise if sys.platform == "linux" else None
+
+
+def from_vec(vector: Any) -> NDArray[Any]:
+    """A read-only view."""
+    return np.asarray(memoryview(vector))
+
+
+def to_vec(values: ArrayLike, dtype: type[np.generic] = np.int32) -> Any:
+    """A copy. A large one lies on huge pages where Linux has them: tables are read at random."""
+    array = np.ascontiguousarray(values, dtype)
+    kind = _VECTORS[array.dtype.name]
+    if array.nbytes < HUGE_PAGE or _madvise is None:
+        return kind(array)
+    # The advice must come before the memory is first written.
+    vector = kind(array[:1], capacity=len(array) + HUGE_PAGE // array.itemsize)
+    start = from_vec(vector).ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE
+    _madvise(ctypes.c_void_p(start), ctypes.c_size_t(array.nbytes + HUGE_PAGE), mmap.MADV_HUGEPAGE)
+    return extend(vector, array[1:])
+
+
+def with_vecs(table: Any) -> Any:
+    """A table for the engine: the same, with a vec in place of each array."""
+    if isinstance(table, np.ndarray):
+        return to_vec(table, table.dtype.type)
+    if isinstance(table, dict):
+        return {name: with_vecs(part) for name, part in table.items()}
+    return list(map(with_vecs, table)) if isinstance(table, list) else table

@@ -1,0 +1,70 @@
+"""The reference tokenizers, on a sample of each kind of text. scripts/check_parity.py does all."""
+
+import pytest
+
+import hfplug
+from hfplug.buffers import Frame
+from hfplug.spec.source import Source
+from tests import references
+from tests.engine import checks
+
+SAMPLE = 300_000 if hfplug.COMPILED else 10_000
+NAMES = references.NAMES if hfplug.COMPILED else ("pythia", "bert", "t5", "mistral")
+pytestmark = pytest.mark.parametrize("name", NAMES, scope="module")
+
+
+def all_code_points():
+    """Every code point, 512 to a document. Those of the lower planes meet letters and spaces."""
+    glue = ["a", " ", "", "1", " A", "'s"]
+    step = 1 if hfplug.COMPILED else 499
+    codes = [code for code in range(0, 0x110000, step) if not 0xD800 <= code < 0xE000]
+    parts = [chr(code) + (glue[code % len(glue)] if code < 0x20000 else "") for code in codes]
+    return ["".join(parts[start : start + 512]) for start in range(0, len(parts), 512)]
+
+
+def shortened(texts):
+    return [text[: SAMPLE // 100] for text in texts]
+
+
+@pytest.mark.parametrize("add_special_tokens", [True, False])
+def test_the_public_calls(name, hard_texts, add_special_tokens):
+    tok = references.load(name)
+    texts = hard_texts if add_special_tokens else shortened(hard_texts)
+    texts = texts + references.library_texts(SAMPLE)
+    expected = references.reference_ids(name, texts, add_special_tokens)
+    assert tok.backend == "native"
+    assert tok.encode_batch(texts, add_special_tokens).to_pylist() == expected
+    assert [tok.encode(text, add_special_tokens) for text in texts] == expected
+    assert tok.count_batch(texts, add_special_tokens).tolist() == list(map(len, expected))
+
+
+def test_a_cache_that_evicts_and_every_way_to_divide(name, hard_texts):
+    backend = checks.native(Source(references.tokenizer_path(name).read_bytes()), buckets=4)
+    texts = shortened(hard_texts) + references.library_texts(SAMPLE // 10)
+    expected = checks.assert_same_ids(backend, references.reference(name), texts)
+    assert [checks.encode_in_parts(backend, text) for text in texts] == expected
+    for limit in (0, 1, 700):
+        framed = checks.encode(backend, texts, Frame((7,), (8, 9), limit))
+        assert framed == [[7, *ids[:limit], 8, 9] for ids in expected]
+
+
+def test_prose_has_safe_cuts(name):
+    """Without them the ids would still be right, but nothing would be cached or run in parallel."""
+    backend = references.load(name)._backend
+    text = "Rain is likely today so bring boots and a map of the river " * 3
+    assert len(checks.parts(backend, text)) >= 30
+
+
+def test_offsets_and_words(name, hard_texts):
+    reference = Source(references.tokenizer_path(name).read_bytes()).reference()
+    reference.post_processor = None
+    checks.assert_same_alignment(references.load(name)._backend, reference, shortened(hard_texts))
+
+
+def test_every_code_point(name):
+    texts = all_code_points()
+    ids = references.load(name).encode_batch(texts, False).to_pylist()
+    for text, row, right in zip(
+        texts, ids, references.reference_ids(name, texts, False), strict=True
+    ):
+        assert row == right, f"from U+{ord(text[0]):04X}"
