@@ -73,6 +73,9 @@ def _pieces(chunks: Any, block_bytes: int) -> Iterator[bytes]:
             f"not {type(chunks).__name__}"
         )
     for chunk in chunks:
+        if type(chunk) is bytes and len(chunk) <= block_bytes:
+            yield chunk
+            continue
         if not isinstance(chunk, Chunk):
             raise TypeError(f"a stream's chunks must be bytes or str, not {type(chunk).__name__}")
         for start in range(0, len(chunk), block_bytes):

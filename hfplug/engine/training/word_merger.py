@@ -19,6 +19,7 @@ from hfplug.engine.training.pair_heap import PairHeap, first_of, pair_key, secon
 from hfplug.engine.training.pair_table import PairTable
 
 _NO_PAIR: Final = 0  # at the end of a word, or where the merged token would be too long
+_FETCHED: Final = 64
 
 
 def _length_from(cells: vec[i32], start: i64) -> i64:
@@ -62,6 +63,7 @@ class WordMerger:
         self.heap = PairHeap()
         self.left: i64 = 0
         self.right: i64 = 0
+        self.fetched: i64 = 0  # only so that the C compiler keeps the reads of `_fetch`
         self._take_census(symbols, bounds)
 
     def _take_census(self, symbols: vec[i32], bounds: vec[i64]) -> None:
@@ -97,7 +99,11 @@ class WordMerger:
         cells = self.cells
         places = self.places
         first_new = len(self.keys)
-        for index in range(self.ends[pair - 1], self.ends[pair]):
+        first = self.ends[pair - 1]
+        last = self.ends[pair]
+        for index in range(first, last):
+            if (index - first) & (_FETCHED - 1) == 0:
+                self._fetch(index, min(index + _FETCHED, last))
             start = i64(places[index])
             if i64(cells[start]) != pair:
                 continue
@@ -126,6 +132,18 @@ class WordMerger:
                     self.pair_after[other] = i32(self._new_pair(pair_key(token, other)))
                 self._form(start, i64(self.pair_after[other]), weight)
         self._enlist(first_new)
+
+    def _fetch(self, first: i64, last: i64) -> None:
+        """Read what some places will need. In this bare loop their cache misses overlap."""
+        cells = self.cells
+        places = self.places
+        word_at = self.word_at
+        weights = self.weights
+        seen: i64 = 0
+        for index in range(first, last):
+            place = i64(places[index])
+            seen ^= i64(cells[place]) ^ weights[i64(word_at[place])]
+        self.fetched = seen
 
     def _new_pair(self, key: i64) -> i64:
         self.keys = append(self.keys, key)
