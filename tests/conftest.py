@@ -26,6 +26,10 @@ def pytest_configure(config):
     os.environ["HFPLUG_CACHE"] = str(Path(scratch.name) / "cache")
 
 
+def pytest_report_header():
+    return f"hfplug: {Path(hfplug.__file__).parent}, compiled: {hfplug.COMPILED}"
+
+
 @pytest.fixture(scope="session", params=references.NAMES)
 def name(request):
     """The short name of each reference tokenizer in turn."""
