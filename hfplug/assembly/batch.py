@@ -1,6 +1,6 @@
 """A batch of model inputs on flat buffers. Lists, tensors and Arrow are all made from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -126,7 +126,7 @@ def _encode_enough(tok: Tokenizer, recipe: Recipe, sides: Sequence[Side]) -> lis
     return [side.encode(tok) for side in sides]
 
 
-def lay_out(recipe: Recipe, bounds: Sequence[Int64s], overflow: bool) -> Layout:
+def lay_out(recipe: Recipe, bounds: Sequence[Iterable[int]], overflow: bool) -> Layout:
     second = vec[i64](bounds[1]) if recipe.paired else vec[i64]()
     layout = Layout(recipe.slots, recipe.cut, vec[i64](bounds[0]), second, overflow)
     if recipe.options.padding:

@@ -9,8 +9,8 @@ import numpy as np
 from hfplug.assembly.batch import AlignedBatch, Batch, view
 from hfplug.assembly.recipe import Recipe
 from hfplug.assembly.sides import Side
-from hfplug.buffers import Texts
 from hfplug.engine.layout import PADDING, SECOND, SPECIAL
+from hfplug.inputs import one_text
 from hfplug.tokenizer import Tokenizer
 
 
@@ -20,7 +20,7 @@ class Call:
     __slots__ = ("_batches", "_sides", "_tok", "recipe")
 
     def __init__(
-        self, tok: Tokenizer, recipe: Recipe, sides: Sequence[Side] | str, batch: Batch | None
+        self, tok: Tokenizer, recipe: Recipe, sides: Sequence[Side | str], batch: Batch | None
     ) -> None:
         self._tok = tok
         self.recipe = recipe
@@ -29,9 +29,10 @@ class Call:
 
     def aligned(self, overflow: bool) -> AlignedBatch:
         if overflow not in self._batches:
-            sides = self._sides
-            if isinstance(sides, str):
-                sides = [Side(Texts.from_strings([sides]))]
+            sides = [
+                Side(one_text(side.encode())) if isinstance(side, str) else side
+                for side in self._sides
+            ]
             self._batches[overflow] = AlignedBatch(self._tok, self.recipe, sides, overflow)
         return self._batches[overflow]
 

@@ -54,28 +54,28 @@ class SpanColumn(Column):
 
 
 def to_lists(batch: Batch) -> dict[str, Any]:
-    bounds = vec[i64](batch.bounds)
-    columns: dict[str, Any] = {}
-    for name in batch.recipe.options.columns:
-        if name == "input_ids":
-            columns[name] = Column(kernels.int_rows(vec[i32](batch.ids), bounds, _numbers()))
-        elif name == "offset_mapping":
-            starts, ends = (vec[i32](values) for values in batch.spans())
-            columns[name] = SpanColumn(kernels.span_rows(starts, ends, bounds, _numbers()))
-        elif name in batch.recipe.masks:
-            columns[name] = _mask_rows(batch, name, bounds)
-        else:
-            columns[name] = batch.per_row(name).tolist()
-    return columns
-
-
-def _mask_rows(batch: Batch, name: str, bounds: vec[i64]) -> Column:
     recipe = batch.recipe
-    if recipe.frame and not recipe.options.padding and name in recipe.uniform:
-        one = [recipe.uniform[name]]
-        return Column([one * length for length in np.diff(batch.bounds).tolist()])
-    values = vec[i32](batch.mask(name).astype(np.int32))
-    return Column(kernels.int_rows(values, bounds, _numbers()))
+    uniform = recipe.uniform if recipe.frame and not recipe.options.padding else {}
+    columns: dict[str, Any] = {}
+    for name in recipe.options.columns:
+        if name in ("length", "overflow_to_sample_mapping"):
+            columns[name] = batch.per_row(name).tolist()
+        else:
+            kind = SpanColumn if name == "offset_mapping" else Column
+            columns[name] = kind(kernels.seed_rows(len(batch.bounds) - 1, uniform.get(name)))
+
+    bounds = vec[i64](batch.bounds)
+    for name, rows in columns.items():
+        if not isinstance(rows, Column):
+            continue
+        kernels.stretch(rows, bounds)
+        if name == "offset_mapping":
+            starts, ends = batch.spans()
+            kernels.fill_spans(rows, vec[i32](starts), vec[i32](ends), _numbers())
+        elif name not in uniform:
+            values = batch.ids if name == "input_ids" else batch.mask(name).astype(np.int32)
+            kernels.fill_ints(rows, vec[i32](values), _numbers())
+    return columns
 
 
 @cache

@@ -55,12 +55,14 @@ class Recipe:
             if set(values[SPECIAL:]) <= {values[FIRST]}
         }
         self.frame = self._frame()
-        # Whether a lone text needs nothing but its frame and masks of one value.
-        self.plain = (
-            self.frame is not None
-            and (padding is None or (padding.length is None and not padding.multiple))
-            and set(options.columns) <= {"input_ids", "length", *self.uniform}
-        )
+        # The frame, if a lone text needs nothing else but masks of one value.
+        pads_lone_text = padding is not None and (padding.length or padding.multiple)
+        plain = not pads_lone_text and set(options.columns) <= {
+            "input_ids",
+            "length",
+            *self.uniform,
+        }
+        self.plain_frame = self.frame if plain else None
 
     @property
     def stops_early(self) -> bool:

@@ -11,35 +11,40 @@ def _number(value: i64, numbers: list[object]) -> object:
     return numbers[value] if value < len(numbers) else value
 
 
-def int_rows(values: vec[i32], bounds: vec[i64], numbers: list[object]) -> list[object]:
-    rows: list[object] = []
-    blank: list[object] = [None]
-    for index in range(len(bounds) - 1):
-        start = bounds[index]
-        size = bounds[index + 1] - start
-        row = blank * size
-        for at in range(size):
-            row[at] = _number(i64(values[start + at]), numbers)
-        rows.append(row)
-    return rows
+def seed_rows(count: i64, value: object) -> list[object]:
+    """Rows of one value each, to be stretched.
+
+    Making lists sets off the garbage collector, which walks every young one. So a batch makes all
+    its rows while they are tiny, and only then fills them.
+    """
+    return [[value] for _ in range(count)]
 
 
-def span_rows(
-    starts: vec[i32], ends: vec[i32], bounds: vec[i64], numbers: list[object]
-) -> list[object]:
-    """Rows of (start, end) tuples."""
-    rows: list[object] = []
-    blank: list[object] = [(0, 0)]
-    for index in range(len(bounds) - 1):
-        start = bounds[index]
-        size = bounds[index + 1] - start
-        row = blank * size
+def stretch(rows: list[list[object]], bounds: vec[i64]) -> None:
+    for index in range(len(rows)):
+        row = rows[index]
+        row *= bounds[index + 1] - bounds[index]
+
+
+def fill_ints(rows: list[list[object]], values: vec[i32], numbers: list[object]) -> None:
+    token: i64 = 0
+    for row in rows:
+        size: i64 = len(row)
         for at in range(size):
-            end = i64(ends[start + at])
-            if end:
-                row[at] = (_number(i64(starts[start + at]), numbers), _number(end, numbers))
-        rows.append(row)
-    return rows
+            row[at] = _number(i64(values[token + at]), numbers)
+        token += size
+
+
+def fill_spans(
+    rows: list[list[object]], starts: vec[i32], ends: vec[i32], numbers: list[object]
+) -> None:
+    token: i64 = 0
+    for row in rows:
+        size: i64 = len(row)
+        for at in range(size):
+            start, end = i64(starts[token + at]), i64(ends[token + at])
+            row[at] = (_number(start, numbers), _number(end, numbers))
+        token += size
 
 
 def _plain_int(value: object) -> i64:

@@ -15,6 +15,7 @@ from hfplug.errors import UnsupportedError
 from hfplug.inputs import as_texts
 
 _SEQUENCES = (list, tuple)
+_SHORT_CHARACTERS = 8192
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -54,6 +55,16 @@ def is_batch(text: Any, in_words: bool) -> bool:
     if not isinstance(text, _SEQUENCES):
         return False
     return not in_words or (len(text) > 0 and isinstance(text[0], _SEQUENCES))
+
+
+def short_sample(text: Any, text_pair: Any) -> tuple[str, ...]:
+    """The text and its pair, if the call is about one short sample. An empty pair is no pair."""
+    if isinstance(text, str) and len(text) < _SHORT_CHARACTERS:
+        if text_pair is None:
+            return (text,)
+        if isinstance(text_pair, str) and len(text_pair) < _SHORT_CHARACTERS:
+            return (text, text_pair) if text_pair else (text,)
+    return ()
 
 
 def read_sides(text: Any, text_pair: Any, in_words: bool) -> list[Side]:

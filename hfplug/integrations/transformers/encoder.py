@@ -5,12 +5,16 @@ from typing import Any
 
 from hfplug.engine.layout import StrideError
 from hfplug.errors import FallbackWarning, UnsupportedError
-from hfplug.integrations.transformers.arguments import as_flag, is_batch, read_sides, recipe_for
+from hfplug.integrations.transformers.arguments import (
+    as_flag,
+    is_batch,
+    read_sides,
+    recipe_for,
+    short_sample,
+)
 from hfplug.integrations.transformers.engines import Engines, processor_state
-from hfplug.integrations.transformers.results import encode_short, encode_sides
+from hfplug.integrations.transformers.results import encode_sample, encode_sides
 from hfplug.tokenizer import Tokenizer
-
-_SHORT_TEXT_CHARACTERS = 8192
 
 
 class Encoder:
@@ -82,10 +86,9 @@ class Encoder:
         tok = self.engine(split_special_tokens is not False and as_flag(split_special_tokens))
 
         in_words = is_split_into_words is not False and as_flag(is_split_into_words)
-        short = isinstance(text, str) and len(text) < _SHORT_TEXT_CHARACTERS
-        sides = []
-        if not short or text_pair is not None or in_words:
-            sides = read_sides(text, text_pair, in_words)
+        short = not (in_words or return_offsets_mapping or return_overflowing_tokens)
+        texts = short_sample(text, text_pair) if short else ()
+        sides = [] if texts else read_sides(text, text_pair, in_words)
 
         pad = None
         if padding_strategy != "do_not_pad":
@@ -96,7 +99,7 @@ class Encoder:
             return_attention_mask = "attention_mask" in owner.model_input_names
         recipe = recipe_for(
             processor_state(owner._tokenizer),
-            len(sides) == 2,
+            len(texts or sides) == 2,
             add_special_tokens,
             truncation_strategy,
             owner.truncation_side,
@@ -114,10 +117,9 @@ class Encoder:
             return_overflowing_tokens,
         )
 
-        if not sides and recipe.plain:
-            result, lengths = encode_short(tok, recipe, text, return_tensors)
+        if texts:
+            result, lengths = encode_sample(tok, recipe, texts, return_tensors)
         else:
-            sides = sides or read_sides(text, None, False)
             batched = is_batch(text, in_words)
             result, lengths = encode_sides(tok, recipe, sides, batched, return_tensors)
         if max_length is None and max(lengths) > owner.model_max_length:

@@ -11,28 +11,26 @@ from hfplug.assembly.batch import assemble
 from hfplug.assembly.encodings import Call, LazyEncoding
 from hfplug.assembly.lists import to_lists
 from hfplug.assembly.recipe import Recipe
+from hfplug.assembly.short import encode_short
 from hfplug.assembly.sides import Side
 from hfplug.tokenizer import Tokenizer
 
 _TENSOR_TYPES = ("np", "pt")
 
 
-def encode_short(
-    tok: Tokenizer, recipe: Recipe, text: str, return_tensors: Any
+def encode_sample(
+    tok: Tokenizer, recipe: Recipe, texts: tuple[str, ...], return_tensors: Any
 ) -> tuple[Any, list[int]]:
-    """One short text under a recipe that is `plain`, with no buffers. Also gives its length."""
-    assert recipe.frame is not None
-    ids = tok._backend.encode_one(text.encode(), recipe.frame)
-    data: dict[str, Any] = {"input_ids": ids}
-    for name in recipe.options.columns[1:]:
-        data[name] = [len(ids)] if name == "length" else [recipe.uniform[name]] * len(ids)
+    """The result for one short text or pair, and the length of its row."""
+    data: dict[str, Any] = encode_short(tok, recipe, texts)
+    lengths = [len(data["input_ids"])]
     if return_tensors is not None:
         data = {name: row if name == "length" else [row] for name, row in data.items()}
         if return_tensors in _TENSOR_TYPES:
             arrays = {name: np.array(rows, np.int64) for name, rows in data.items()}
             data, return_tensors = _as_tensors(arrays, return_tensors), None
-    encodings = [LazyEncoding(Call(tok, recipe, text, None), 0)]
-    return _wrap(data, encodings, 1, return_tensors), [len(ids)]
+    encodings = [LazyEncoding(Call(tok, recipe, texts, None), 0)]
+    return _wrap(data, encodings, len(texts), return_tensors), lengths
 
 
 def encode_sides(
