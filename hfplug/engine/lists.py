@@ -3,8 +3,6 @@
 `numbers[n]` is the int object n. Rows share these, so a token costs a pointer and no allocation.
 """
 
-from operator import imul
-
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
@@ -25,7 +23,7 @@ def seed_rows(count: i64, value: object) -> list[object]:
 def stretch(rows: list[list[object]], bounds: vec[i64]) -> None:
     for index in range(len(rows)):
         # mypyc compiles `row *= size` as a copy when the size is an i64.
-        imul(rows[index], bounds[index + 1] - bounds[index])
+        rows[index].__imul__(bounds[index + 1] - bounds[index])
 
 
 def fill_ints(rows: list[list[object]], values: vec[i32], numbers: list[object]) -> None:
