@@ -67,15 +67,24 @@ def _connection(ray: Any, workers: int | None) -> Iterator[None]:
         yield
         return
     try:
-        quiet = {"logging_level": "warning", "log_to_driver": False}
-        if os.environ.get("RAY_ADDRESS", "local") in ("", "local"):
-            with private_nodes():
-                ray.init("local", num_cpus=workers, include_dashboard=False, **quiet)
-        else:
-            ray.init(**quiet)
+        _connect(ray, workers)
         yield
     finally:
         ray.shutdown()
+
+
+def _connect(ray: Any, workers: int | None) -> None:
+    address = os.environ.get("RAY_ADDRESS") or "local"
+    quiet = {"logging_level": "warning", "log_to_driver": False}
+    try:
+        if address == "local":
+            with private_nodes():
+                ray.init(address, num_cpus=workers, include_dashboard=False, **quiet)
+        else:
+            ray.init(address, **quiet)
+    except Exception as error:  # Ray raises no narrower type
+        action = "start a local Ray" if address == "local" else f"connect to Ray at {address}"
+        raise ConnectionError(f"Cannot {action}: {error}") from error
 
 
 @contextmanager

@@ -94,8 +94,16 @@ def test_count_and_stats(cluster, source, command, capsys, monkeypatch):
     assert on_ray["tokens"] == 20 * sum(map(len, reference_ids("gpt2", TEXTS)))
 
 
+def test_a_command_joins_the_cluster_at_an_address(cluster, source, tmp_path):
+    command = [sys.executable, "-m", "hfplug", "tokenize", source, "-t", tokenizer_path("gpt2")]
+    jobs = len(ray._private.state.jobs())
+    subprocess.run([*command, "-o", tmp_path / "out", "--ray-address", cluster.address], check=True)
+    assert len(ray._private.state.jobs()) == jobs + 1
+    assert read_folder(tmp_path / "out", "parquet") == reference_ids("gpt2", TEXTS * 10)
+
+
 def test_ray_data(cluster, gpt2):
-    texts = [*TEXTS, "long " * 1_000_000]  # enough to start a pool, were that allowed
+    texts = [*TEXTS, "long " * 300_000]  # enough to start a pool, were that allowed
     blocks = ray.data.from_items([{"text": text} for text in texts], override_num_blocks=6)
 
     def inspect(batch):

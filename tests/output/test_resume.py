@@ -7,6 +7,7 @@ from functools import partial
 from itertools import count
 
 import pytest
+import tokenizers
 
 import hfplug
 from hfplug.corpus.formats import FORMATS
@@ -54,8 +55,10 @@ def killed_at(step, work):
         os._exit(1)
 
 
-def test_a_kill_at_any_step_of_an_overwrite_and_a_merge(run, out, tmp_path, undisturbed):
-    new = partial(run, min_shards=2, merge=True, overwrite=True)
+def test_a_kill_at_any_step_of_an_overwrite_and_a_merge(source, out, tmp_path, undisturbed):
+    tiny = tokenizers.Tokenizer(tokenizers.models.BPE({"e": 0, "n": 1, "$": 2}, []))
+    run = partial(hfplug.tokenize, source, hfplug.Tokenizer.from_hf(tiny), workers=1)
+    new = partial(run, format="megatron", eos_token="$", min_shards=2, merge=True, overwrite=True)
     expected = undisturbed(new)
     old = run(tmp_path / "old", format="nanogpt", min_shards=2, append_eos=False).folder
     shards = contents(new(tmp_path / "shards", merge=False).folder)
@@ -122,6 +125,7 @@ def test_other_output_is_refused_and_kept(run, out, source, bert):
     refuse("another tokenizer", partial(hfplug.tokenize, source, bert))
     refuse("format was 'megatron' and is now 'nanogpt'", format="nanogpt")
     refuse("eos_id was 50256", append_eos=False)
+    refuse("skip_bad was the default and is now True", skip_bad=True)
     refuse("min_shards was 4", min_shards=2)
     save_jsonl(source, TEXTS[::-1])
     refuse("texts.jsonl is new or has changed")

@@ -1,5 +1,6 @@
 import json
 from itertools import chain
+from unittest.mock import create_autospec
 
 import datasets
 import numpy as np
@@ -11,6 +12,7 @@ import xxhash
 import hfplug
 from hfplug.cli.main import main
 from hfplug.corpus.formats import FORMATS
+from hfplug.corpus.formats.base import Writer
 from tests import references
 from tests.output.corpora import GPT2_EOS, TEXTS, save_jsonl, save_parquet
 from tests.output.readers import READERS, contents, read_folder
@@ -40,12 +42,12 @@ def test_files_hold_the_reference_ids(source, out, gpt2, format, append_eos, mer
     assert len(result.files) == len(FORMATS[format].suffixes) * (1 if merge else 4)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "bert", "xlmr"])
+@pytest.mark.parametrize("name", ["gpt2", "bert", "mbert"])
 def test_hard_texts_on_two_workers(tmp_path, out, name, hard_texts):
     texts = [text[:2000] for text in hard_texts]
     source = save_parquet(tmp_path / "hard.parquet", texts)
     result = hfplug.tokenize(source, references.load(name), out, min_shards=5, workers=2)
-    assert result.id_bytes == (4 if name == "xlmr" else 2)
+    assert result.id_bytes == (4 if name == "mbert" else 2)
     assert read_folder(out, "parquet") == reference_ids(name, texts)
 
 
@@ -62,10 +64,13 @@ def test_datasets_and_arrow_load_the_folder(source, out, gpt2, tmp_path, monkeyp
 @pytest.mark.parametrize("format", READERS)
 def test_a_long_document_arrives_in_pieces(tmp_path, gpt2, format, monkeypatch):
     monkeypatch.setattr("hfplug.corpus.sources.separated.BATCH_BYTES", 64)
+    write = create_autospec(Writer.write, side_effect=Writer.write)
+    monkeypatch.setattr(Writer, "write", write)
     text = "".join(TEXTS)
     (tmp_path / "book.txt").write_bytes(text.encode())
     hfplug.tokenize(tmp_path / "book.txt", gpt2, tmp_path / "a", format=format, append_eos=True)
     assert read_folder(tmp_path / "a", format) == with_eos(reference_ids("gpt2", [text]))
+    assert write.call_count > 5
 
 
 @pytest.mark.parametrize("kind", [list, iter, lambda t: datasets.Dataset.from_dict({"text": t})])
@@ -73,6 +78,12 @@ def test_python_sources(out, gpt2, kind):
     result = hfplug.tokenize(kind(TEXTS), gpt2, out, target_bytes=700, workers=1)
     assert result.complete and 4 <= result.shards <= 6
     assert read_folder(out, "parquet") == reference_ids("gpt2", TEXTS)
+
+
+def test_chats_get_only_the_special_tokens_of_their_template(out, bert):
+    tok = hfplug.Tokenizer(bert._source, {"chat_template": "[CLS]{{ messages[0].content }}"})
+    hfplug.tokenize([[{"role": "user", "content": "hello"}]], tok, out)
+    assert read_folder(out, "parquet") == reference_ids("bert", ["[CLS]hello"], False)
 
 
 def test_end_of_text(source, tmp_path, gpt2, bert):

@@ -35,8 +35,6 @@ class DatatroveWriter(Writer):
 
 def _abridge(tokens: int) -> str:
     """Three digits, a metric prefix and T for tokens: 1.23 MT."""
-    thousands, digits = divmod(len(str(tokens)) - 1, 3)
-    if round(tokens / 1000**thousands) == 1000:
-        thousands, digits = thousands + 1, 0
+    thousands, digits = divmod(int(f"{tokens:.2e}".partition("e")[2]), 3)  # after rounding
     prefix = ("", *"kMGTPE")[thousands]
     return f"{tokens / 1000**thousands:.{2 - digits}f} {prefix}T"

@@ -9,6 +9,7 @@ from hfplug.corpus.output.encoding import Encoding
 from hfplug.corpus.output.manifest import Job
 from hfplug.corpus.output.workspace import OUTPUT_NAME
 from hfplug.corpus.plans.plan import Plan, Sizing, digest_of
+from hfplug.corpus.plans.ranges import chosen_options
 from hfplug.corpus.sources import Corpus
 from hfplug.corpus.sources.files import FilePart
 from hfplug.errors import OutputError
@@ -24,7 +25,7 @@ def describe_job(corpus: Corpus, encoding: Encoding, sizing: Sizing, plan: Plan 
         "add_special_tokens": encoding.add_special_tokens,
         "eos_id": encoding.eos_id,
         "chat_template": template and digest_of([template, template_tokens]),
-        **(asdict(corpus.parts[0].options) if corpus.parts else {}),
+        **(chosen_options(corpus.parts[0]) if corpus.parts else {}),
     }
     return Job(
         {"name": vocabulary.name, "digest": tok._source.digest, "size": vocabulary.size},

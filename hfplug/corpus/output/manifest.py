@@ -74,9 +74,10 @@ class Job:
 
 
 def _changed(now: dict[str, Any], before: dict[str, Any]) -> str | None:
-    for key, value in now.items():
-        if before.get(key) != value:
-            return f"{key} was {before.get(key)!r} and is now {value!r}"
+    for key in now | before:
+        if before.get(key) != now.get(key):
+            old, new = (repr(side[key]) if key in side else "the default" for side in (before, now))
+            return f"{key} was {old} and is now {new}"
     return None
 
 

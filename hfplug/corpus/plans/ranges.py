@@ -1,13 +1,20 @@
 """Divide a real corpus into consecutive ranges of whole documents, balanced by bytes."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 from hfplug.corpus.plans.plan import Plan, Range, Sizing, digest_of, new_shard, total_of
-from hfplug.corpus.sources import Corpus, Part
+from hfplug.corpus.sources import Corpus, Part, ReadOptions
 
 _PIECES_PER_SHARD = 16  # shards are put together from pieces, and differ by about one piece
+
+
+def chosen_options(part: Part) -> dict[str, Any]:
+    """Without the defaults, so that a release with a new option changes no stored identity."""
+    defaults = vars(ReadOptions())
+    return {name: value for name, value in vars(part.options).items() if value != defaults[name]}
 
 
 def plan_corpus(
@@ -20,7 +27,7 @@ def plan_corpus(
             "datasets.Dataset, or plan from the totals."
         )
     if dataset is None:
-        dataset = digest_of([(part.identity, asdict(part.options)) for part in corpus.parts])
+        dataset = digest_of([(part.identity, chosen_options(part)) for part in corpus.parts])
     runs = list(_balanced_runs(corpus, sizing.count(corpus.size)))
     shards = tuple(
         new_shard(
