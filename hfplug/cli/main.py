@@ -9,6 +9,7 @@ import argparse
 import io
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -25,6 +26,7 @@ COMMANDS = {
 }
 
 BAD_INPUT = 2
+UNEXPECTED = 70
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
@@ -78,3 +80,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError) as error:
         note(f"error: {error}")
         return BAD_INPUT
+    except Exception:
+        traceback.print_exc()
+        return UNEXPECTED  # Python's own 1 would say that ids differ

@@ -46,6 +46,8 @@ def measure_from(
     results = measure(
         corpus, tokenizers, settings, workers=args.workers, quiet=args.quiet, run=run, **options
     )
+    if not results[args.tokenizer[0]].documents:
+        note("warning: the sources hold no documents")
     if skipped := results[args.tokenizer[0]].skipped:
         note(str(skipped))
     return results

@@ -23,13 +23,14 @@ def show_progress(
     class Bar(tqdm):  # type: ignore[misc]
         monitor_interval = 0  # no thread, since workers may be forked while the bar is up
 
-    pause = 0.1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10
+    is_screen = sys.stderr.isatty() or "ipykernel" in sys.modules
+    pause = 0.1 if is_screen else 10
     with Bar(
         desc=label,
         total=total or None,
         unit=unit,
         unit_scale=True,
-        leave=False,
+        leave=not is_screen,
         miniters=0,
         mininterval=pause,
         delay=max(1, pause),

@@ -5,7 +5,7 @@ A cell meets only some of a vocabulary, so its counts lie in pages that are made
 for a page not yet made, so the first page of `counts` is never used.
 """
 
-from typing import Final
+from typing import Any, Final
 
 from librt.vecs import append, vec
 from mypy_extensions import i32, i64
@@ -23,8 +23,12 @@ class FrequencyCounter:
     def add_cell(self) -> None:
         self.directory = _with_zeros(self.directory, self.pages_per_cell)
 
-    def add(self, ids: vec[i32], bounds: vec[i64], cells: vec[i64]) -> None:
+    def add(self, ids: Any, bounds: Any, cells: Any) -> None:
         """Count the ids of row r, `ids[bounds[r]:bounds[r + 1]]`, in cell `cells[r]`."""
+        # They come as buffers: mypyc never frees a vec that interpreted code passes as an argument.
+        self._add(vec[i32](ids), vec[i64](bounds), vec[i64](cells))
+
+    def _add(self, ids: vec[i32], bounds: vec[i64], cells: vec[i64]) -> None:
         directory = self.directory
         counts = self.counts
         for row in range(len(cells)):

@@ -64,6 +64,7 @@ def test_every_arrow_type_of_text(tmp_path, kind):
         'ID, Text \n1,NA\n2,"b\nc"\n',
         'Reviews\nExported today,\n\nid,text\n1,NA\n2,"b\nc"\n',
         'sep=;\nid;text;;\n1;NA;;\n2;"b\nc"\n',
+        'id, text\n1, NA\n2, "b\nc"\n',
         'id,text\r1,NA\r2,"b\nc"\r',
         'Reviews\ntext\nNA\n\n"b\nc"\n',
         "\n" * 50 + 'text\nNA\n"b\nc"\n',
@@ -128,7 +129,9 @@ def test_an_empty_file_has_no_records(tmp_path, suffix):
 
 
 @given(
-    text=st.lists(st.sampled_from(["a", "é", " ", "\n", "\r\n", "<|e|>", "<|", "-"])).map("".join),
+    text=st.lists(st.sampled_from(["a", "é", " ", "\n", "\r\n", "\r", "<|e|>", "<|", "-"])).map(
+        "".join
+    ),
     separator=st.sampled_from([None, "<|e|>", "--", "\n\n", "\n-", "é"]),
     target=st.integers(1, 30),
     block=st.integers(3, 30),
@@ -136,6 +139,7 @@ def test_an_empty_file_has_no_records(tmp_path, suffix):
 def test_text_splits_as_a_regular_expression_does(tmp_path_factory, text, separator, target, block):
     path = write(tmp_path_factory.getbasetemp() / "split.txt", text)
     pattern = r"\r?\n".join(map(re.escape, (separator or "\n").split("\n")))
+    pattern = pattern if separator else r"\r\n|\r|\n"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(separated, "BATCH_BYTES", block)
         found = read(path, target, lines=separator is None, separator=separator)

@@ -44,7 +44,7 @@ def plots_of(subjects: list[Subject], max_lengths: Sequence[int]) -> dict[str, s
         "Document lengths": _lengths,
         "Tokens kept at each max_length": partial(_kept, marks=max_lengths),
         "Token frequency by rank": _ranks,
-        f"Bytes per token, by {by} (more is better)": partial(_compared, by=by),
+        f"Bytes per token, by {by}": partial(_compared, by=by),
     }
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

@@ -32,10 +32,9 @@ class DelimitedPart(FilePart):
     def _fault(self, line: int, cause: str, fix: str) -> Fault:
         return Fault(self.name, cause, fix, line=line)
 
-    def _reader(self, lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
-        if self.options.no_quotes:
-            return csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_NONE)
-        return csv.reader(lines, delimiter=delimiter, strict=strict)
+    def _reader(self, lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+        quoting = csv.QUOTE_NONE if self.options.no_quotes else csv.QUOTE_MINIMAL
+        return csv.reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
 
     def _find_header(self, head: list[str]) -> tuple[int, str]:
         """The first line that has the text column as a cell, and the delimiter that shows it."""
@@ -44,7 +43,8 @@ class DelimitedPart(FilePart):
         widest = dict.fromkeys(delimiters, 0)
         for index, line in enumerate(head):
             for delimiter, above in widest.items():
-                cells = [cell.strip().casefold() for cell in next(self._reader([line], delimiter))]
+                cells = next(self._reader([line], delimiter, skipinitialspace=True))
+                cells = [cell.strip().casefold() for cell in cells]
                 width = sum(map(bool, cells))
                 # Under a line as wide as itself, this is a row of data that holds the word.
                 if wanted in cells and (width > above or width == len(cells) == 1):
@@ -64,7 +64,10 @@ class DelimitedPart(FilePart):
         if not "".join(head).strip():
             return
         above, delimiter = self._find_header(head)
-        reader = self._reader(chain(head[above:], lines), delimiter, strict=True)
+        # Where the header has a space after each delimiter, that space belongs to no cell.
+        spaced = head[above].count(delimiter) == head[above].count(f"{delimiter} ") > 0
+        rest = chain(head[above:], lines)
+        reader = self._reader(rest, delimiter, strict=True, skipinitialspace=spaced)
         header: list[str] = []
         while True:
             line = above + reader.line_num + 1

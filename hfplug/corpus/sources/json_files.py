@@ -28,6 +28,7 @@ from hfplug.corpus.sources.records import (
 from hfplug.corpus.sources.separated import SeparatedPart
 from hfplug.errors import SourceError
 
+_JSON_LINE_FIX = "Mend the line, or use --input-format json if records span lines"
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 
 
@@ -63,7 +64,7 @@ class JsonLinesPart(SeparatedPart):
                 yield self._fault(line, "the bytes are not UTF-8", ENCODING_FIX)
             except (ValueError, RecursionError) as error:
                 detail = f"{error.msg}, column {error.colno}" if hasattr(error, "colno") else error  # type: ignore[union-attr]
-                yield self._fault(line, f"this is not valid JSON ({detail})", "Mend the line")
+                yield self._fault(line, f"this is not valid JSON ({detail})", _JSON_LINE_FIX)
 
 
 def _schema_of(records: list[Any], paths: list[Path]) -> pa.Schema | None:

@@ -81,7 +81,7 @@ class SplitTextPart(SeparatedPart):
             return
         line = 1
         for block in self._line_blocks():
-            block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
             lines = _split_lines(block)
             if is_valid(lines):
                 yield from bounded(_without_blanks(lines), None)

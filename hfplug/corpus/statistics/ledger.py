@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from librt.vecs import vec
-from mypy_extensions import i32, i64
 
 from hfplug.buffers import Int64s, Rows, Texts
 from hfplug.corpus.statistics.stats import (
@@ -89,7 +87,7 @@ class Ledger:
         return cells[keys]
 
     def note_tokens(self, rows: Rows, cells: Int64s) -> None:
-        self._counter.add(vec[i32](rows.ids), vec[i64](rows.bounds), vec[i64](cells))
+        self._counter.add(rows.ids, rows.bounds, cells)
         self._tokens += len(rows.ids)
 
     def note_records(self, file: str, notes: Int64s) -> None:

@@ -2,8 +2,10 @@
 
 import os
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +16,10 @@ from hfplug.corpus.statistics import ledger
 from hfplug.corpus.statistics.estimate import Moments
 from hfplug.corpus.statistics.ledger import Ledger, check_groups, count_characters
 from hfplug.corpus.statistics.stats import SIZE_EDGES, Stats, total
+from hfplug.scheduling.cores import allowance
 from hfplug.tokenizer import Tokenizer
+
+_SLICE_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -112,10 +117,12 @@ class StatsMeter:
         if not wanted.all():
             texts = _select(texts, wanted)
         frame = self._tok._frame(self._settings.add_special_tokens and not batch.templated)
-        rows = self._tok._scheduler.encode(texts, frame)
-        self._ledger.note_tokens(rows, notes[ledger.CELL][wanted])
-        notes[ledger.CHARACTERS][wanted] = count_characters(texts)
-        notes[ledger.TOKENS][wanted] = np.diff(rows.bounds)
+        places = np.flatnonzero(wanted)
+        for span, piece in _slices(texts):
+            rows = self._tok._scheduler.encode(piece, frame)
+            self._ledger.note_tokens(rows, notes[ledger.CELL][places[span]])
+            notes[ledger.CHARACTERS][places[span]] = count_characters(piece)
+            notes[ledger.TOKENS][places[span]] = np.diff(rows.bounds)
 
     def _note(self, notes: Int64s, chosen: NDArray[np.bool_], nulls: NDArray[np.bool_]) -> None:
         if self._settings.share is not None:
@@ -128,6 +135,14 @@ class StatsMeter:
         stats = total([*self._closed, self._ledger.close()])
         check_groups(len(stats.by_group))
         return Reading(stats, self._moments)
+
+
+def _slices(texts: Texts) -> Iterator[tuple[slice, Texts]]:
+    """Runs of rows whose text and ids stay in the CPU's cache, unless other cores are to help."""
+    step = _SLICE_BYTES if allowance() == 1 else texts.nbytes + 1
+    starts = np.searchsorted(texts.bounds[:-1], np.arange(step, texts.nbytes, step))
+    for start, stop in pairwise(sorted({0, *starts.tolist(), len(texts)})):
+        yield slice(start, stop), replace(texts, bounds=texts.bounds[start : stop + 1])
 
 
 def _select(texts: Texts, wanted: NDArray[np.bool_]) -> Texts:

@@ -1,0 +1,111 @@
+"""Time `hfplug count` and `hfplug stats` as whole processes, beside Dataset.map with transformers.
+
+    python -m benchmarks.corpus_stats prose.parquet --megabytes 1000
+
+The corpus is repeated to the size asked for, as Parquet and as JSON Lines, so hfplug meets the same
+words again. transformers is timed on a part, with its loading left out.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks import harness
+from benchmarks.harness import MB
+
+ROW_GROUP_BYTES = 16 * MB
+
+
+def write_corpus(texts, megabytes, path):
+    """Write the texts over and over. Return the bytes of text."""
+    copies, rest = divmod(round(megabytes * MB), harness.text_bytes(texts))
+    parts = [texts] * int(copies) + [harness.resized(texts, rest / MB)] * bool(rest)
+    if path.suffix == ".parquet":
+        rows = max(1, ROW_GROUP_BYTES * len(texts) // harness.text_bytes(texts))
+        with pq.ParquetWriter(path, pa.schema({"text": pa.string()})) as writer:
+            for part in parts:
+                writer.write_table(pa.table({"text": part}), rows)
+    else:
+        lines = [json.dumps({"text": text}).encode() + b"\n" for text in texts.to_pylist()]
+        with path.open("wb") as file:
+            for part in parts:
+                file.writelines(lines[: len(part)])
+    return sum(map(harness.text_bytes, parts))
+
+
+def hfplug_run(command, path, tokenizer):
+    words = [command, path, "--tokenizer", tokenizer, "--json", "--quiet"]
+    return harness.run_process(harness.python_command("hfplug", *words))
+
+
+def transformers_counter(texts, tokenizer_path):
+    import datasets
+    from transformers import PreTrainedTokenizerFast
+
+    datasets.disable_progress_bars()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(tokenizer_path))
+    dataset = datasets.Dataset.from_dict({"text": texts})
+
+    def lengths(batch):
+        ids = tokenizer(batch["text"], return_attention_mask=False)["input_ids"]
+        return {"tokens": list(map(len, ids))}
+
+    def count():
+        mapped = dataset.map(lengths, batched=True, remove_columns="text", new_fingerprint="timed")
+        return sum(mapped["tokens"])
+
+    return count
+
+
+def compare(texts, tokenizer, folder, args):
+    part = harness.resized(texts, args.peer_megabytes)
+    count = transformers_counter(part, tokenizer)
+    expected = count()
+    rows = []
+    for suffix in ("parquet", "jsonl"):
+        check, small, large = (folder / f"{name}.{suffix}" for name in ("check", "small", "large"))
+        write_corpus(part, harness.text_bytes(part) / MB, check)
+        write_corpus(texts, args.megabytes / 10, small)
+        size = write_corpus(texts, args.megabytes, large) / MB
+        runs = {"count": [], "stats": []}
+        for command in runs:
+            tokens = json.loads(hfplug_run(command, check, tokenizer).output)["tokens"]
+            assert tokens == expected, f"{command} gives {tokens} tokens, transformers {expected}"
+        peer = 0
+        for _ in range(args.rounds):
+            peer = max(peer, harness.text_bytes(part) / MB / harness.seconds(count))
+            for command, done in runs.items():
+                done.append(hfplug_run(command, large, tokenizer))
+        best = {command: min(run.seconds for run in done) for command, done in runs.items()}
+        rows.append([suffix, "transformers", peer, 1.0, None, None, None])
+        for command, done in runs.items():
+            speed = size / best[command]
+            peaks = [max(run.peak_private for run in done)]
+            peaks.append(hfplug_run(command, small, tokenizer).peak_private)
+            slowdown = best[command] / best["count"]
+            rows.append([suffix, command, speed, speed / peer, slowdown, *(p / MB for p in peaks)])
+        large.unlink()
+    return rows
+
+
+def main():
+    parser = harness.argument_parser(__doc__)
+    parser.add_argument("--megabytes", type=float, default=1000, help="of text (default: 1000)")
+    parser.add_argument("--peer-megabytes", type=float, default=8, help="for transformers")
+    args = parser.parse_args()
+    harness.pin(2)
+    header = ["format", "job", "MB/s", "x transformers", "time / count", "peak MB", "at a tenth"]
+    for corpus in args.corpora:
+        texts = harness.read_corpus(corpus, args.column)
+        for name in args.tokenizers:
+            with tempfile.TemporaryDirectory() as folder:
+                rows = compare(texts, harness.tokenizer_file(name), Path(folder), args)
+            title = f"{harness.label(corpus)}, {harness.label(name)}, {args.megabytes:,.0f} MB"
+            harness.print_table(header, rows, title)
+
+
+if __name__ == "__main__":
+    main()
