@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 from librt.vecs import vec
-from mypy_extensions import i32, i64
+from mypy_extensions import i64
 
 from hfplug.buffers import Int32s, Int64s
 from hfplug.engine.training.set_records import ABSENT, SetRecords
 from hfplug.scheduling.tasks import run_tasks
+from hfplug.vecs import to_vec
 
 # A worker must be started and sent its records, and its counts must be added to the others'.
 # It earns that back from about this many pairs, if the same ones keep coming up.
@@ -17,7 +18,9 @@ REPEATS_PER_WORKER = 100
 
 
 def index_records(cells: Int32s, weights: Int64s, dimensions: Int32s, id_limit: int) -> SetRecords:
-    return SetRecords(vec[i32](cells.ravel()), vec[i64](weights), vec[i32](dimensions), id_limit)
+    return SetRecords(
+        to_vec(cells.ravel()), to_vec(weights, np.int64), to_vec(dimensions), id_limit
+    )
 
 
 def useful_workers(cells: Int32s, atoms: int, workers: int) -> int:
