@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from hfplug.loading.config import Config
+from hfplug.loading.special_tokens import declared_special_tokens
 from hfplug.spec.source import Source
 from hfplug.tables.unicode import BYTE_ALPHABET
 from hfplug.tokenizer import Tokenizer
@@ -26,6 +27,10 @@ _PLAIN_BYTE_LEVEL = {
     "use_regex": False,
 }
 _EXACT_MATCH = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+_NO_REFERENCE = (
+    "`tokenizers` has no greedy encoding, so it can neither check these ids nor stand in for them. "
+    "Use the original tokenizer here."
+)
 
 
 class GreedyTokenizer(Tokenizer):
@@ -59,6 +64,20 @@ class GreedyTokenizer(Tokenizer):
     @cached_property
     def _reference(self) -> Any:
         return self._vocabulary
+
+    @cached_property
+    def _special_tokens(self) -> dict[str, int]:
+        return declared_special_tokens(self.origin)
+
+
+class _GreedySource(Source):
+    """`tokenizers` would ignore its "greedy" key, so no fallback may be built from it."""
+
+    def reference(self) -> NoReturn:
+        raise ValueError(_NO_REFERENCE)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _GreedySource, super().__reduce__()[1]
 
 
 class _Vocabulary:
@@ -106,10 +125,7 @@ class _Vocabulary:
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("encode"):
-            raise ValueError(
-                "`tokenizers` has no greedy encoding, so it can neither check these ids nor stand "
-                "in for them. Use the original tokenizer here."
-            )
+            raise ValueError(_NO_REFERENCE)
         return getattr(self._reference, name)
 
 
@@ -148,7 +164,8 @@ def _greedy_source(described: dict[str, Any], vocabulary: _Vocabulary) -> Source
         "model": {"type": "BPE", "greedy": True, "vocab": vocab, "merges": []},
     }
     # Live, so that added tokens keep their ids although the special ones have left gaps.
-    return Source(json.dumps(greedy, ensure_ascii=False).encode(), live=True)
+    text = json.dumps(greedy, ensure_ascii=False).encode()
+    return _GreedySource(text, live=True, split_special_tokens=True)
 
 
 def _lossless_splits(described: dict[str, Any]) -> dict[str, Any]:

@@ -98,6 +98,16 @@ def test_never_passes_for_bpe(tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(ValueError, match="no greedy encoding"):
         hfplug.verify(greedy("gpt2"), ["text"])
+    with pytest.raises(ValueError, match="no greedy encoding"):
+        pickle.loads(pickle.dumps(greedy("gpt2")._source)).reference()
+
+
+def test_map_functions_give_greedy_ids():
+    tok, batch = greedy("roberta"), {"text": [DIFFERS, "a"]}
+    ids = tok.encode(DIFFERS)
+    tokenize = hfplug.tokenize_fn(tok, split_special_tokens=True, truncation=True, max_length=99)
+    assert tokenize(batch)["input_ids"][0] == ids
+    assert hfplug.pack_fn(tok, block_size=len(ids))(batch)["input_ids"] == [ids]
 
 
 def test_never_falls_back():
