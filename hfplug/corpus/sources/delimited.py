@@ -33,7 +33,7 @@ class DelimitedPart(FilePart):
         return Fault(self.name, cause, fix, line=line)
 
     def _reader(self, lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
-        quoting = csv.QUOTE_NONE if self.options.no_quotes else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if self.options.no_quotes else csv.QUOTE_MINIMAL
         return csv.reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
 
     def _find_header(self, head: list[str]) -> tuple[int, str]:
