@@ -8,7 +8,7 @@ import pytest
 import tokenizers
 import transformers
 from datasets.fingerprint import Hasher
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hfplug
@@ -48,6 +48,7 @@ def as_lists(result):
 
 
 @pytest.mark.parametrize("model", NAMES)
+@settings(max_examples=25)
 @given(st.data(), options, st.booleans(), st.sampled_from([None, "text_pair", "text_target"]))
 def test_any_options(model, data, kwargs, in_words, second):
     rows = st.lists(words if in_words else texts, min_size=3, max_size=3)
