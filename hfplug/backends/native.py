@@ -14,9 +14,6 @@ from hfplug.engine.aligner import Aligned
 from hfplug.engine.cache import BUCKET, Cache
 from hfplug.engine.encoder import NO_LIMIT, Encoder, Sink, padded
 from hfplug.engine.ints import Ints, Table
-from hfplug.engine.word_counts import WordCounts
-from hfplug.tables.charsets import code_points
-from hfplug.tables.unicode import BYTE_ALPHABET
 from hfplug.vecs import from_vec, to_vec, with_vecs
 
 CACHE_BUCKETS = 1 << 18  # 24 MB
@@ -64,9 +61,6 @@ class NativeBackend:
         starts, ends, words = map(_array, (tokens.starts, tokens.ends, aligned.words))
         return Alignment(rows, starts, ends, words, aligned.spellings)
 
-    def word_counter(self) -> "WordCounter":
-        return WordCounter(self)
-
     def _run(self, texts: Texts, frame: Frame, sink: Sink | None) -> Int64s:
         data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
         first, last, limit = texts.continued, texts.unfinished, _limit(frame)
@@ -75,24 +69,6 @@ class NativeBackend:
                 data, bounds, first, last, frame.prefix, frame.suffix, limit, sink
             )
         return from_vec(ends).copy()
-
-
-class WordCounter:
-    """Counts the pieces that a pipeline's steps give, spelled as its model would see them."""
-
-    def __init__(self, backend: NativeBackend) -> None:
-        self._backend = backend
-        self._counts = WordCounts()
-
-    def add(self, texts: Texts) -> None:
-        with self._backend._lock:
-            self._counts.add(self._backend._encoder.pipeline, *_copy(texts), texts.continued)
-
-    def words(self) -> tuple[Texts, Int64s]:
-        alphabet = code_points(BYTE_ALPHABET if self._backend._byte_level else "")
-        data, bounds = self._counts.spell(to_vec(alphabet))
-        words = Texts(np.frombuffer(data, np.uint8), from_vec(bounds))
-        return words, from_vec(self._counts.counts).copy()
 
 
 class _IdBuffer:
