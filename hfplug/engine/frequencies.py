@@ -29,20 +29,30 @@ class FrequencyCounter:
         self._add(vec[i32](ids), vec[i64](bounds), vec[i64](cells))
 
     def _add(self, ids: vec[i32], bounds: vec[i64], cells: vec[i64]) -> None:
-        directory = self.directory
-        counts = self.counts
         for row in range(len(cells)):
             first_page = cells[row] * self.pages_per_cell
-            for at in range(bounds[row], bounds[row + 1]):
-                token = i64(ids[at])
-                entry = first_page + (token >> PAGE_BITS)
-                page = i64(directory[entry])
-                if page == 0:
-                    page = len(counts)
-                    directory[entry] = i32(page)
-                    counts = _with_zeros(counts, PAGE)
-                counts[page + (token & (PAGE - 1))] += 1
-        self.counts = counts
+            at, stop = bounds[row], bounds[row + 1]
+            while (at := _count(ids, at, stop, self.directory, first_page, self.counts)) < stop:
+                self.directory[first_page + (i64(ids[at]) >> PAGE_BITS)] = i32(len(self.counts))
+                self.counts = _with_zeros(self.counts, PAGE)
+
+
+def _count(
+    ids: vec[i32], at: i64, stop: i64, directory: vec[i32], first_page: i64, counts: vec[i32]
+) -> i64:
+    """Count up to `stop`, or to the first id that has no page. Return that position."""
+    # Spelling out the bounds lets the C compiler drop its branches for negative indices.
+    while 0 <= at < stop and at < len(ids):
+        token = i64(ids[at])
+        entry = first_page + (token >> PAGE_BITS)
+        if not 0 <= entry < len(directory):
+            break
+        place = i64(directory[entry]) + (token & (PAGE - 1))
+        if not PAGE <= place < len(counts):
+            break
+        counts[place] += 1
+        at += 1
+    return at
 
 
 def _with_zeros(values: vec[i32], count: i64) -> vec[i32]:

@@ -19,7 +19,7 @@ from hfplug.corpus.statistics.stats import SIZE_EDGES, Stats, total
 from hfplug.scheduling.cores import allowance
 from hfplug.tokenizer import Tokenizer
 
-_SLICE_BYTES = 1 << 18
+_SLICE_BYTES = 1 << 19
 
 
 @dataclass(frozen=True)
