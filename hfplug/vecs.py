@@ -28,16 +28,17 @@ def from_vec(vector: Any) -> NDArray[Any]:
     return np.asarray(memoryview(vector))
 
 
-def to_vec(values: ArrayLike, dtype: type[np.generic] = np.int32) -> Any:
+def to_vec(values: ArrayLike, dtype: type[np.generic] = np.int32, capacity: int = 0) -> Any:
     """A copy. A large one lies on huge pages where Linux has them: tables are read at random."""
     array = np.ascontiguousarray(values, dtype)
     kind = _VECTORS[array.dtype.name]
-    if array.nbytes < HUGE_PAGE or _madvise is None:
+    size = max(array.nbytes, capacity * array.itemsize) + HUGE_PAGE
+    if size < 3 * HUGE_PAGE // 2 or _madvise is None:
         return kind(array)
     # The advice must come before the memory is first written.
-    vector = kind(array[:1], capacity=len(array) + HUGE_PAGE // array.itemsize)
+    vector = kind(array[:1], capacity=size // array.itemsize)
     start = from_vec(vector).ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE
-    _madvise(ctypes.c_void_p(start), ctypes.c_size_t(array.nbytes + HUGE_PAGE), mmap.MADV_HUGEPAGE)
+    _madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
     return extend(vector, array[1:])
 
 

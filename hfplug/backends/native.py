@@ -11,12 +11,10 @@ from mypy_extensions import i64
 
 from hfplug.buffers import BARE, Alignment, Bytes, Frame, Int32s, Int64s, Rows, Texts
 from hfplug.engine.aligner import Aligned
-from hfplug.engine.cache import BUCKET, Cache
+from hfplug.engine.cache import BUCKET, BUCKETS, Cache
 from hfplug.engine.encoder import NO_LIMIT, Encoder, Sink, padded
 from hfplug.engine.ints import Ints, Table
 from hfplug.vecs import from_vec, to_vec, with_vecs
-
-CACHE_BUCKETS = 1 << 18  # 24 MB
 
 
 class NativeBackend:
@@ -24,7 +22,7 @@ class NativeBackend:
 
     name = "native"
 
-    def __init__(self, tables: Table, buckets: int = CACHE_BUCKETS) -> None:
+    def __init__(self, tables: Table, buckets: int = BUCKETS) -> None:
         self.special_frame = Frame(tuple(tables["prefix"]), tuple(tables["suffix"]))
         self.post_processor: dict[str, Any] | None = tables["post_processor"]
         self._byte_level = tables["model"].get("byte_level", False)
@@ -94,7 +92,7 @@ class _IdBuffer:
 
 def _new_cache(buckets: int) -> Cache:
     slots = to_vec(np.zeros(BUCKET * (buckets + 1), np.uint64), np.uint64)
-    arena = to_vec(np.zeros(BUCKET * (buckets // 2 + 2), np.uint64), np.uint64)
+    arena = to_vec([0], np.uint64, capacity=len(slots))
     return Cache(slots, from_vec(slots).ctypes.data, arena)
 
 

@@ -5,7 +5,7 @@ from typing import final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from hfplug.engine.ints import Ints
+from hfplug.engine.ints import Boxed, Ints
 from hfplug.engine.models.base import Tokens
 from hfplug.engine.pipeline import Pipeline
 from hfplug.engine.steps.pieces import PLAIN, SPAN
@@ -13,7 +13,8 @@ from hfplug.engine.steps.pieces import PLAIN, SPAN
 
 @final
 class Aligned:
-    def __init__(self, pipeline: Pipeline, data: bytes, bounds: vec[i64]) -> None:
+    def __init__(self, pipeline: Pipeline, data: bytes, bounds_: Boxed) -> None:
+        bounds: vec[i64] = bounds_
         self.tokens = Tokens(True)
         self.words = Ints()
         self.row_ends = Ints()

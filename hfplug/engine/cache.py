@@ -5,21 +5,24 @@ with 0xFF, which UTF-8 never holds. The key's top byte is then free to say what 
 four ids, or SPILLED for the place of a record in the arena. The key of a LONG chunk is its hash,
 and its record starts with its text.
 
-Two slots make a bucket, which is one cache line. Only the first is probed in the hot loop. A
-newcomer takes the second, and moves up when it is used again. When the arena is full it starts
-over, and records from before then count as absent.
+A key's hash names its home slot, the only one that the hot loop probes. If that is taken, the key
+goes elsewhere in the same bucket of four slots, and moves home when it is used. A full bucket
+evicts. When the arena is full it starts over, and records from before then count as absent.
 """
 
 from typing import Final, final
 
 from librt.strings import read_u64_le
-from librt.vecs import vec
+from librt.vecs import append, vec
 from mypy_extensions import i32, i64, u64
 
-from hfplug.engine.ints import ALL_BITS, Ints, scramble, zeros
+from hfplug.engine.ints import ALL_BITS, GOLDEN, Boxed, Ints, scramble, zeros
+from hfplug.engine.lookup.pair_map import ABSENT
 
 SLOT: Final = 4
-BUCKET: Final = 2 * SLOT
+BUCKET: Final = 4 * SLOT
+BUCKETS: Final = 1 << 17  # 16 MB; a smaller cache works, but is not prefetched
+TOUCH_MASK: Final = BUCKET * BUCKETS - 1
 SLOT_MASK: Final = (1 << 31) - 1
 SHORT: Final = 15
 LONGEST: Final = 512
@@ -34,6 +37,7 @@ OPENING: Final[u64] = 32 << TAG_SHIFT  # at the start of a document, where ids m
 ALL_BUT_COUNT: Final[u64] = 0xF8FF_FFFF_FFFF_FFFF
 IDENTITY: Final[u64] = 0xF0FF_FFFF_FFFF_FFFF  # all but the count and SPILLED
 LOW_HALF: Final[u64] = 0xFFFF_FFFF
+SILVER: Final[u64] = 0xC2B2_AE3D_27D4_EB4F  # a second odd multiplier
 
 # Room for the ids of one span of cuts, on top of those that wait to be passed on.
 OUT_MASK: Final = (1 << 15) - 1
@@ -59,16 +63,21 @@ def _word_at(text: bytes, at: i64, end: i64) -> u64:
 
 
 def _hash(low: u64, high: u64) -> i64:
-    return i64(scramble(low ^ (scramble(high) >> 7)) >> 37)
+    return i64((low * GOLDEN ^ high * SILVER) >> 37 & 0x7FF_FFFF)
 
 
 @final
 class Cache:
-    def __init__(self, slots: vec[u64], address: i64, arena: vec[u64]) -> None:
-        """`slots` is zeros at `address`: a power of two of buckets, and one to spare."""
+    def __init__(self, slots_: Boxed, address: i64, arena_: Boxed) -> None:
+        """`slots` is zeros at `address`: a power of two of buckets, and one to spare.
+
+        The arena grows to the same size.
+        """
+        slots: vec[u64] = slots_
+        arena: vec[u64] = arena_
         self.slots = slots
-        self.base = (-address & 63) >> 3  # where the first whole cache line starts
-        self.mask: i64 = len(slots) - 2 * BUCKET
+        self.base = (-address & 127) >> 3  # so that a bucket is a pair of cache lines
+        self.mask: i64 = len(slots) - BUCKET - SLOT
         self.paddings = _paddings()
         self.arena = arena
         self.arena_start: i64 = 0  # places count on when the arena starts over
@@ -77,9 +86,10 @@ class Cache:
         self.keys = vec[u64]([0] * (2 * CHUNKS))
         self.places = zeros(CHUNKS)
         self.touched: u64 = 0
-        # The key of the last chunk that `fetch` missed.
+        # The key of the last chunk that `fetch` missed, and the slot that it may have.
         self.low: u64 = 0
         self.high: u64 = 0
+        self.vacancy: i64 = 0
 
     def clear(self) -> None:
         for index in range(len(self.slots)):
@@ -105,15 +115,27 @@ class Cache:
             keys[2 * index + 1] = high
             places[index] = i32(base + (_hash(low, high) & mask))
             start = end
-        # Python has no prefetch. In a loop this short, dozens of loads wait for memory at once.
+        self._touch(count)
+
+    def _touch(self, count: i64) -> None:
+        """Python has no prefetch. In a loop this short, dozens of loads wait for memory at once."""
         slots = self.slots
+        places = self.places
+        if len(slots) <= TOUCH_MASK or len(places) != CHUNKS:
+            return
         touched: u64 = 0
-        for index in range(1, count):
-            touched ^= slots[i64(places[index])]
+        for index in range(0, min(count, CHUNKS - 4), 4):
+            touched ^= slots[i64(places[index]) & TOUCH_MASK]
+            touched ^= slots[i64(places[index + 1]) & TOUCH_MASK]
+            touched ^= slots[i64(places[index + 2]) & TOUCH_MASK]
+            touched ^= slots[i64(places[index + 3]) & TOUCH_MASK]
         self.touched = touched
 
-    def replay(self, index: i64, count: i64, out: Ints) -> i64:
-        """Append the ids of the prepared chunks from `index` on. Stop at the first hard one."""
+    def replay(self, index: i64, count: i64, out: Ints, wanted: bool) -> i64:
+        """Append the ids of the prepared chunks from `index` on. Stop at the first hard one.
+
+        Ids that are not `wanted` are only counted.
+        """
         slots = self.slots
         keys = self.keys
         places = self.places
@@ -128,11 +150,12 @@ class Cache:
             tag = slots[slot + 1] ^ keys[2 * index + 1]
             if (slots[slot] ^ keys[2 * index]) | (tag & ALL_BUT_COUNT):
                 break
-            size &= OUT_MASK
-            ids[size] = i32(first & LOW_HALF)
-            ids[size + 1] = i32(first >> 32)
-            ids[size + 2] = i32(second & LOW_HALF)
-            ids[size + 3] = i32(second >> 32)
+            if wanted:
+                size &= OUT_MASK
+                ids[size] = i32(first & LOW_HALF)
+                ids[size + 1] = i32(first >> 32)
+                ids[size + 2] = i32(second & LOW_HALF)
+                ids[size + 3] = i32(second >> 32)
             size += i64(tag >> TAG_SHIFT)
             index += 1
         out.size = size
@@ -144,12 +167,9 @@ class Cache:
             return False
         self._make_key(text, start, end, opening)
         slots = self.slots
-        slot = self._bucket()
-        if not self._holds_key(slot):
-            if not self._holds_key(slot + SLOT):
-                return False
-            for at in range(slot, slot + SLOT):
-                slots[at], slots[at + SLOT] = slots[at + SLOT], slots[at]
+        slot = self._search()
+        if slot == ABSENT:
+            return False
         tag = slots[slot + 1] ^ self.high
         if tag & SPILLED == 0:
             _unpack(slots, slot + 2, i64(tag >> TAG_SHIFT), out)
@@ -169,19 +189,19 @@ class Cache:
         """Keep the ids of the chunk that `fetch` just missed."""
         words = ((end - start + 7) >> 3) * i64(end - start > SHORT)
         needed = words + (ids.size >> 1) + 2
-        if end - start > LONGEST or ids.size > 4 * LONGEST or needed > len(self.arena):
+        if end - start > LONGEST or ids.size > 4 * LONGEST or needed > len(self.slots):
             return
         slots = self.slots
-        slot = self._bucket()
-        if slots[slot + 1] != 0 and not self._holds_key(slot):
-            slot += SLOT
+        slot = self.vacancy
         slots[slot] = self.low
         if words == 0 and ids.size <= INLINE:
             slots[slot + 1] = self.high ^ u64(ids.size) << TAG_SHIFT
             _pack(ids, slots, slot + 2)
             return
-        if self.arena_end - self.arena_start + needed > len(self.arena):
+        if self.arena_end - self.arena_start + needed > len(self.slots):
             self.arena_start = self.arena_end
+        while self.arena_end - self.arena_start + needed > len(self.arena):
+            self.arena = append(self.arena, 0)
         slots[slot + 1] = self.high ^ SPILLED
         slots[slot + 2] = u64(self.arena_end)
         slots[slot + 3] = u64(ids.size)
@@ -206,11 +226,28 @@ class Cache:
         if opening:
             self.high ^= OPENING
 
-    def _bucket(self) -> i64:
-        return self.base + (_hash(self.low, self.high) & self.mask)
-
-    def _holds_key(self, slot: i64) -> bool:
-        return (self.slots[slot] ^ self.low) | ((self.slots[slot + 1] ^ self.high) & IDENTITY) == 0
+    def _search(self) -> i64:
+        """Bring the key to its home slot and return that, or ABSENT. Either way, set `vacancy`."""
+        slots = self.slots
+        place = _hash(self.low, self.high) & self.mask
+        home = self.base + place
+        step: i64 = 0
+        while step < BUCKET:
+            slot = self.base + (place ^ step)
+            high = slots[slot + 1]
+            if (slots[slot] ^ self.low) | ((high ^ self.high) & IDENTITY) == 0:
+                for word in range(SLOT * i64(step > 0)):
+                    kept = slots[home + word]
+                    slots[home + word] = slots[slot + word]
+                    slots[slot + word] = kept
+                self.vacancy = home
+                return home
+            if high == 0:
+                self.vacancy = slot
+                return ABSENT
+            step += SLOT
+        self.vacancy = self.base + (place ^ (BUCKET - SLOT))
+        return ABSENT
 
 
 def _pack(ids: Ints, words: vec[u64], at: i64) -> None:

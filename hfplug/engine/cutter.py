@@ -5,6 +5,9 @@ are looked up by their bytes, eight pairs at a time and without a branch. Other 
 class for each side, and `verdicts` gives for two classes NEVER, ALWAYS or UNLESS_JOINED. The last
 means that only a token could hold the two together, and `joined` is a Bloom filter of those pairs.
 
+One more cut needs a third character: the one before the last space of a run, which goes with the
+word after it. Without it, each indented word would be a chunk of its own. It is made only in ASCII.
+
 A character that clings, such as an accent, may change the one before it. So it also withdraws the
 cut before that one.
 """
@@ -21,6 +24,11 @@ from hfplug.engine.ints import Table, zeros
 NEVER: Final = 0
 UNLESS_JOINED: Final = 1
 ALWAYS: Final = 2
+
+# The flags of `indentation`: a character that may stand before the last space, and after it.
+BEFORE_SPACE: Final = 1
+AFTER_SPACE: Final = 2
+SPACE: Final = 0x20
 
 # A character's traits: its two classes, what the model sees at its two ends, and a flag.
 RIGHT_CLASS_SHIFT: Final = 0
@@ -51,6 +59,7 @@ def joined_bit(last: i64, first: i64) -> i64:
 class Cutter:
     def __init__(self, table: Table) -> None:
         self.ascii_pairs: vec[u8] = table["ascii_pairs"]
+        self.indentation: vec[u8] = table["indentation"]
         self.ascii_clings: bool = table["ascii_clings"]
         self.traits: vec[i64] = table["traits"]
         self.verdicts: vec[u8] = table["verdicts"]
@@ -69,10 +78,13 @@ class Cutter:
         count: i64 = 1
         while at < stop:
             if not self.ascii_clings:
-                at, count = _find_in_ascii(self.ascii_pairs, text, at, stop, cuts, count)
+                at, count = _find_in_ascii(
+                    self.ascii_pairs, self.indentation, text, at, stop, cuts, count
+                )
             if at < stop:
                 at, count = self._find_in_unicode(text, at, stop, count)
-        limit = stop if complete else stop - LOOKAHEAD
+        # A cut before a last space may have been judged by the next document.
+        limit = stop - i64(text[stop - 1] == SPACE) if complete else stop - LOOKAHEAD
         while count > 1 and i64(cuts[count - 1]) >= limit:
             count -= 1
         cuts[count] = i32(stop)
@@ -104,16 +116,23 @@ class Cutter:
             left = right
             previous = at
             at += width
-            if read_u64_le(text, previous) & HIGH_BITS == 0:
+            if (read_u64_le(text, previous) | read_u64_le(text, previous + 3)) & HIGH_BITS == 0:
                 break
         return at, count
 
 
+def _has_space_after_blank(before: u64, after: u64) -> bool:
+    """Whether a byte of `after` is a space, and the same byte of `before` no more than a space."""
+    visible = before + 0x5F5F_5F5F_5F5F_5F5F
+    other = (after ^ 0x2020_2020_2020_2020) + 0x7F7F_7F7F_7F7F_7F7F
+    return (visible | other) & HIGH_BITS != HIGH_BITS
+
+
 def _find_in_ascii(
-    safe: vec[u8], text: bytes, at: i64, stop: i64, cuts: vec[i32], count: i64
+    safe: vec[u8], indentation: vec[u8], text: bytes, at: i64, stop: i64, cuts: vec[i32], count: i64
 ) -> tuple[i64, i64]:
     # Known lengths and masked indices let the C compiler drop the bounds checks.
-    assert len(safe) == PAIRS and len(cuts) == CAPACITY
+    assert len(safe) == PAIRS and len(indentation) == 256 and len(cuts) == CAPACITY
     while at < stop:
         even = read_u64_le(text, at - 1)
         odd = read_u64_le(text, at)
@@ -121,6 +140,21 @@ def _find_in_ascii(
             break
         count &= 2 * SPAN - 1
         block_end = at + 8
+        if _has_space_after_blank(even, odd):
+            if read_u64_le(text, at + 2) & HIGH_BITS:
+                break
+            following = read_u64_le(text, at + 1)
+            while at < block_end:
+                sides = indentation[i64(even & 0xFF)] & indentation[i64(following & 0xFF)] >> 1
+                cuts[count] = i32(at)
+                count += i64(safe[i64(even & 0xFF | odd << 8 & 0xFF00)]) | (
+                    i64(sides) & i64(odd & 0xFF == SPACE)
+                )
+                even >>= 8
+                odd >>= 8
+                following >>= 8
+                at += 1
+            continue
         while at < block_end:
             cuts[count] = i32(at)
             count += i64(safe[i64(even & 0xFFFF)])

@@ -13,7 +13,7 @@ from mypy_extensions import i32, i64
 from hfplug.engine import utf8
 from hfplug.engine.cache import INLINE, OUT_CAPACITY, OUT_MASK, Cache
 from hfplug.engine.cutter import LOOKAHEAD, SPAN, Cutter
-from hfplug.engine.ints import Ints, Table, zeros
+from hfplug.engine.ints import Boxed, Ints, Table, zeros
 from hfplug.engine.models.base import Tokens
 from hfplug.engine.pipeline import Pipeline
 
@@ -53,7 +53,7 @@ class Encoder:
     def encode(
         self,
         data: memoryview,
-        bounds: vec[i64],
+        bounds_: Boxed,
         continued: bool,
         unfinished: bool,
         prefix: tuple[int, ...],
@@ -62,6 +62,7 @@ class Encoder:
         sink: Sink | None,
     ) -> vec[i64]:
         """Give each row's ids to `sink`, and return their bounds. With no sink, only count."""
+        bounds: vec[i64] = bounds_
         rows = len(bounds) - 1
         ends = vec[i64]([0] * (rows + 1))
         self._begin(data, b"", sink)
@@ -153,7 +154,7 @@ class Encoder:
             if self.out.size > OUT_MASK - INLINE * SPAN:
                 self._pass_on()
             if not opening:
-                index = self.cache.replay(index, count, self.out)
+                index = self.cache.replay(index, count, self.out, self.sink is not None)
                 if index == count:
                     break
             self._encode_chunk(i64(cuts[index - 1]), i64(cuts[index]), opening)

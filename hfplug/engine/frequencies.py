@@ -25,7 +25,6 @@ class FrequencyCounter:
 
     def add(self, ids: Any, bounds: Any, cells: Any) -> None:
         """Count the ids of row r, `ids[bounds[r]:bounds[r + 1]]`, in cell `cells[r]`."""
-        # They come as buffers: mypyc never frees a vec that interpreted code passes as an argument.
         self._add(vec[i32](ids), vec[i64](bounds), vec[i64](cells))
 
     def _add(self, ids: vec[i32], bounds: vec[i64], cells: vec[i64]) -> None:

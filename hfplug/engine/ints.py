@@ -7,6 +7,9 @@ from mypy_extensions import i32, i64, u64
 
 # What hfplug.tables builds for one component: numbers, flags, vecs and other tables.
 Table = dict[str, Any]
+# A vec that interpreted code passes in. mypyc 2.5 never frees an argument that is annotated as a
+# vec, so entry points take it boxed and assign it to a local.
+Boxed = Any
 
 ALL_BITS: Final[u64] = 0xFFFF_FFFF_FFFF_FFFF
 GOLDEN: Final[u64] = 0x9E37_79B9_7F4A_7C15

@@ -10,6 +10,8 @@ from typing import Final
 from librt.vecs import append, vec
 from mypy_extensions import i32, i64
 
+from hfplug.engine.ints import Boxed
+
 # Roles. A window after a side's first has a role of its own, because its type id can differ.
 FIRST: Final = 0
 SECOND: Final = 1
@@ -87,8 +89,11 @@ class Layout:
     """The runs of a batch. `second` is empty unless the batch holds pairs."""
 
     def __init__(
-        self, slots: vec[i64], cut: Cut, first: vec[i64], second: vec[i64], overflow: bool
+        self, slots_: Boxed, cut: Cut, first_: Boxed, second_: Boxed, overflow: bool
     ) -> None:
+        slots: vec[i64] = slots_
+        first: vec[i64] = first_
+        second: vec[i64] = second_
         self.slots = slots
         self.roles = vec[i64]()
         self.origins = vec[i64]()
@@ -159,8 +164,11 @@ class Layout:
                 self.sizes[run] = max(target - self.lengths[row], i64(0))
                 self.lengths[row] += self.sizes[run]
 
-    def gather(self, first: vec[i32], second: vec[i32], fills: vec[i32]) -> vec[i32]:
+    def gather(self, first_: Boxed, second_: Boxed, fills_: Boxed) -> vec[i32]:
         """One column: each side's values for its text, and `fills[role]` for the other runs."""
+        first: vec[i32] = first_
+        second: vec[i32] = second_
+        fills: vec[i32] = fills_
         total: i64 = 0
         for length in self.lengths:
             total += length

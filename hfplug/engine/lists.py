@@ -6,6 +6,8 @@
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
+from hfplug.engine.ints import Boxed
+
 
 def _number(value: i64, numbers: list[object]) -> object:
     return numbers[value] if value < len(numbers) else value
@@ -20,13 +22,15 @@ def seed_rows(count: i64, value: object) -> list[object]:
     return [[value] for _ in range(count)]
 
 
-def stretch(rows: list[list[object]], bounds: vec[i64]) -> None:
+def stretch(rows: list[list[object]], bounds_: Boxed) -> None:
+    bounds: vec[i64] = bounds_
     for index in range(len(rows)):
         # mypyc compiles `row *= size` as a copy when the size is an i64.
         rows[index].__imul__(bounds[index + 1] - bounds[index])
 
 
-def fill_ints(rows: list[list[object]], values: vec[i32], numbers: list[object]) -> None:
+def fill_ints(rows: list[list[object]], values_: Boxed, numbers: list[object]) -> None:
+    values: vec[i32] = values_
     token: i64 = 0
     for row in rows:
         size: i64 = len(row)
@@ -36,8 +40,10 @@ def fill_ints(rows: list[list[object]], values: vec[i32], numbers: list[object])
 
 
 def fill_spans(
-    rows: list[list[object]], starts: vec[i32], ends: vec[i32], numbers: list[object]
+    rows: list[list[object]], starts_: Boxed, ends_: Boxed, numbers: list[object]
 ) -> None:
+    starts: vec[i32] = starts_
+    ends: vec[i32] = ends_
     token: i64 = 0
     for row in rows:
         size: i64 = len(row)

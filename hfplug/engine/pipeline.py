@@ -40,6 +40,7 @@ MODELS: Final = {
 
 def load_step(table: Table) -> Step:
     step: Step = STEPS[table["kind"]](table)
+    step.concerns = table["concerns"]
     return step
 
 
@@ -55,7 +56,8 @@ class Pipeline:
         pieces = self.pieces
         pieces.load(data, start, end, continued)
         for step in self.steps:
-            step.apply(pieces)
+            if step.concerns & pieces.groups:
+                step.apply(pieces)
         return pieces
 
     def encode(self, data: bytes, start: i64, end: i64, continued: bool, out: Tokens) -> None:

@@ -1,7 +1,8 @@
 """A hash map from two small numbers to a third, for merges, trie edges and compositions.
 
-A slot is one word: 21 bits for each half of the key, then 22 for the value plus one. Zero is an
-empty slot. Collisions probe onwards, and at most half of the slots are used.
+A slot is one word: a flag, 21 bits for each half of the key, and 21 for the value plus one. Two
+slots make a bucket, and both are compared without a branch, so that a processor need not guess
+whether a key is there. The flag of a bucket's first slot says that some key went on to the next.
 """
 
 from typing import Final, final
@@ -9,43 +10,60 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u64
 
-from hfplug.engine.ints import bits_for, scramble
+from hfplug.engine.ints import GOLDEN, Boxed, bits_for
 
 KEY_BITS: Final = 21
-VALUE_BITS: Final = 22
+VALUE_BITS: Final = 21
 VALUE_MASK: Final = (1 << VALUE_BITS) - 1
 KEY_LIMIT: Final = 1 << KEY_BITS
+KEY_FIELD: Final = ((1 << 2 * KEY_BITS) - 1) << VALUE_BITS
+OVERFLOWED: Final[u64] = 1 << 63
 ABSENT: Final = -1
+
+
+def _hash(key: u64) -> i64:
+    return i64((key >> VALUE_BITS) * GOLDEN >> 40 & 0xFF_FFFF)
+
+
+def _value_if_same(slot: u64, key: u64) -> i64:
+    return i64(slot & VALUE_MASK) & -i64(slot & KEY_FIELD == key)
 
 
 @final
 class PairMap:
     def __init__(self, slots: vec[u64]) -> None:
         self.slots = slots
-        self.shift = u64(64 - bits_for(len(slots)))
 
     def get(self, left: i64, right: i64) -> i64:
-        return i64(self.slots[self._find(u64(left << KEY_BITS | right))] & VALUE_MASK) - 1
+        key = u64(left << KEY_BITS | right) << VALUE_BITS
+        mask = len(self.slots) - 2
+        index = _hash(key) & mask
+        while True:
+            first = self.slots[index]
+            found = _value_if_same(first, key) | _value_if_same(self.slots[index + 1], key)
+            if i64(first >> 63) <= found:
+                return found - 1
+            index = (index + 2) & mask
 
     def put(self, left: i64, right: i64, value: i64) -> None:
-        key = u64(left << KEY_BITS | right)
-        self.slots[self._find(key)] = key << VALUE_BITS | u64(value + 1)
-
-    def _find(self, key: u64) -> i64:
-        index = i64(scramble(key) >> (self.shift & 63))
-        while True:
-            slot = self.slots[index]
-            if slot >> VALUE_BITS == key or slot == 0:
-                return index
-            index = (index + 1) & (len(self.slots) - 1)
+        key = u64(left << KEY_BITS | right) << VALUE_BITS
+        slots = self.slots
+        index = _hash(key) & (len(slots) - 2)
+        while slots[index] != 0 and slots[index] & KEY_FIELD != key:
+            if index & 1:
+                slots[index - 1] |= OVERFLOWED
+            index = (index + 1) & (len(slots) - 1)
+        slots[index] = slots[index] & OVERFLOWED | key | u64(value + 1)
 
 
 def empty_pair_map(capacity: i64) -> PairMap:
     return PairMap(vec[u64]([0] * (1 << bits_for(2 * capacity + 1))))
 
 
-def number_pairs(lefts: vec[i32], rights: vec[i32]) -> PairMap:
+def number_pairs(lefts_: Boxed, rights_: Boxed) -> PairMap:
     """Map each pair to its position. Of equal pairs the last counts."""
+    lefts: vec[i32] = lefts_
+    rights: vec[i32] = rights_
     pairs = empty_pair_map(len(lefts))
     for index in range(len(lefts)):
         pairs.put(i64(lefts[index]), i64(rights[index]), index)

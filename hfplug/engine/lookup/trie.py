@@ -5,10 +5,11 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import Ints, Table
+from hfplug.engine.ints import Boxed, Ints, Table
 from hfplug.engine.lookup.pair_map import (
     ABSENT,
     KEY_BITS,
+    KEY_FIELD,
     KEY_LIMIT,
     VALUE_BITS,
     VALUE_MASK,
@@ -45,11 +46,14 @@ class Trie:
         return best, best_end
 
 
-def build_trie(units: vec[i32], bounds: vec[i32], values: vec[i32]) -> Table:
+def build_trie(units_: Boxed, bounds_: Boxed, values_: Boxed) -> Table:
     """The table of a trie of words that lie end to end. Of equal words the last counts.
 
     It is empty if the words need more nodes than a key can number.
     """
+    units: vec[i32] = units_
+    bounds: vec[i32] = bounds_
+    values: vec[i32] = values_
     edges = empty_pair_map(min(len(units), KEY_LIMIT))
     found = Ints()
     found.push(ABSENT)
@@ -59,7 +63,7 @@ def build_trie(units: vec[i32], bounds: vec[i32], values: vec[i32]) -> Table:
             child = edges.get(node, i64(units[index]))
             if child == ABSENT:
                 child = found.size
-                if child == KEY_LIMIT:
+                if child == VALUE_MASK:
                     return {}
                 found.push(ABSENT)
                 edges.put(node, i64(units[index]), child)
@@ -72,6 +76,6 @@ def _shrunk(edges: PairMap, count: i64) -> PairMap:
     small = empty_pair_map(count)
     for slot in edges.slots:
         if slot != 0:
-            key = i64(slot >> VALUE_BITS)
+            key = i64((slot & KEY_FIELD) >> VALUE_BITS)
             small.put(key >> KEY_BITS, key & (KEY_LIMIT - 1), i64(slot & VALUE_MASK) - 1)
     return small

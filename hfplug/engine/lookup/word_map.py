@@ -9,7 +9,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u64
 
-from hfplug.engine.ints import Ints, Table, bits_for, scramble
+from hfplug.engine.ints import Boxed, Ints, Table, bits_for, scramble
 from hfplug.engine.lookup.pair_map import ABSENT
 
 HEADER: Final = 2
@@ -91,8 +91,11 @@ def empty_word_map(capacity: i64) -> WordMap:
     return WordMap(vec[u64]([0] * (1 << bits_for(2 * capacity + 2))), Ints())
 
 
-def build_word_map(units: vec[i32], bounds: vec[i32], values: vec[i32]) -> Table:
+def build_word_map(units_: Boxed, bounds_: Boxed, values_: Boxed) -> Table:
     """The table of a map of distinct words that lie end to end."""
+    units: vec[i32] = units_
+    bounds: vec[i32] = bounds_
+    values: vec[i32] = values_
     words = empty_word_map(len(values))
     words.pool.reserve(len(units) + HEADER * len(values))
     for word in range(len(values)):

@@ -52,7 +52,8 @@ class Bpe(Model):
         if token != ABSENT:
             out.push(token, start, end)
             return
-        self._find_symbols(units, first, last, out.aligned)
+        if out.aligned or not self._find_plain_symbols(units, first, last):
+            self._find_symbols(units, first, last, out.aligned)
         merger = self.merger
         merger.merge(self.symbols)
         if out.aligned:
@@ -66,6 +67,18 @@ class Bpe(Model):
             scratch.release()
         self.merger.tokens.release()
         self.merger.ends.release()
+
+    def _find_plain_symbols(self, units: vec[i32], start: i64, end: i64) -> bool:
+        """The usual case, in which each unit is a token. False if it is not that."""
+        alphabet = self.alphabets[0]
+        symbols = self.symbols.reserve(end - start)
+        signs: i64 = 0
+        for at in range(start, end):
+            token = alphabet.get(i64(units[at]))
+            symbols[at - start] = i32(token)
+            signs |= token
+        self.symbols.size = end - start
+        return signs >= 0 and len(self.alphabets) == 1
 
     def _find_symbols(self, units: vec[i32], start: i64, end: i64, aligned: bool) -> None:
         self.symbols.size = 0

@@ -5,7 +5,7 @@ from typing import Any, Final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import Ints, zeros
+from hfplug.engine.ints import Boxed, Ints, zeros
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.lookup.word_map import WordMap
 from hfplug.engine.models.merger import Merger
@@ -68,8 +68,10 @@ def _remove_prefix(chars: Ints, start: i64, prefix: str) -> bool:
     return True
 
 
-def find_last_merges(merger: Merger, symbols: vec[i32], bounds: vec[i32]) -> vec[i32]:
+def find_last_merges(merger: Merger, symbols_: Boxed, bounds_: Boxed) -> vec[i32]:
     """For each word, the rank of the merge that makes it one token, or else ABSENT."""
+    symbols: vec[i32] = symbols_
+    bounds: vec[i32] = bounds_
     ranks = zeros(len(bounds) - 1)
     word = Ints()
     for index in range(len(ranks)):

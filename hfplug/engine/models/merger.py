@@ -19,7 +19,7 @@ from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, PairMap
 WINDOW: Final = 512
 POSITION_BITS: Final = 32
 POSITION_MASK: Final = (1 << POSITION_BITS) - 1
-NO_PAIR: Final = 0x3F_FFFF << POSITION_BITS  # the rank that ABSENT becomes
+NO_PAIR: Final = 0x1F_FFFF << POSITION_BITS  # the rank that ABSENT becomes
 
 
 def _set_leaf(tree: vec[i64], node: i64, entry: i64) -> None:

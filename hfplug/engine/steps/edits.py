@@ -23,16 +23,18 @@ class MapChars(Rewriter):
         self.pool: vec[i32] = table["pool"]
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
+        kept = start
         for at in range(start, end):
             char = text.chars.at(at)
-            origin = text.origins.at(at)
             entry = self.index.get(char)
             if entry == 0:
-                out.push(char, origin)
                 continue
+            out.copy(text, kept, at)
+            kept = at + 1
             for place in range(entry + 1, entry + 1 + i64(self.pool[entry])):
                 new = i64(self.pool[place])
-                out.push(char if new == ITSELF else new, origin)
+                out.push(char if new == ITSELF else new, text.origins.at(at))
+        out.copy(text, kept, end)
 
 
 @final

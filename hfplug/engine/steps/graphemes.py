@@ -42,11 +42,11 @@ def grapheme_end(kinds: CharTable, chars: vec[i32], start: i64, end: i64) -> i64
     for at in range(start + 1, end):
         char = i64(chars[at])
         kind = kinds.get(char)
-        joins = kind & (JOINING | awaited | _jamo_after(last, before)) or before & PREPEND
+        joins = kind & (JOINING | awaited | _jamo_after(last, before)) | before & PREPEND
         if kind & CONTROL or not joins:
             return at
-        linked = in_conjunct and (kind & LINKER or (awaited & CONSONANT and kind & CONJUNCT_EXTEND))
-        awaited = CONSONANT * i64(bool(linked))
+        still_linked = awaited & CONSONANT != 0 and kind & CONJUNCT_EXTEND != 0
+        awaited = CONSONANT * i64(in_conjunct and (kind & LINKER != 0 or still_linked))
         if in_emoji and char == ZERO_WIDTH_JOINER:
             awaited |= PICTOGRAPH
         in_emoji = kind & PICTOGRAPH != 0 or (in_emoji and kind & PICTOGRAPH_EXTEND != 0)

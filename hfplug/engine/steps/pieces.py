@@ -7,13 +7,18 @@ the added token that it is, or PLAIN. Steps leave added tokens alone.
 from typing import Final, final
 
 from librt.strings import read_u32_le
-from mypy_extensions import i32, i64
+from mypy_extensions import i32, i64, u64
 
 from hfplug.engine import utf8
 from hfplug.engine.ints import Ints
 
 PLAIN: Final = -1
 SPAN: Final = 3
+
+
+def group_of(char: i64) -> i64:
+    """One of 64 groups of characters: ASCII in fours, and the rest in broad ranges."""
+    return min(char >> 2, min(32 + (char >> 9), 63))
 
 
 @final
@@ -45,6 +50,14 @@ class Text:
             size += 1
         self.resize(size)
 
+    def groups(self) -> u64:
+        """A bit for each group that occurs."""
+        chars = self.chars.items
+        groups: u64 = 0
+        for index in range(self.size()):
+            groups |= u64(1) << u64(group_of(i64(chars[index])) & 63)
+        return groups
+
     def string(self, start: i64, end: i64) -> str:
         return "".join([chr(self.chars.at(index)) for index in range(start, end)])
 
@@ -57,6 +70,7 @@ class Pieces:
         self.spare_text = Text()
         self.spare_spans = Ints()
         self.continued = False
+        self.groups: u64 = 0
 
     def load(self, data: bytes, start: i64, end: i64, continued: bool) -> None:
         """Start over with one piece. `data` has three bytes to spare after `end`.
@@ -76,6 +90,7 @@ class Pieces:
             start += width
         text.resize(size)
         self.continued = continued
+        self.groups = text.groups()
         self.spans.size = 0
         push_span(self.spans, 0, size, PLAIN)
 
@@ -107,6 +122,8 @@ def push_span(spans: Ints, start: i64, end: i64, token: i64) -> None:
 
 
 class Step:
+    concerns: u64 = 0  # it changes nothing in a text that has none of these groups
+
     def apply(self, pieces: Pieces) -> None:
         raise NotImplementedError
 
@@ -152,6 +169,7 @@ class Rewriter(Step):
                 self.rewrite(text, start, end, out, pieces.continued and at == 0)
             spans.put(at + 1, out.size())
         pieces.text = out
+        pieces.groups = out.groups()
         pieces.spare_text = text
 
 

@@ -12,9 +12,9 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64, u32
 
 from hfplug.engine import utf8
-from hfplug.engine.ints import Table
-from hfplug.engine.lookup.char_table import CharTable
-from hfplug.engine.steps.graphemes import grapheme_end
+from hfplug.engine.ints import Table, zeros
+from hfplug.engine.lookup.char_table import BASIC_PLANE, CharTable
+from hfplug.engine.steps.graphemes import CONTROL, JOINING, PREPEND, grapheme_end
 from hfplug.engine.steps.pieces import Rewriter, Text, resolve_changes
 
 SHORT_GRAPHEME: Final = 5
@@ -35,10 +35,23 @@ class Precompiled(Rewriter):
         self.units: vec[u32] = table["units"]
         self.replacements = bytes(table["replacements"]) + bytes(4)
         self.kinds = CharTable(table["kinds"])
+        # A text of characters that have no entry, and join no grapheme, stays as it is.
+        self.inert = zeros(BASIC_PLANE + 1)
+        char = vec[i32]([0])
+        for code in range(i64(BASIC_PLANE)):
+            char[0] = i32(code)
+            is_alone = self.kinds.get(code) & (JOINING | PREPEND | CONTROL) == 0
+            self.inert[code] = i32(is_alone and self._find(char, 0, 1) < 0)
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         chars = text.chars.items
         first = out.size()
+        changed = False
+        for at in range(start, end):
+            changed |= self.inert[min(i64(chars[at]), BASIC_PLANE)] == 0
+        if not changed:
+            out.copy(text, start, end)
+            return
         at = start
         while at < end:
             stop = grapheme_end(self.kinds, chars, at, end)

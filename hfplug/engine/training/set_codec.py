@@ -5,6 +5,7 @@ from typing import final
 from librt.vecs import append, pop, vec
 from mypy_extensions import i32, i64
 
+from hfplug.engine.ints import Boxed
 from hfplug.engine.training.pair_heap import PairHeap, first_of, pair_key, second_of
 from hfplug.engine.training.pair_table import PairTable
 from hfplug.engine.training.set_merger import unordered_key
@@ -15,8 +16,10 @@ from hfplug.engine.training.set_records import ABSENT
 class SetCodec:
     """It keeps nothing between calls."""
 
-    def __init__(self, homes: vec[i32], merges: vec[i64], width: i64) -> None:
+    def __init__(self, homes_: Boxed, merges_: Boxed, width: i64) -> None:
         """`homes` has each atom's dimension, and `merges` low and high parents by turns."""
+        homes: vec[i32] = homes_
+        merges: vec[i64] = merges_
         self.atoms = len(homes)
         self.merges = merges
         self.width = width
@@ -28,8 +31,9 @@ class SetCodec:
             homes = append(homes, min(homes[low], homes[high]))
         self.homes = homes
 
-    def encode(self, cells: vec[i32]) -> None:
+    def encode(self, cells_: Boxed) -> None:
         """Turn atoms into tokens, in place."""
+        cells: vec[i32] = cells_
         heap = PairHeap()  # the merges that may apply, by rank
         for record in range(len(cells) // self.width):
             row = record * self.width
@@ -58,8 +62,11 @@ class SetCodec:
                 if merged != 0:
                     heap.push(-merged, key, merged)
 
-    def decode(self, tokens: vec[i32], bounds: vec[i64], cells: vec[i32]) -> i64:
+    def decode(self, tokens_: Boxed, bounds_: Boxed, cells_: Boxed) -> i64:
         """Fill absent `cells` with atoms. Return the first row that fills one twice, or -1."""
+        tokens: vec[i32] = tokens_
+        bounds: vec[i64] = bounds_
+        cells: vec[i32] = cells_
         pending = vec[i64]()
         for record in range(len(bounds) - 1):
             for index in range(bounds[record], bounds[record + 1]):

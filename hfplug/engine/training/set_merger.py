@@ -10,6 +10,7 @@ from typing import final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from hfplug.engine.ints import Boxed
 from hfplug.engine.training.pair_heap import PairHeap, first_of, pair_key, second_of
 from hfplug.engine.training.pair_table import PairTable
 from hfplug.engine.training.set_records import SetRecords
@@ -21,8 +22,10 @@ def unordered_key(one: i64, other: i64) -> i64:
 
 @final
 class SetMerger:
-    def __init__(self, records: SetRecords, keys: vec[i64], counts: vec[i64]) -> None:
+    def __init__(self, records: SetRecords, keys_: Boxed, counts_: Boxed) -> None:
         """`keys` and `counts` are the census of `records`."""
+        keys: vec[i64] = keys_
+        counts: vec[i64] = counts_
         self.records = records
         self.counts = PairTable()
         self.heap = PairHeap()

@@ -9,6 +9,7 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i32, i64
 
+from hfplug.engine.ints import Boxed
 from hfplug.engine.training.pair_heap import pair_key
 
 ABSENT: Final = -1
@@ -17,8 +18,11 @@ _FETCHED: Final = 64
 
 @final
 class SetRecords:
-    def __init__(self, cells: vec[i32], weights: vec[i64], homes: vec[i32], id_limit: i64) -> None:
+    def __init__(self, cells_: Boxed, weights_: Boxed, homes_: Boxed, id_limit: i64) -> None:
         """`homes` has each atom's dimension. Every weight is positive."""
+        cells: vec[i32] = cells_
+        weights: vec[i64] = weights_
+        homes: vec[i32] = homes_
         self.cells = cells
         self.weights = weights
         self.homes = homes

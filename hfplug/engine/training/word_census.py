@@ -8,6 +8,7 @@ from typing import final
 from librt.vecs import append, vec
 from mypy_extensions import i32, i64
 
+from hfplug.engine.ints import Boxed
 from hfplug.engine.lookup.word_map import HEADER, empty_word_map
 from hfplug.engine.models.base import Model, Tokens
 
@@ -24,8 +25,9 @@ class WordCensus(Model):
             self.counts = append(self.counts, 0)
         out.push(word, start, end)
 
-    def tally(self, ids: vec[i32], size: int) -> None:
+    def tally(self, ids_: Boxed, size: int) -> None:
         """The encoder's sink."""
+        ids: vec[i32] = ids_
         counts = self.counts
         for index in range(i64(size)):
             counts[i64(ids[index])] += 1

@@ -15,6 +15,7 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i32, i64
 
+from hfplug.engine.ints import Boxed
 from hfplug.engine.training.pair_heap import PairHeap, first_of, pair_key, second_of
 from hfplug.engine.training.pair_table import PairTable
 
@@ -38,14 +39,17 @@ class WordMerger:
 
     def __init__(
         self,
-        symbols: vec[i32],
-        bounds: vec[i64],
-        weights: vec[i64],
+        symbols_: Boxed,
+        bounds_: Boxed,
+        weights_: Boxed,
         id_limit: i64,
         min_frequency: i64,
         length_limit: i64,
     ) -> None:
         """Word i is `symbols[bounds[i]:bounds[i + 1]]`, and occurs `weights[i]` times."""
+        symbols: vec[i32] = symbols_
+        bounds: vec[i64] = bounds_
+        weights: vec[i64] = weights_
         self.weights = weights
         self.min_frequency = min_frequency
         self.length_limit = length_limit

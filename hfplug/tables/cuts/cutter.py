@@ -10,6 +10,7 @@ from hfplug.engine.ints import Table
 from hfplug.spec.pipeline import Step
 from hfplug.tables.bpe import Vocabulary
 from hfplug.tables.charsets import Array
+from hfplug.tables.cuts.indentation import SPACE, VISIBLE, cuts_before_words, first_split
 from hfplug.tables.cuts.seams import CHARS, UNKNOWN, PairTable, Seams
 from hfplug.tables.cuts.steps import ASCII, minds_the_start, pass_through
 from hfplug.tables.cuts.vocabulary import joined, joined_bits, pass_through_model, spell
@@ -21,7 +22,10 @@ def build_cutter(
     steps: Sequence[Step], tables: Sequence[Table], vocabulary: Vocabulary | None
 ) -> Table:
     cases = [Seams.untouched()]
+    before_words = np.zeros(ASCII, bool), VISIBLE
     for place, (step, table) in enumerate(zip(steps, tables, strict=True)):
+        if place == first_split(steps):
+            before_words = cuts_before_words(cases[0], steps[: place + 1])
         start_matters = any(map(minds_the_start, steps[place:]))
         cases = [new for case in cases for new in pass_through(case, step, table, start_matters)]
         if len(cases) > MAX_CASES:
@@ -33,10 +37,10 @@ def build_cutter(
     else:
         chars = spell(vocabulary.words, vocabulary.byte_level)
         cases = [pass_through_model(case, vocabulary, chars) for case in cases]
-    return _pack(cases, joined(chars))
+    return _pack(cases, joined(chars), *before_words)
 
 
-def _pack(cases: list[Seams], joined_flags: Array) -> Table:
+def _pack(cases: list[Seams], joined_flags: Array, lefts: Array, words: Array) -> Table:
     """The seams still INSIDE a piece become UNLESS_JOINED, and those BETWEEN become ALWAYS."""
     last, first = cases[0].last, cases[0].first
     # The filter is asked about one pair only, so the cases must agree on it.
@@ -51,17 +55,23 @@ def _pack(cases: list[Seams], joined_flags: Array) -> Table:
     table = reduce(lambda a, b: a.combine(b, np.minimum), (case.table for case in cases))
     for rule in rules:
         table = table.combine(rule, lambda old, new: np.where(old == cutter.ALWAYS, old, old * new))
-    # A space goes with the next word. A cut after it too would double the number of chunks.
-    table = table.combine(PairTable.forbidding(ord(" ") == CHARS, True), np.multiply)
-
     last, first = last.astype(np.int64) % UNKNOWN, first.astype(np.int64) % UNKNOWN
     clings = np.any([case.clings for case in cases], axis=0)
     left, right = np.ogrid[:ASCII, :ASCII]
     verdicts = table.verdicts[table.left[left], table.right[right]]
+    safe = verdicts > joined_flags[joined_bits(last[left], first[right])]
+    lefts = lefts | safe[:, SPACE]
+
+    # A space goes with the next word. A cut after it too would double the number of chunks.
+    table = table.combine(PairTable.forbidding(CHARS == SPACE, True), np.multiply)
+    safe[SPACE] = False
     ascii_pairs = np.zeros((256, 256), np.uint8)
-    ascii_pairs[right, left] = verdicts > joined_flags[joined_bits(last[left], first[right])]
+    ascii_pairs[right, left] = safe
+    indentation = np.zeros(256, np.uint8)
+    indentation[:ASCII] = lefts * cutter.BEFORE_SPACE | words * cutter.AFTER_SPACE
     return {
         "ascii_pairs": ascii_pairs.ravel(),
+        "indentation": indentation,
         "ascii_clings": bool(clings[:ASCII].any()),
         "traits": table.right << cutter.RIGHT_CLASS_SHIFT
         | table.left << cutter.LEFT_CLASS_SHIFT

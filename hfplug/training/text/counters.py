@@ -15,7 +15,7 @@ from hfplug.engine.training.word_census import WordCensus
 from hfplug.errors import UnsupportedError
 from hfplug.spec.source import Source
 
-_CACHE_BUCKETS = 1 << 16  # 6 MB
+_CACHE_BUCKETS = 1 << 15  # 6 MB
 _LETTER_BYTES = 4
 
 
