@@ -50,8 +50,8 @@ def _padding_from(size: i64) -> u64:
 
 
 def _paddings() -> vec[u64]:
-    """Both key words' padding for each size. Past SHORT, it makes a key that is never stored."""
-    paddings = vec[u64]([ALL_BITS] * (2 * (SHORT + 2)))
+    """Both key words' padding for each size. Past SHORT there is none."""
+    paddings = vec[u64]([0] * (2 * (SHORT + 2)))
     for size in range(i64(SHORT + 1)):
         paddings[2 * size] = _padding_from(size)
         paddings[2 * size + 1] = _padding_from(size - 8)
@@ -62,8 +62,9 @@ def _word_at(text: bytes, at: i64, end: i64) -> u64:
     return read_u64_le(text, at) | _padding_from(end - at)
 
 
-def _hash(low: u64, high: u64) -> i64:
-    return i64((low * GOLDEN ^ high * SILVER) >> 37 & 0x7FF_FFFF)
+def _hash(low: u64, high: u64, size: i64) -> i64:
+    """A long chunk is placed by its first and last word, so it is as cheap to prefetch."""
+    return i64((low * GOLDEN ^ (high + u64(size)) * SILVER) >> 37 & 0x7FF_FFFF)
 
 
 @final
@@ -108,12 +109,13 @@ class Cache:
         start = i64(cuts[0])
         for index in range(1, count):
             end = i64(cuts[index])
-            padding = 2 * i64(min(u64(end - start), SHORT + 1))
+            size = end - start
+            padding = 2 * i64(min(u64(size), SHORT + 1))
             low = read_u64_le(text, start) | paddings[padding]
-            high = read_u64_le(text, start + 8) | paddings[padding + 1]
-            keys[2 * index] = low
+            high = read_u64_le(text, max(start + 8, end - 8)) | paddings[padding + 1]
+            places[index] = i32(base + (_hash(low, high, size) & mask))
+            keys[2 * index] = low | u64(-i64(size > SHORT)) & ALL_BITS  # no key has such a word
             keys[2 * index + 1] = high
-            places[index] = i32(base + (_hash(low, high) & mask))
             start = end
         self._touch(count)
 
@@ -165,9 +167,9 @@ class Cache:
         """Append the ids of any one chunk, if they are here."""
         if end - start > LONGEST:
             return False
-        self._make_key(text, start, end, opening)
+        place = self._make_key(text, start, end, opening)
         slots = self.slots
-        slot = self._search()
+        slot = self._search(place)
         if slot == ABSENT:
             return False
         tag = slots[slot + 1] ^ self.high
@@ -211,12 +213,14 @@ class Cache:
         _pack(ids, self.arena, record + words)
         self.arena_end += words + ((ids.size + 1) >> 1)
 
-    def _make_key(self, text: bytes, start: i64, end: i64, opening: bool) -> None:
+    def _make_key(self, text: bytes, start: i64, end: i64, opening: bool) -> i64:
+        """Set `low` and `high`, and return the chunk's home among the slots."""
         size = end - start
-        if size <= SHORT:
-            self.low = read_u64_le(text, start) | self.paddings[2 * size]
-            self.high = read_u64_le(text, start + 8) | self.paddings[2 * size + 1]
-        else:
+        padding = 2 * min(size, SHORT + 1)
+        self.low = read_u64_le(text, start) | self.paddings[padding]
+        self.high = read_u64_le(text, max(start + 8, end - 8)) | self.paddings[padding + 1]
+        place = _hash(self.low, self.high, size) & self.mask
+        if size > SHORT:
             state: u64 = 0
             for at in range(start, end - 8, 8):
                 state = scramble(state ^ read_u64_le(text, at))
@@ -225,11 +229,12 @@ class Cache:
             self.high = ALL_BITS ^ LONG ^ u64(size)
         if opening:
             self.high ^= OPENING
+            place ^= BUCKET & self.mask
+        return place
 
-    def _search(self) -> i64:
+    def _search(self, place: i64) -> i64:
         """Bring the key to its home slot and return that, or ABSENT. Either way, set `vacancy`."""
         slots = self.slots
-        place = _hash(self.low, self.high) & self.mask
         home = self.base + place
         step: i64 = 0
         while step < BUCKET:

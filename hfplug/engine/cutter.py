@@ -41,7 +41,7 @@ CHAR_MASK: Final = 0xFFFF
 UNKNOWN_CHAR: Final = 0x10000  # stands for everything beyond the basic plane
 
 JOINED_BITS: Final = 20
-JOINED_FACTOR: Final = 0x2C1B_3C6D
+JOINED_FACTOR: Final = 0x9_E377
 
 SPAN: Final = 2048  # the most bytes that one call looks at
 CAPACITY: Final = 4 * SPAN
@@ -52,7 +52,8 @@ LOOKAHEAD: Final = 8
 
 
 def joined_bit(last: i64, first: i64) -> i64:
-    return ((last << 16 | first) * JOINED_FACTOR) >> 16 & ((1 << JOINED_BITS) - 1)
+    """The letters of one script stay close together, which spares the processor's cache."""
+    return (last * JOINED_FACTOR + first) & ((1 << JOINED_BITS) - 1)
 
 
 @final
@@ -110,9 +111,11 @@ class Cutter:
                 count -= 1
             row = (left >> LEFT_CLASS_SHIFT & CLASS_MASK) * self.right_classes
             verdict = i64(verdicts[row + (right & CLASS_MASK)])
-            bit = joined_bit(left >> LAST_SHIFT & CHAR_MASK, right >> FIRST_SHIFT & CHAR_MASK)
+            if verdict == UNLESS_JOINED:
+                bit = joined_bit(left >> LAST_SHIFT & CHAR_MASK, right >> FIRST_SHIFT & CHAR_MASK)
+                verdict -= i64(joined[bit >> 3]) >> (bit & 7) & 1
             cuts[count] = i32(at)
-            count += i64(verdict > (i64(joined[bit >> 3]) >> (bit & 7) & 1))
+            count += i64(verdict != NEVER)
             left = right
             previous = at
             at += width

@@ -33,17 +33,30 @@ def _value_if_same(slot: u64, key: u64) -> i64:
 class PairMap:
     def __init__(self, slots: vec[u64]) -> None:
         self.slots = slots
+        self.touched: u64 = 0
 
     def get(self, left: i64, right: i64) -> i64:
         key = u64(left << KEY_BITS | right) << VALUE_BITS
-        mask = len(self.slots) - 2
+        mask: i64 = len(self.slots) - 2
         index = _hash(key) & mask
         while True:
+            second = self.slots[index + 1]
             first = self.slots[index]
-            found = _value_if_same(first, key) | _value_if_same(self.slots[index + 1], key)
+            found = _value_if_same(first, key) | _value_if_same(second, key)
             if i64(first >> 63) <= found:
                 return found - 1
             index = (index + 2) & mask
+
+    def bucket(self, left: i64, right: i64) -> i64:
+        return _hash(u64(left << KEY_BITS | right) << VALUE_BITS) & (len(self.slots) - 2)
+
+    def touch(self, buckets: vec[i32], count: i64) -> None:
+        """Load these buckets together, so that `get` need not wait for each in turn."""
+        slots = self.slots
+        touched: u64 = 0
+        for index in range(count):
+            touched ^= slots[i64(buckets[index])]
+        self.touched = touched
 
     def put(self, left: i64, right: i64, value: i64) -> None:
         key = u64(left << KEY_BITS | right) << VALUE_BITS

@@ -43,7 +43,10 @@ class Unigram(Model):
         self.first_nodes = CharTable(table["first_nodes"])
         self.found = zeros(rows * LANES)
         self.found_scores = vec[float]([0.0] * (rows * LANES))
+        self.visited_nodes = zeros(rows * LANES)
+        self.visited_places = zeros(rows * LANES)
         self.walking = zeros(LANES)
+        self.buckets = zeros(LANES)
 
     def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
         size = end - start
@@ -107,10 +110,17 @@ class Unigram(Model):
         found = self.found
         scores = self.found_scores
         walking = self.walking
+        buckets = self.buckets
+        nodes = self.visited_nodes
+        places = self.visited_places
+        edges = self.trie.edges
         count = min(end - start, LANES)
         for lane in range(count):
             walking[lane] = i32(lane)
             found[lane] = i32(self.first_nodes.get(i64(chars[start + lane])))
+            nodes[lane] = found[lane] + 1
+            places[lane] = i32(lane)
+        total = count
         row: i64 = 0
         while count > 0:
             start += 1
@@ -118,16 +128,24 @@ class Unigram(Model):
             for index in range(count):
                 lane = i64(walking[index])
                 node = i64(found[row + lane])
-                scores[row + lane] = self.scores[node + 1]
                 found[row + LANES + lane] = ABSENT
                 walking[still] = i32(lane)
+                following = i64(chars[min(start + lane, end - 1)])
+                buckets[still] = i32(edges.bucket(max(node, 0), following))
                 still += i64(node != ABSENT) & i64(start + lane < end)
             count = still
+            edges.touch(buckets, count)
             for index in range(count):
                 lane = i64(walking[index])
-                node = self.trie.child(i64(found[row + lane]), i64(chars[start + lane]))
+                node = edges.get(i64(found[row + lane]), i64(chars[start + lane]))
                 found[row + LANES + lane] = i32(node)
+                nodes[total] = i32(node + 1)
+                places[total] = i32(row + LANES + lane)
+                total += 1
             row += LANES
+        all_scores = self.scores
+        for index in range(total):
+            scores[i64(places[index])] = all_scores[i64(nodes[index])]
 
     def _name_tokens(self, size: i64) -> i64:
         """Turn the best path's links round and its nodes into ids. Return its first link."""

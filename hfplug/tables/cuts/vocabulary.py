@@ -22,8 +22,7 @@ MIDDLE_BYTE = np.where(CHARS < 0x800, LAST_BYTE, 0x80 | CHARS >> 6 & 0x3F)
 
 def joined_bits(last: Array, first: Array) -> Array:
     """As `joined_bit` in the cutter."""
-    keys = last.astype(np.int64) << 16 | first
-    bits: Array = keys * JOINED_FACTOR >> 16 & (1 << JOINED_BITS) - 1
+    bits: Array = (last.astype(np.int64) * JOINED_FACTOR + first) & (1 << JOINED_BITS) - 1
     return bits
 
 
