@@ -1,5 +1,7 @@
 """A batch as the real, mutable Python lists that transformers returns."""
 
+import sys
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -25,15 +27,26 @@ class Column(list[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)
 
+    def __iter__(self) -> Iterator[Any]:
+        """`datasets` looks at each value of a first batch for dicts, which is slower than encoding.
+
+        If every value is plain, there is nothing for it to find.
+        """
+        if _called_by("find_mixed_struct_types_field_paths") and self._try_to_flatten() is not None:
+            return iter(())
+        return super().__iter__()
+
     def __arrow_array__(self, type: Any = None) -> Any:
         import pyarrow as pa
 
+        array = self._try_to_flatten() if type is None else None
+        return pa.array(list(self), type) if array is None else array
+
+    def _try_to_flatten(self) -> Any:
         try:
-            if type is None and self:
-                return self._flatten()
+            return self._flatten() if self else None
         except (TypeError, OverflowError):  # the rows now hold something else
-            pass
-        return pa.array(list(self), type)
+            return None
 
     def _flatten(self) -> Any:
         from hfplug.outputs import list_array
@@ -51,6 +64,12 @@ class SpanColumn(Column):
 
         bounds = bounds_of(map(len, self))
         return span_array(view(kernels.flatten_spans(self, int(bounds[-1]))), bounds)
+
+
+def _called_by(function: str) -> bool:
+    """Whether the method that asks was called from this function, or from a comprehension in it."""
+    caller = sys._getframe(1).f_back
+    return caller is not None and caller.f_code.co_qualname.partition(".")[0] == function
 
 
 def to_lists(batch: Batch) -> dict[str, Any]:

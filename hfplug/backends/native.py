@@ -6,11 +6,9 @@ from typing import Any
 from weakref import WeakSet
 
 import numpy as np
-from librt.vecs import vec
-from mypy_extensions import i64
 
 from hfplug.buffers import BARE, Alignment, Bytes, Frame, Int32s, Int64s, Rows, Texts
-from hfplug.engine.aligner import Aligned
+from hfplug.engine.aligner import Aligner
 from hfplug.engine.cache import BUCKET, BUCKETS, Cache
 from hfplug.engine.encoder import NO_LIMIT, Encoder, Sink, padded
 from hfplug.engine.ints import Ints, Table
@@ -27,6 +25,7 @@ class NativeBackend:
         self.post_processor: dict[str, Any] | None = tables["post_processor"]
         self._byte_level = tables["model"].get("byte_level", False)
         self._encoder = Encoder(with_vecs(tables), _new_cache(buckets))
+        self._aligner = Aligner(self._encoder.pipeline)
         self._lock = Lock()
         _BACKENDS.add(self)
 
@@ -52,12 +51,13 @@ class NativeBackend:
 
     def align(self, texts: Texts) -> Alignment:
         """Whole documents' ids, with offsets and word numbers."""
+        start, end = int(texts.bounds[0]), int(texts.bounds[-1])
+        data, bounds = padded(texts.data.data, start, end), to_vec(texts.bounds - start, np.int64)
         with self._lock:
-            aligned = Aligned(self._encoder.pipeline, *_copy(texts))
-        tokens = aligned.tokens
-        rows = Rows(_array(tokens.ids), _array(aligned.row_ends).astype(np.int64))
-        starts, ends, words = map(_array, (tokens.starts, tokens.ends, aligned.words))
-        return Alignment(rows, starts, ends, words, aligned.spellings)
+            found = self._aligner.align(data, bounds)
+        rows = Rows(_array(found.ids), _array(found.row_ends).astype(np.int64))
+        starts, ends, words = map(_array, (found.starts, found.ends, found.words))
+        return Alignment(rows, starts, ends, words, found.spellings)
 
     def _run(self, texts: Texts, frame: Frame, sink: Sink | None) -> Int64s:
         data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
@@ -100,11 +100,6 @@ def _limit(frame: Frame) -> int:
     return NO_LIMIT if frame.limit is None else min(frame.limit, NO_LIMIT)
 
 
-def _copy(texts: Texts) -> tuple[bytes, vec[i64]]:
-    start, end = int(texts.bounds[0]), int(texts.bounds[-1])
-    return padded(texts.data.data, start, end), vec[i64](texts.bounds - start)
-
-
 def _array(values: Ints) -> Int32s:
     return from_vec(values.items)[: values.size].copy()
 
@@ -117,6 +112,7 @@ def _unlock_in_child() -> None:
     for backend in _BACKENDS:
         if backend._lock.locked():
             backend._encoder.cache.clear()
+            backend._aligner = Aligner(backend._encoder.pipeline)
             backend._lock = Lock()
 
 

@@ -62,18 +62,13 @@ class Pipeline:
 
     def encode(self, data: bytes, start: i64, end: i64, continued: bool, out: Tokens) -> None:
         pieces = self.prepare(data, start, end, continued)
-        for at in range(0, pieces.spans.size, SPAN):
-            self.encode_piece(at, out)
+        spans = pieces.spans
+        for at in range(0, spans.size, SPAN):
+            if spans.at(at + 2) != PLAIN:
+                out.ids.push(spans.at(at + 2))
+            elif spans.at(at) < spans.at(at + 1):
+                self.model.encode(pieces.text.chars.items, spans.at(at), spans.at(at + 1), out)
         self.tidy(end - start)
-
-    def encode_piece(self, at: i64, out: Tokens) -> None:
-        spans = self.pieces.spans
-        start = spans.at(at)
-        end = spans.at(at + 1)
-        if spans.at(at + 2) != PLAIN:
-            out.push(spans.at(at + 2), start, end)
-        elif start < end:
-            self.model.encode(self.pieces.text.chars.items, start, end, out)
 
     def tidy(self, size: i64) -> None:
         """Give back the scratch space that a text of `size` bytes took, if that was much."""

@@ -82,4 +82,4 @@ def look_up(table: Table, codes: ArrayLike) -> Array:
 
 
 def code_points(text: str) -> NDArray[np.int32]:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
+    return np.array([text]).view(np.int32)[: len(text)]

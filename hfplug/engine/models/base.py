@@ -37,12 +37,11 @@ class Tokens:
 
 
 class Model:
+    spelled_as_found: i64 = ABSENT  # a token that stands for the text it covers
+
     def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
         """Append the tokens of one piece, which is not empty."""
         raise NotImplementedError
-
-    def is_spelled_as_found(self, token: i64) -> bool:
-        return False
 
     def release(self) -> None:
         """Give back what one huge piece took."""

@@ -31,6 +31,7 @@ class Unigram(Model):
         self.trie = Trie(table["trie"])
         self.scores: vec[float] = table["scores"]  # by node + 1; UNREACHED where no token ends
         self.unknown: i64 = table["unknown"]
+        self.spelled_as_found = self.unknown
         self.unknown_score: float = table["unknown_score"]
         self.fallback: vec[i32] = table["fallback"]
         # For each position: the best path to it, its last token, and where that starts.
@@ -65,9 +66,6 @@ class Unigram(Model):
                 out.push(token, start + at, start + stop)
             at = stop
             stop = links.at(stop)
-
-    def is_spelled_as_found(self, token: i64) -> bool:
-        return token == self.unknown
 
     def release(self) -> None:
         if len(self.best) > LARGE:
