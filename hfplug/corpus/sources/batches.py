@@ -83,8 +83,11 @@ def _whole_documents(records: Records, config: Mapping[str, Any]) -> Batch:
         strings = pa.array(render_chats(strings, config), pa.large_string())
     nulls = None
     if strings.null_count:
-        nulls = strings.is_null().to_numpy(zero_copy_only=False)
-        strings = strings.fill_null("")
+        # Arrow's own ways to do this import pandas, which is slow to load.
+        present = np.unpackbits(np.frombuffer(strings.buffers()[0], np.uint8), bitorder="little")
+        nulls = present[strings.offset :][: len(strings)] == 0
+        if np.diff(offsets_of(strings))[nulls].any():  # a null may hide bytes
+            strings = strings.fill_null("")
     offsets = offsets_of(strings)
     start, end = int(offsets[0]), int(offsets[-1])
     data = np.frombuffer(strings.buffers()[2] or b"", np.uint8, end - start, start)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hfplug.buffers import bounds_of
 from hfplug.corpus.sources.columns import (
     Path,
     arrow_column,
@@ -180,7 +181,7 @@ def from_values(
     def flush() -> Iterator[Records]:
         nonlocal documents, groups, size
         if documents:
-            column = documents if chats else pa.array(documents, pa.large_string())
+            column = documents if chats else _strings_of(documents)
             yield Records(column, pa.array(groups, pa.string()) if grouped else None)
         documents, groups, size = [], [], 0
 
@@ -200,6 +201,18 @@ def from_values(
         if size >= BATCH_BYTES or len(documents) >= BATCH_ROWS:
             yield from flush()
     yield from flush()
+
+
+def _strings_of(values: list[bytes | None]) -> pa.Array:
+    """Unlike `pyarrow.array`, this does not import pandas, which is slow to load."""
+    present = None
+    if None in values:
+        present = np.packbits([value is not None for value in values], bitorder="little")
+    texts = [value or b"" for value in values]
+    buffers = [present, bounds_of(map(len, texts)), b"".join(texts)]
+    return pa.Array.from_buffers(
+        pa.large_string(), len(texts), [None if b is None else pa.py_buffer(b) for b in buffers]
+    )
 
 
 def _checked(position: int, value: Any, locate: Locate) -> bytes | Conversation | Fault | None:
