@@ -12,15 +12,15 @@ from hfplug.corpus.formats import FORMATS
 from hfplug.corpus.formats.base import Vocabulary
 from hfplug.corpus.output.manifest import Record
 from hfplug.corpus.sources import Batch
+from hfplug.corpus.statistics import vocabulary as stored
 from hfplug.tokenizer import Tokenizer, as_tokenizer
 
 _MESSAGES_KEPT = 10  # about skipped records, in each shard
 
 
 def id_limit(tok: Tokenizer) -> int:
-    """One more than the largest id. A vocabulary may have gaps, so its length will not do."""
-    frame = tok._backend.special_frame
-    return int(max([0, *tok._reference.get_vocab().values(), *frame.prefix, *frame.suffix])) + 1
+    """One more than the largest id, found without loading `tokenizers`."""
+    return stored.Vocabulary.of("", tok._source).id_limit(tok._backend.special_frame)
 
 
 def _vocabulary(tok: Tokenizer, name: str, format: str, id_bytes: int | None) -> Vocabulary:

@@ -105,18 +105,14 @@ def measure(
         Vocabulary(name) if settings.totals_only else Vocabulary.of(name, tok._source)
         for name, tok in tokenizers.items()
     ]
-    id_limits = list(map(_id_limit, tokenizers.values(), vocabularies))
+    frames = (tok._backend.special_frame for tok in tokenizers.values())
+    id_limits = list(map(Vocabulary.id_limit, vocabularies, frames))
     scanner = Scanner(list(tokenizers.values()), id_limits, settings)
     tasks = plan_tasks(corpus, max_files, task_bytes)
     with show_progress("Tokenizing", corpus.size, quiet=quiet) as advance:
         readings = scan(scanner, tasks, advance, workers, run)
     results = map(partial(_result, settings), readings, vocabularies)
     return Comparison(dict(zip(tokenizers, results, strict=True)))
-
-
-def _id_limit(tok: Tokenizer, vocabulary: Vocabulary) -> int:
-    frame = tok._backend.special_frame
-    return max([max(vocabulary.tokens, default=0), *frame.prefix, *frame.suffix]) + 1
 
 
 def _result(settings: Settings, reading: Reading, vocabulary: Vocabulary) -> Stats | Estimate:

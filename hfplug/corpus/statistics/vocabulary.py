@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from hfplug.buffers import Frame
 from hfplug.spec.source import Source
 from hfplug.tables.unicode import BYTE_ALPHABET
 
@@ -42,6 +43,10 @@ class Vocabulary:
         byte_level = '"ByteLevel"' in json.dumps(_member(text, "pre_tokenizer", "{n"))
         byte_fallback = bool(_member(text, "byte_fallback", "tf"))
         return cls(name, source.digest, tokens, unknown_id, byte_fallback, byte_level)
+
+    def id_limit(self, frame: Frame) -> int:
+        """One more than the largest id. A vocabulary may have gaps, so its length will not do."""
+        return max([max(self.tokens, default=0), *frame.prefix, *frame.suffix]) + 1
 
     @cached_property
     def fallback_ids(self) -> list[int]:
