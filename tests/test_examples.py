@@ -18,7 +18,8 @@ def test_quickstart(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/api.md", "docs/datasets.md", "docs/transformers.md"]
+    "page",
+    ["README.md", "docs/api.md", "docs/datasets.md", "docs/transformers.md", "docs/statistics.md"],
 )
 def test_documented_code(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

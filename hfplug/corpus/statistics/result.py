@@ -9,13 +9,15 @@ class Result:
         """Write everything as versioned JSON, which `hfplug.load_stats` reads."""
         from hfplug.corpus.statistics.storage import to_json
 
-        Path(path).write_text(to_json(self), "utf-8")
+        Path(path).expanduser().write_text(to_json(self), "utf-8")
 
     def report(self, path: str | os.PathLike[str], max_length: int | None = None) -> None:
         """Write one self-contained HTML page with tables and plots."""
         from hfplug.corpus.presentation.report import render_report
 
-        Path(path).write_text(render_report(self, [max_length] if max_length else []), "utf-8")
+        Path(path).expanduser().write_text(
+            render_report(self, [max_length] if max_length else []), "utf-8"
+        )
 
     def __repr__(self) -> str:
         from hfplug.corpus.presentation.terminal import render_text

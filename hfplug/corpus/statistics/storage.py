@@ -30,7 +30,7 @@ def to_json(result: Result) -> str:
 def load_stats(path: str | os.PathLike[str]) -> Any:
     """Read a `Stats`, `Estimate` or `Comparison` that `save` or `hfplug stats --save` wrote."""
     try:
-        stored = json.loads(Path(path).read_bytes())
+        stored = json.loads(Path(path).expanduser().read_bytes())
         if stored["format"] == FORMAT and stored["version"] == VERSION:
             return _load(stored)
         problem = f"is version {stored['version']} of {stored['format']}, not {VERSION} of {FORMAT}"
