@@ -3,6 +3,7 @@
 import argparse
 import os
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hfplug.cli.output import note
@@ -17,6 +18,25 @@ def positive_int(text: str) -> int:
     if not text.replace("_", "").isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
     return int(text)
+
+
+def output_file(text: str) -> Path:
+    """Checked before the work, so that a long run is not lost to a typing mistake."""
+    path = Path(text).expanduser()
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {text}: name a file in a writable folder")
+    return path
+
+
+def check_outputs(outputs: dict[str, Path | None], inputs: list[str]) -> None:
+    """Refuse a flag's file if writing it would replace an input, or the file of another flag."""
+    taken = {Path(name).expanduser().resolve(): "an input" for name in inputs}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        if use := taken.get(path.resolve()):
+            raise ValueError(f"{path} is {use}. Choose another name for {flag}.")
+        taken[path.resolve()] = f"the file of {flag}"
 
 
 def _unescaped(text: str) -> str:

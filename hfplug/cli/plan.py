@@ -47,7 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--total-examples", type=_total, metavar="N")
     add("--total-tokens", type=_total, metavar="N")
     add("--dataset", metavar="NAME", help="a name for the corpus, from which shard ids derive")
-    parser.add_argument("-o", "--output", metavar="FILE", help="save the plan as JSON")
+    parser.add_argument(
+        "-o", "--output", type=arguments.output_file, metavar="FILE", help="save the plan as JSON"
+    )
     parser.add_argument("--json", action="store_true", help="print the whole plan as JSON")
 
 
@@ -56,8 +58,11 @@ def run(args: argparse.Namespace) -> int:
 
     if not args.sources and {args.total_bytes, args.total_examples, args.total_tokens} == {None}:
         raise ValueError("Give a SOURCE, or --total-bytes, --total-tokens or --total-examples.")
+    corpus = arguments.corpus_from(args) if args.sources else None
+    if corpus is not None:
+        arguments.check_outputs({"--output": args.output}, [part.name for part in corpus.parts])
     plan = plan_shards(
-        arguments.corpus_from(args) if args.sources else None,
+        corpus,
         total_bytes=args.total_bytes,
         total_examples=args.total_examples,
         total_tokens=args.total_tokens,

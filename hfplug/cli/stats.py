@@ -8,20 +8,10 @@ examples:
 """
 
 import argparse
-import os
-from pathlib import Path
 
-from hfplug.cli.arguments import corpus_from, positive_int
+from hfplug.cli.arguments import check_outputs, corpus_from, output_file, positive_int
 from hfplug.cli.measuring import add_measuring_arguments, measure_from
 from hfplug.cli.output import note, print_json
-
-
-def _output_file(text: str) -> Path:
-    """Checked before the work, so that a long run is not lost to a typing mistake."""
-    path = Path(text).expanduser()
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise argparse.ArgumentTypeError(f"cannot write {text}: name a file in a writable folder")
-    return path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="measure this many files apart, and the rest together (default: 200)",
     )
-    add("--report", type=_output_file, metavar="FILE.html", help="write a page with plots")
-    add("--save", type=_output_file, metavar="FILE.json", help="write all for hfplug.load_stats")
+    add("--report", type=output_file, metavar="FILE.html", help="write a page with plots")
+    add("--save", type=output_file, metavar="FILE.json", help="write all for hfplug.load_stats")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -52,9 +42,7 @@ def run(args: argparse.Namespace) -> int:
 
     corpus = corpus_from(args)
     inputs = [part.name for part in corpus.parts] + args.tokenizer
-    for path in (args.report, args.save):
-        if path and path.exists() and path.resolve() in (Path(name).resolve() for name in inputs):
-            raise ValueError(f"{path} is an input. Choose another name for --report or --save.")
+    check_outputs({"--report": args.report, "--save": args.save}, inputs)
     results = measure_from(args, corpus, totals_only=False, max_files=args.max_files)
     result = results if len(results) > 1 else results[args.tokenizer[0]]
     if args.save:

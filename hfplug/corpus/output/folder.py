@@ -15,9 +15,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from hfplug.corpus.formats.names import OUTPUT_NAME, RECEIPTS, STATE
 from hfplug.corpus.output.manifest import Job, Manifest, Record
 from hfplug.corpus.output.merging import merge_shards
-from hfplug.corpus.output.workspace import OUTPUT_NAME, RECEIPTS, STATE, Workspace
+from hfplug.corpus.output.workspace import Workspace
 from hfplug.errors import OutputError
 
 MANIFEST = f"{STATE}/manifest.json"

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from hfplug.corpus.formats.names import OUTPUT_NAME
 from hfplug.corpus.output.encoding import Encoding
 from hfplug.corpus.output.manifest import Job
-from hfplug.corpus.output.workspace import OUTPUT_NAME
 from hfplug.corpus.plans.plan import Plan, Sizing, digest_of
 from hfplug.corpus.plans.ranges import chosen_options
 from hfplug.corpus.sources import Corpus

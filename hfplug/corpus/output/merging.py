@@ -3,8 +3,9 @@
 from contextlib import closing
 
 from hfplug.corpus.formats import FORMATS
+from hfplug.corpus.formats.names import MERGED, shard_name
 from hfplug.corpus.output.manifest import Manifest, Record, totals_of
-from hfplug.corpus.output.workspace import MERGED, Workspace, shard_name
+from hfplug.corpus.output.workspace import Workspace
 from hfplug.corpus.progress import show_progress
 from hfplug.errors import OutputError
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from hfplug.corpus.formats.names import shard_name
 from hfplug.corpus.output.encoding import Encoding
 from hfplug.corpus.output.manifest import Manifest, Record
-from hfplug.corpus.output.workspace import Workspace, shard_name
+from hfplug.corpus.output.workspace import Workspace
 from hfplug.corpus.plans.plan import Plan, Sizing
 from hfplug.corpus.plans.ranges import plan_corpus
 from hfplug.corpus.progress import Advance, show_progress

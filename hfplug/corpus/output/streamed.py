@@ -13,10 +13,11 @@ import numpy as np
 import xxhash
 
 from hfplug.buffers import Texts
+from hfplug.corpus.formats.names import shard_name
 from hfplug.corpus.output.encoding import Encoding
 from hfplug.corpus.output.folder import refusal
 from hfplug.corpus.output.manifest import Manifest, Record
-from hfplug.corpus.output.workspace import Workspace, shard_name
+from hfplug.corpus.output.workspace import Workspace
 from hfplug.corpus.plans.plan import Sizing
 from hfplug.corpus.progress import Advance, show_progress
 from hfplug.corpus.sources import Batch, Corpus

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,20 +9,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from hfplug.corpus.formats import FORMATS
+from hfplug.corpus.formats.names import RECEIPTS
 from hfplug.corpus.output.manifest import Record
-
-# `datasets`, Arrow and Spark pass over a folder of this name when they load its parent.
-STATE = "__hfplug__"
-RECEIPTS = f"{STATE}/receipts"
-MERGED = "tokens"
-
-_SUFFIXES = "|".join(re.escape(suffix) for each in FORMATS.values() for suffix in each.suffixes)
-OUTPUT_NAME = re.compile(rf"(shard-\d+|{MERGED})({_SUFFIXES})")
-
-
-def shard_name(ordinal: int) -> str:
-    return f"shard-{ordinal:06}"
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from hfplug.corpus.formats.names import OUTPUT_NAME, STATE
 from hfplug.corpus.sources.files import STANDARD_INPUT, File, local_file
 from hfplug.corpus.sources.options import ReadOptions
 from hfplug.errors import SourceError
@@ -18,6 +19,7 @@ _VERSION_KEYS = ("ETag", "etag", "md5Hash", "blob_id", "mtime", "LastModified", 
 class Listing:
     files: list[File]
     ignored: tuple[str, ...] = ()
+    has_splits: bool = False
 
 
 def list_files(location: str, options: ReadOptions) -> Listing | None:
@@ -52,7 +54,17 @@ def _list_local(location: str) -> tuple[list[File], bool] | None:
         return None
     pattern = os.path.join(glob.escape(location), "**") if is_folder else location
     names = glob.glob(pattern, recursive=True)
-    return [local_file(name) for name in names if not os.path.isdir(name)], is_folder
+    names = [name for name in names if not os.path.isdir(name)]
+    # A run whose output lies inside its source must find the same files when it resumes.
+    names = [name for name in names if not _is_output(name)] or names
+    return list(map(local_file, names)), is_folder
+
+
+def _is_output(path: str) -> bool:
+    folder, name = os.path.split(path)
+    if OUTPUT_NAME.fullmatch(name) and os.path.isdir(os.path.join(folder, STATE)):
+        return True
+    return STATE in folder.split(os.sep)
 
 
 def _list_remote(url: str) -> tuple[list[File], bool]:
@@ -97,7 +109,8 @@ def _choose_in_folder(folder: str, files: list[File], options: ReadOptions) -> L
         splits = choose_splits(
             folder, _load(by_path[f"{root}/dataset_dict.json"])["splits"], options
         )
-        return Listing([f for split in splits for f in _saved_files(f"{root}/{split}", by_path)])
+        saved = [file for split in splits for file in _saved_files(f"{root}/{split}", by_path)]
+        return Listing(saved, has_splits=True)
     if f"{root}/state.json" in by_path and f"{root}/dataset_info.json" in by_path:
         return Listing(_saved_files(root, by_path))
     data = [file for file in files if file.format]

@@ -5,6 +5,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from hfplug.corpus.sources.delimited import DelimitedPart
 from hfplug.corpus.sources.files import READ_ERRORS, STANDARD_INPUT, File, damage
 from hfplug.corpus.sources.in_memory import ROWS_AT_ONCE, DatasetPart, StreamPart, TablePart
 from hfplug.corpus.sources.json_files import JsonLinesPart, JsonPart, starts_with_record
-from hfplug.corpus.sources.listing import choose_splits, list_files
+from hfplug.corpus.sources.listing import Listing, choose_splits, list_files
 from hfplug.corpus.sources.options import ReadOptions
 from hfplug.corpus.sources.part import Part
 from hfplug.corpus.sources.text import SplitTextPart, WholeTextPart
@@ -53,6 +54,7 @@ def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
     ignored: list[str] = []
     for location in map(str, locations):
         if listing := list_files(location, options):
+            _refuse_unused_choice(location, listing, options)
             parts += (_file_part(file, options) for file in listing.files)
             ignored += listing.ignored
         elif _may_be_on_hub(location):
@@ -60,6 +62,16 @@ def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
         else:
             raise SourceError(f"There is no file or folder {location}. Check the path.")
     return Corpus(tuple(parts), tuple(ignored))
+
+
+def _refuse_unused_choice(location: str, listing: Listing, options: ReadOptions) -> None:
+    """To read every file in spite of the option would give the figures of another corpus."""
+    for name, applies in [("split", listing.has_splits), ("subset", False)]:
+        if getattr(options, name) is not None and not applies:
+            raise SourceError(
+                f"{location} has no {name}s to choose from. Leave out --{name}, and name the "
+                "wanted files, or a glob of them."
+            )
 
 
 def _file_part(file: File, options: ReadOptions) -> Part:
@@ -128,7 +140,7 @@ def _hub_parts(name: str, options: ReadOptions) -> Sequence[Part]:
     files = {str(split): urls for split, urls in config.data_files.items()}
     urls = [url for split in choose_splits(name, list(files), options) for url in files[split]]
     if is_plain and all(File(url, url).format for url in urls):
-        return open_locations(urls, options).parts
+        return open_locations(urls, replace(options, split=None, subset=None)).parts
     streams = datasets.IterableDatasetDict(builder.as_streaming_dataset())
     return _object_parts(name, streams, options)
 
