@@ -82,6 +82,8 @@ def _report(output: "Output", as_json: bool) -> None:
         note(f"skipped {message}")
     if output.skipped:
         note(f"skipped {output.skipped:,} bad record(s) in all; the manifest has them by shard")
+    if output.complete and not output.documents:
+        note("warning: the sources hold no documents")
     if output.nulls:
         note(f"{output.nulls:,} null row(s) became empty documents")
     if as_json:

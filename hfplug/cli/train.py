@@ -59,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
     corpus = arguments.corpus_from(args)
     like = None if args.like is None else arguments.tokenizer_from(args.like, 1)
     path = _prepare_output(args.output, args.overwrite)
+    arguments.check_outputs({"--output": path}, [part.name for part in corpus.parts])
     tok = train_bpe(
         corpus,
         args.vocab_size,

@@ -1,11 +1,13 @@
 """Commands keep the user's files, ignore no choice, and load only what they need."""
 
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 
+import hfplug
 from hfplug.cli.main import main
 from tests import references
 from tests.sources.writing import write
@@ -27,6 +29,38 @@ def test_a_plan_does_not_replace_its_source(corpus, capsys):
     before = corpus.read_bytes()
     assert main(["plan", str(corpus), "-o", str(corpus)]) == 2
     assert "is an input" in capsys.readouterr().err and corpus.read_bytes() == before
+
+
+def test_a_trained_tokenizer_does_not_replace_its_source(corpus, capsys):
+    before = corpus.read_bytes()
+    assert main(["train", str(corpus), "-o", str(corpus), "--overwrite"]) == 2
+    assert "is an input" in capsys.readouterr().err and corpus.read_bytes() == before
+
+
+@pytest.mark.parametrize("kind", ["tar", "gztar", "zip"])
+def test_a_bundle_is_not_counted_as_text(corpus, tmp_path, tokenizer, capsys, kind):
+    bundle = shutil.make_archive(str(tmp_path / "all"), kind, tmp_path, corpus.name)
+    assert main(["count", bundle, *tokenizer]) == 2
+    assert "Unpack it" in capsys.readouterr().err
+
+
+def test_tokenizing_nothing_is_pointed_out(corpus, tmp_path, tokenizer, capsys):
+    corpus.write_text("")
+    assert main(["tokenize", str(corpus), "-o", str(tmp_path / "out"), *tokenizer]) == 0
+    assert "no documents" in capsys.readouterr().err
+
+
+def test_python_callers_hear_of_files_left_out(corpus, tmp_path, gpt2):
+    (tmp_path / "README.md").write_text("About")
+    for call in (
+        lambda: hfplug.stats(tmp_path, gpt2),
+        lambda: hfplug.plan_shards(tmp_path),
+        lambda: hfplug.train_bpe(tmp_path, 260),
+        lambda: hfplug.tokenize(tmp_path, gpt2, tmp_path / "out"),
+    ):
+        with pytest.warns(UserWarning, match="README.md") as caught:
+            call()
+        assert len(caught) == 1
 
 
 def test_a_report_does_not_replace_the_saved_result(corpus, tmp_path, tokenizer, capsys):

@@ -23,6 +23,7 @@ from hfplug.corpus.sources.text import SplitTextPart, WholeTextPart
 from hfplug.errors import SourceError
 
 _HUB_NAME = re.compile(r"\w[\w-]*(/\w[\w.-]*)?")
+_BUNDLE = re.compile(r"\.(zip|7z|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 _HEAD_BYTES = 1 << 20
 
 
@@ -36,16 +37,23 @@ def open_corpus(source: Any, options: ReadOptions | None = None) -> Corpus:
     if isinstance(source, Corpus):
         return source
     if isinstance(source, str | os.PathLike):
-        return open_locations([source], options)
+        return _open_and_warn([source], options)
     if isinstance(source, list | tuple) and source:
         if all(isinstance(item, os.PathLike) for item in source):
-            return open_locations(source, options)
+            return _open_and_warn(source, options)
         if all(isinstance(item, str) and os.path.isfile(item) for item in source):
             warnings.warn(
                 "A list of str is read as texts. To read these files, pass pathlib.Path objects.",
                 stacklevel=3,
             )
     return Corpus(tuple(_object_parts("dataset", source, options)))
+
+
+def _open_and_warn(locations: Iterable[str | os.PathLike[str]], options: ReadOptions) -> Corpus:
+    corpus = open_locations(locations, options)
+    if corpus.ignored:
+        warnings.warn(corpus.describe_ignored(), stacklevel=4)
+    return corpus
 
 
 def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOptions) -> Corpus:
@@ -113,6 +121,8 @@ def _format_of(file: File, options: ReadOptions) -> str:
                 return "jsonl" if starts_with_record(stream.readline(_HEAD_BYTES)) else "json"
         except READ_ERRORS:
             return "json"  # its reader reports the fault
+    if not file.format and _BUNDLE.search(file.name):
+        raise SourceError(f"{file.name} is a bundle of files. Unpack it, and name the folder.")
     return file.format or "text"
 
 

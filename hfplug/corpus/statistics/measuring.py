@@ -51,8 +51,6 @@ def stats(
     run = executor_named(executor, for_stream=corpus.one_shot)
     several = isinstance(tok, list | tuple | Mapping)
     tokenizers = _by_name(tok if several else [tok])
-    if corpus.ignored:
-        warnings.warn(corpus.describe_ignored(), stacklevel=2)
     settings = Settings(add_special_tokens, share=sample, seed=seed)
     workers = workers if workers is not None else next(iter(tokenizers.values()))._workers
     results = measure(
