@@ -1,20 +1,13 @@
 """Find a tokenizer's special tokens, without the seconds that loading its vocabulary can take."""
 
-import json
-import re
-
 from hfplug.spec.source import Source
 
-_ADDED_TOKENS = re.compile(rb'"added_tokens"\s*:\s*(?=\[)')
 _WELL_KNOWN_ENDS = ("<|endoftext|>", "<|end_of_text|>", "<｜end▁of▁sentence｜>", "</s>", "<eos>")
 
 
 def declared_special_tokens(source: Source) -> dict[str, int]:
     """Each special token with the id written beside it, which `tokenizers` may not keep."""
-    if not (found := _ADDED_TOKENS.search(source.text)):
-        return {}
-    added, _ = json.JSONDecoder().raw_decode(str(memoryview(source.text)[found.end() :], "utf-8"))
-    return {token["content"]: token["id"] for token in added if token["special"]}
+    return {token["content"]: token["id"] for token in source.added_tokens() if token["special"]}
 
 
 def well_known_end(special: list[str], argument: str) -> str:

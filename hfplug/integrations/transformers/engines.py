@@ -34,20 +34,13 @@ class Engines:
             raise UnsupportedError("Unigram sampling (alpha)")
         # Each call applies the post-processor itself, since translation models keep changing it.
         key = b'"post_processor":'
-        text = live_source(self._backend).text
+        text = Source.from_live(self._backend).text
         text = text.replace(key + processor_state(self._backend), key + b"null", 1)
         source = Source(text, live=True, split_special_tokens=split_special_tokens)
         try:
             return Tokenizer(source, workers=self._workers, strict=True)
         except UnsupportedError as error:  # the component's name, less the advice about `strict`
             raise UnsupportedError(str(error.__context__ or error)) from None
-
-
-def live_source(backend: Any) -> Source:
-    try:
-        return Source.from_live(backend)
-    except Exception as error:  # tokenizers raises no narrower type
-        raise UnsupportedError(f"a component that is written in Python ({error})") from None
 
 
 def processor_state(backend: Any) -> bytes:
