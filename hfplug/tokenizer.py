@@ -170,10 +170,12 @@ class Tokenizer:
             ) from None
 
     def save(self, path: str | Path) -> None:
-        """Write a tokenizer.json, to `path` or into it if it is a folder."""
-        path = Path(path).expanduser()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        (path / TOKENIZER_FILE if path.is_dir() else path).write_bytes(self._source.text)
+        """Write a tokenizer.json, to `path`, or into it if it is a folder or ends with a slash."""
+        file = Path(path).expanduser()
+        if file.is_dir() or not os.path.basename(path):
+            file /= TOKENIZER_FILE
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(self._source.text)
 
     def __repr__(self) -> str:
         return f"<hfplug.Tokenizer {self._source.digest[:12]} backend={self.backend!r}>"
