@@ -15,6 +15,7 @@ _SETTINGS = (
     "chat_template",
     "model_input_names",
     "model_max_length",
+    "pad_token_type_id",
     "padding_side",
     "truncation_side",
 )

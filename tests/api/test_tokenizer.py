@@ -30,6 +30,7 @@ TEXTS = ["Hello, wörld!", "", "  12345 tokens\n", "東京 🙂<|endoftext|>[SEP
 COMMON_DEFAULTS = {
     "model_input_names": ["input_ids", "attention_mask"],
     "model_max_length": int(1e30),
+    "pad_token_type_id": 0,
     "padding_side": "right",
     "truncation_side": "right",
 }
@@ -142,6 +143,11 @@ def test_save_writes_a_file_that_tokenizers_loads(bert, tmp_path):
     bert.save(tmp_path)
     saved = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
     assert saved.to_str() == reference("bert").to_str()
+
+
+def test_save_makes_a_folder_of_a_path_that_ends_with_a_slash(bert, tmp_path):
+    bert.save(f"{tmp_path}/new/")
+    assert (tmp_path / "new" / "tokenizer.json").read_bytes() == tokenizer_path("bert").read_bytes()
 
 
 def test_copies_encode_alike_and_use_leaves_the_pickle_alone():

@@ -180,3 +180,28 @@ def test_null_rows_of_words(gpt2, container):
         hfplug.tokenize_fn(gpt2, is_split_into_words=True)(batch)
     result = hfplug.tokenize_fn(gpt2, is_split_into_words=True, nulls="empty")(batch)
     assert pa.table(result)["input_ids"].to_pylist() == [gpt2.encode("a"), []]
+
+
+@pytest.mark.parametrize("second", ["text_pair", "text_target"])
+@pytest.mark.parametrize("batched", [True, False])
+def test_one_bare_column_does_not_stand_for_two(gpt2, second, batched):
+    ds = datasets.Dataset.from_dict(DATA)
+    function = hfplug.tokenize_fn(gpt2, **{second: "other"})
+    with pytest.raises(ValueError, match="without input_columns"):
+        ds.map(function, batched=batched, input_columns="text")
+    with pytest.raises(TypeError, match="several input_columns"):
+        ds.map(function, batched=batched, input_columns=["text", "other"])
+
+
+def test_padding_has_the_type_id_of_the_tokenizer():
+    tokenizer = tiny()
+    tokenizer._pad_token_type_id = 3
+    kwargs = {"padding": True, "return_token_type_ids": True}
+    assert_same_map(tokenizer, tokenizer, {"text": "text"}, kwargs, batched=True)
+
+
+@pytest.mark.parametrize("kwargs", [{"truncation": True}, {"padding": "max_length"}])
+def test_a_length_that_is_not_known_is_warned_of(kwargs):
+    bare = hfplug.Tokenizer.from_hf(tiny().backend_tokenizer)
+    with pytest.warns(UserWarning, match="Pass max_length="):
+        hfplug.tokenize_fn(bare, **kwargs)

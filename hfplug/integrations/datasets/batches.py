@@ -19,6 +19,7 @@ class Batch:
     def __init__(self, given: Any, column: str) -> None:
         """`column` holds one text a row, which tells a single row from a batch."""
         self._given = given
+        self._main_column = column
         if isinstance(given, LazyDict):
             self.is_row = isinstance(given, LazyRow)
         else:
@@ -57,8 +58,13 @@ class Batch:
             names = given.column_names
         elif isinstance(given, Mapping) or hasattr(given, "columns"):
             names = list(getattr(given, "columns", given))
-        else:
+        elif name == self._main_column:
             return given
+        else:
+            raise ValueError(
+                f"This function also reads the column {name!r}, but was given one bare column. "
+                "Map it without input_columns."
+            )
         if name not in names:
             raise ValueError(
                 f"There is no column {name!r}. Pass the name of one that exists: {names}."

@@ -1,5 +1,6 @@
 """Resolve `padding`, `truncation` and `max_length` by the rules of transformers."""
 
+import warnings
 from typing import Any
 
 from hfplug.assembly.options import Padding, Truncation
@@ -31,6 +32,13 @@ def resolve_lengths(
     strategy = _choose("truncation", truncation, _TRUNCATIONS)
     if max_length is None and config.get("model_max_length", float("inf")) <= _NO_MODEL_LIMIT:
         max_length = int(config["model_max_length"])
+    wants_length = strategy or mode == "max_length"
+    if wants_length and max_length is None and "model_max_length" not in config:
+        warnings.warn(
+            "This tokenizer came without a model_max_length, so rows are neither cut nor padded "
+            "to it. Pass max_length=.",
+            stacklevel=3,
+        )
 
     cut = None
     if strategy and max_length is not None:

@@ -38,7 +38,12 @@ class MapFunction:
         self.nulls = nulls
         self.verify = float(verify)
 
-    def __call__(self, given: Any) -> Any:
+    def __call__(self, given: Any, *others: Any) -> Any:
+        if others:
+            raise TypeError(
+                f"{self.__name__} takes the batch alone, and finds its columns by name. Map it "
+                "without with_indices, with_rank or several input_columns."
+            )
         batch = Batch(given, self.column)
         return batch.with_columns(self.columns(batch), keep_inputs=self.keeps_rows)
 
