@@ -26,6 +26,7 @@ def dataset():
     return datasets.Dataset.from_list(RECORDS)
 
 
+@pytest.mark.filterwarnings("ignore:left out 1 file")
 def test_folders_and_globs_are_read_in_order_of_name(tmp_path):
     write(tmp_path / "b" / "deep.jsonl", RECORDS[1:3])
     write(tmp_path / "a[1].csv", RECORDS[:1])
