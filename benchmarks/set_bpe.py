@@ -53,7 +53,7 @@ def recount(codes, bins, merges):
 
 def against_recount(args, make):
     codes = make(np.random.default_rng(0), args.records, 7, 256)
-    train = partial(train_set_bpe, codes, [256] * 7, 4096, quiet=True)
+    train = partial(train_set_bpe, codes, [256] * 7, 4096, progress=False)
     model, sampled = train(), 5
     if model.merges[:sampled] != recount(codes, 256, sampled):
         sys.exit("hfplug and the recount learned different merges")
@@ -67,7 +67,7 @@ def against_recount(args, make):
 def census_workers(args, dimensions, bins):
     """Training with no merge, with the number of workers forced, and as the policy chooses."""
     codes = correlated(np.random.default_rng(0), args.records, dimensions, bins)
-    train = partial(train_set_bpe, codes, [bins] * dimensions, bins * dimensions, quiet=True)
+    train = partial(train_set_bpe, codes, [bins] * dimensions, bins * dimensions, progress=False)
 
     def forced(workers):
         with patch.object(trainer, "useful_workers", return_value=workers):

@@ -38,7 +38,9 @@ def digest(text):
 def with_hfplug(texts, vocab_size):
     from hfplug import train_bpe
 
-    return lambda: train_bpe(texts, vocab_size, quiet=True), lambda tok: digest(tok._source.text)
+    return lambda: train_bpe(texts, vocab_size, progress=False), lambda tok: digest(
+        tok._source.text
+    )
 
 
 def with_tokenizers(texts, vocab_size):

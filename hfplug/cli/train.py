@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
         min_frequency=args.min_frequency,
         max_token_length=args.max_token_length,
         workers=args.workers,
-        quiet=args.quiet,
+        progress=not args.quiet,
     )
     tok.save(path)
     model = json.loads(tok._source.text)["model"]

@@ -9,7 +9,7 @@ from hfplug.corpus.progress import Advance
 from hfplug.corpus.sources import Corpus
 from hfplug.corpus.statistics.skips import Skipped
 from hfplug.tokenizer import Tokenizer
-from hfplug.verification.comparison import _compare
+from hfplug.verification.comparison import compare_batch
 from hfplug.verification.mismatch import Mismatch
 
 _MISMATCHES_KEPT = 100
@@ -39,7 +39,9 @@ def check_corpus(
             if len(rows):
                 # Null rows are empty, so the others lie end to end without them.
                 texts = Texts(batch.texts.data, batch.texts.bounds[np.append(rows, rows[-1] + 1)])
-                tokens, found = _compare(tok, texts, add_special_tokens and not batch.templated, 0)
+                tokens, found = compare_batch(
+                    tok, texts, add_special_tokens and not batch.templated, 0
+                )
                 check.documents += len(texts)
                 check.bytes += texts.nbytes
                 check.tokens += tokens

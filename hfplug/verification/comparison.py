@@ -55,7 +55,7 @@ def verify(tok: Any, texts: Any, add_special_tokens: bool = True) -> Verificatio
     total = len(texts) if isinstance(texts, Sized) else None
     with tqdm(total=total, desc="Verifying", unit=" documents", delay=_QUIET_SECONDS) as progress:
         for batch in _batches(texts):
-            count, found = _compare(tokenizer, batch, add_special_tokens, documents)
+            count, found = compare_batch(tokenizer, batch, add_special_tokens, documents)
             documents += len(batch)
             tokens += count
             mismatches += found
@@ -80,7 +80,7 @@ def _batches(texts: Any) -> Iterator[Texts]:
         start += len(batch)
 
 
-def _compare(
+def compare_batch(
     tok: Tokenizer, texts: Texts, add_special_tokens: bool, first: int
 ) -> tuple[int, list[Mismatch]]:
     frame = tok._frame(add_special_tokens)

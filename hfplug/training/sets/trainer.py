@@ -21,7 +21,7 @@ def train_set_bpe(
     weights: Any = None,
     *,
     workers: int | None = None,
-    quiet: bool = False,
+    progress: bool = True,
 ) -> SetBPE:
     """Learn which bins occur together in records, such as quantized actions or categorical rows.
 
@@ -31,7 +31,7 @@ def train_set_bpe(
     the `sum(bins)` atoms, or when no pair is left.
 
     `weights` has one number for each record, and is 1 by default. `workers` is the most processes
-    to use, and never changes the result. `quiet` hides the progress bar.
+    to use, and never changes the result. `progress` shows the progress bar.
     """
     atoms = Atoms.checked(bins)
     vocab_size = whole_number(vocab_size, "vocab_size", 1)
@@ -58,7 +58,7 @@ def train_set_bpe(
     dimensions = atoms.dimensions()
     workers = useful_workers(cells, len(atoms), resolve_workers(workers))
     saved = 0
-    with show_progress("Merging", room, quiet=quiet, unit=" merges") as advance:
+    with show_progress("Merging", room, quiet=not progress, unit=" merges") as advance:
         records = index_records(cells, weights, dimensions, len(atoms) + room)
         keys, counts = (
             parallel_census(cells, weights, dimensions, workers)

@@ -22,7 +22,7 @@ def train_bpe(
     min_frequency: int = 0,
     max_token_length: int | None = None,
     workers: int | None = None,
-    quiet: bool = False,
+    progress: bool = True,
     **reading: Any,
 ) -> Tokenizer:
     """Learn the vocabulary and merges that `tokenizers`' BpeTrainer would, reading `texts` once.
@@ -36,7 +36,7 @@ def train_bpe(
       byte-level, with all 256 bytes and GPT-2's split.
     - `special_tokens` take the first ids, after those of `like`.
     - `max_token_length`: as in BpeTrainer, tokens stay shorter than this, except pairs of letters.
-    - `workers` is the most processes to use. `quiet` hides the progress bars.
+    - `workers` is the most processes to use. `progress` shows the progress bars.
     """
     vocab_size = whole_number(vocab_size, "vocab_size", 1)
     min_frequency = whole_number(min_frequency, "min_frequency", 0)
@@ -48,12 +48,12 @@ def train_bpe(
 
     corpus = open_corpus(texts, ReadOptions(**reading))
     splitter, config = template.splitter(), template.config
-    with show_progress("Counting words", corpus.size, quiet=quiet) as advance:
+    with show_progress("Counting words", corpus.size, quiet=not progress) as advance:
         words = count_words(corpus, splitter, config, resolve_workers(workers), advance)
     if not len(words):
         raise ValueError("There is nothing to train on: the input is empty, or has no words.")
     vocab, merges = learn_merges(
-        words, template, vocab_size, min_frequency, max_token_length, quiet
+        words, template, vocab_size, min_frequency, max_token_length, not progress
     )
     del words
     return Tokenizer(template.filled(vocab, merges), config, workers=workers)
