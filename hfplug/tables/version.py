@@ -3,7 +3,6 @@
 import hashlib
 from pathlib import Path
 
-
 FOLDERS = ("spec", "tables", "engine", "backends", "assembly", "integrations/datasets")
 
 
