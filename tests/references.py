@@ -22,6 +22,7 @@ HUB = {
     "t5": "google-t5/t5-small",
     "xlmr": "FacebookAI/xlm-roberta-base",
 }
+ONE_OF_EACH_FAMILY = ("gpt2", "mistral", "bert", "t5")
 FROM_FOLDER = ("llama3", "qwen3", "deepseek_v3", "gptoss", "mistral", "gemma3")
 
 
@@ -36,9 +37,16 @@ FILES = _files_in_folder()
 NAMES = tuple(dict.fromkeys([*HUB, *FROM_FOLDER, *FILES]))
 
 
+def skip_if_too_large(name):
+    """The uncompiled engine needs up to a minute to build one table, so one of each family does."""
+    if not hfplug.COMPILED and name in NAMES and name not in ONE_OF_EACH_FAMILY:
+        pytest.skip(f"{name} is tested on the compiled engine")
+
+
 @cache
 def tokenizer_path(name):
     """The tokenizer.json of a short name. The test is skipped if the file was not provided."""
+    skip_if_too_large(name)
     if name in FILES and FILES[name].suffix == ".xz":
         unpacked = Path(os.environ["HFPLUG_CACHE"]).parent / f"{name}.json"
         unpacked.write_bytes(lzma.decompress(FILES[name].read_bytes()))
@@ -79,6 +87,7 @@ def auto_tokenizer(name):
     """The transformers tokenizer of a hub model. It is shared: do not change it."""
     from transformers import AutoTokenizer
 
+    skip_if_too_large(name)
     return AutoTokenizer.from_pretrained(HUB.get(name, name))
 
 

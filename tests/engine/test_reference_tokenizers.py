@@ -9,8 +9,6 @@ from tests import references
 from tests.engine import checks
 
 SAMPLE = 300_000 if hfplug.COMPILED else 10_000
-NAMES = references.NAMES if hfplug.COMPILED else ("pythia", "bert", "t5", "mistral")
-pytestmark = pytest.mark.parametrize("name", NAMES, scope="module")
 
 
 def all_code_points():
