@@ -68,5 +68,6 @@ def fall_back_to_bytes(fallback: vec[i32], text: Ints) -> bool:
 
 def load_bytes(chars: vec[i32], start: i64, end: i64, out: Ints) -> None:
     out.size = 0
+    out.reserve(end - start)
     for index in range(start, end):
         utf8.push_bytes(i64(chars[index]), out)

@@ -59,6 +59,7 @@ class Bpe(Model):
         if out.aligned:
             self._push_aligned(chars, start, end, out)
         else:
+            out.ids.reserve(out.ids.size + merger.tokens.size)
             for index in range(merger.tokens.size):
                 out.ids.push(merger.tokens.at(index))
 

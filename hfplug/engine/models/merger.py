@@ -45,6 +45,8 @@ class Merger:
 
     def merge(self, symbols: Ints) -> None:
         window: i64 = WINDOW
+        self.tokens.reserve(symbols.size)
+        self.ends.reserve(symbols.size)
         while not self._merge_in_windows(symbols, window):
             window *= 2
             if window > len(self.symbols):
