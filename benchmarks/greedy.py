@@ -10,6 +10,7 @@ from functools import partial
 
 from benchmarks import harness
 from hfplug import Tokenizer
+from hfplug.backends import loading
 
 
 def compare(name, corpus, texts, rounds):
@@ -23,6 +24,7 @@ def compare(name, corpus, texts, rounds):
 
     times = {(kind, warm): [] for kind in ("bpe", "greedy") for warm in (False, True)}
     for _ in range(rounds):
+        loading._recent.clear()  # or the same tokenizer would come back with its warm cache
         for kind, tok in ("bpe", load()), ("greedy", load().greedy()):
             for warm in False, True:
                 times[kind, warm].append(harness.seconds(partial(tok.encode_batch, texts)))

@@ -13,7 +13,7 @@ from hfplug.vecs import to_vec
 
 # A worker must be started and sent its records, and its counts must be added to the others'.
 # It earns that back from about this many pairs, if the same ones keep coming up.
-PAIRS_PER_WORKER = 100_000_000
+PAIRS_PER_WORKER = 400_000_000
 REPEATS_PER_WORKER = 100
 
 
