@@ -106,8 +106,15 @@ def _renew_start_lock() -> None:
     _start_lock = threading.Lock()
 
 
+def _disown_resource_tracker() -> None:
+    """On Python 3.12, `multiprocess` would wait at exit for the parent's tracker, and complain."""
+    if module := sys.modules.get("multiprocess.resource_tracker"):
+        module._resource_tracker._pid = None
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_start_lock)
+    os.register_at_fork(after_in_child=_disown_resource_tracker)
 
 
 @contextmanager

@@ -186,7 +186,7 @@ def test_text_or_ids_too_large_for_a_slot_stay_with_the_caller(own_pool, documen
 
 def test_an_error_midway_leaves_the_scheduler_usable(own_pool, texts, expected):
     [pid] = own_pool.warm_up()
-    own_pool.backend.before_work = lambda: signal.raise_signal(signal.SIGINT)
+    own_pool.backend.before_work = lambda: signal.default_int_handler(signal.SIGINT, None)
     with pytest.raises(KeyboardInterrupt):
         own_pool.encode(texts)
     assert not psutil.pid_exists(pid)
