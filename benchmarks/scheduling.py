@@ -82,13 +82,13 @@ def compare(alone: Any, shared: Any, batches: list[pa.Array], rounds: int) -> li
 def time_start(path: Path) -> list[float]:
     tok = hfplug.Tokenizer.from_file(path, workers=2, strict=True)
     pool = tok._scheduler._pool
-    held_up = harness.seconds(partial(pool.encoders, 1))
+    held_up = harness.seconds(partial(pool.workers, 1))
     ready = held_up + harness.seconds(tok._scheduler.warm_up)
-    [encoder] = pool.encoders(1)
+    [worker] = pool.workers(1)
 
     def round_trip(texts: Texts) -> None:
-        encoder.submit(Piece(0, 0, texts, 0), BARE)
-        while not encoder.next_answer():
+        worker.submit(Piece(0, 0, texts, 0), BARE)
+        while not worker.next_answer():
             pass
 
     def median(job: Any, *arguments: Any) -> float:

@@ -10,8 +10,8 @@ import time
 from hfplug.backends.base import Backend
 from hfplug.buffers import Frame, Rows
 from hfplug.scheduling import policy
-from hfplug.scheduling.pieces import Cutter, Joiner, Piece, work_on
-from hfplug.scheduling.pool import Encoder
+from hfplug.scheduling.pieces import Divider, Joiner, Piece, work_on
+from hfplug.scheduling.pool import PoolWorker
 from hfplug.scheduling.processes import watch_for_news
 
 
@@ -19,26 +19,26 @@ class Deal:
     def __init__(
         self,
         backend: Backend,
-        encoders: list[Encoder],
-        cutter: Cutter,
+        workers: list[PoolWorker],
+        divider: Divider,
         joiner: Joiner,
         frame: Frame | None,
     ) -> None:
         self._backend = backend
-        self._encoders = encoders
-        self._cutter = cutter
+        self._workers = workers
+        self._divider = divider
         self._joiner = joiner
         self._frame = frame
-        self._processes = len(encoders) + 1
-        self._out: dict[Piece, Encoder] = {}  # oldest first
+        self._processes = len(workers) + 1
+        self._out: dict[Piece, PoolWorker] = {}  # oldest first
         self._own_seconds = 0.0
         self._own_cost = 0
         self._delivered_cost = 0
 
     def run(self) -> Rows:
-        cutter = self._cutter
-        while cutter:
-            self._work_here(self._deal() or cutter.take(self._own_piece_cost()))
+        divider = self._divider
+        while divider:
+            self._work_here(self._deal() or divider.take(self._own_piece_cost()))
             if len(self._joiner.early) > policy.MOST_OVERTAKING * self._processes:
                 self._take_back(next(iter(self._out)))
         self._finish()
@@ -46,24 +46,24 @@ class Deal:
 
     def _own_piece_cost(self) -> int:
         # At most half a worker's largest, so that no worker runs dry in the meantime.
-        cost = min(self._cutter.remaining // self._processes, policy.LARGEST_PIECE // 2)
+        cost = min(self._divider.remaining // self._processes, policy.LARGEST_PIECE // 2)
         return max(cost, policy.SMALLEST_PIECE)
 
     def _deal(self) -> Piece | None:
         """Fill the free slots, level by level. Returns a piece that is better done here."""
-        cutter = self._cutter
+        divider = self._divider
         for level in range(policy.SLOTS):
-            for encoder in self._encoders:
-                if cutter.remaining < 2 * policy.SMALLEST_PIECE:
+            for worker in self._workers:
+                if divider.remaining < 2 * policy.SMALLEST_PIECE:
                     return None
-                if len(encoder.queue) > level or not encoder.free:
+                if len(worker.queue) > level or not worker.free:
                     continue
-                cost = min(cutter.remaining // (2 * self._processes), policy.LARGEST_PIECE)
-                piece = cutter.take(max(cost, policy.SMALLEST_PIECE))
-                backlog = piece.cost + sum(queued.cost for queued, _ in encoder.queue if queued)
-                if backlog > 2 * cutter.remaining or not encoder.submit(piece, self._frame):
+                cost = min(divider.remaining // (2 * self._processes), policy.LARGEST_PIECE)
+                piece = divider.take(max(cost, policy.SMALLEST_PIECE))
+                backlog = piece.cost + sum(queued.cost for queued, _ in worker.queue if queued)
+                if backlog > 2 * divider.remaining or not worker.submit(piece, self._frame):
                     return piece
-                self._out[piece] = encoder
+                self._out[piece] = worker
         return None
 
     def _work_here(self, piece: Piece) -> None:
@@ -75,8 +75,8 @@ class Deal:
         self._joiner.add(piece, rows)
 
     def _collect(self) -> None:
-        for encoder in self._encoders:
-            while answer := encoder.next_answer():
+        for worker in self._workers:
+            while answer := worker.next_answer():
                 piece, slot = answer
                 del self._out[piece]
                 if slot is None:
@@ -92,7 +92,7 @@ class Deal:
 
     def _finish(self) -> None:
         """Do what no worker has begun. Wait for the rest about as long as doing it would take."""
-        while unbegun := [p for p, encoder in self._out.items() if encoder.queue[0][0] is not p]:
+        while unbegun := [p for p, worker in self._out.items() if worker.queue[0][0] is not p]:
             self._take_back(unbegun[-1])
         if not self._out:
             return

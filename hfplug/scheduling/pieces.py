@@ -1,4 +1,4 @@
-"""Cut a batch into pieces that any process can encode, and join their ids again."""
+"""Divide a batch into pieces that any process can encode, and join their ids again."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ def work_on(backend: Backend, texts: Texts, frame: Frame | None) -> Rows:
     return backend.encode(texts, frame)
 
 
-class Cutter:
+class Divider:
     """Takes pieces off the front of a batch. With a limit, it never divides a document."""
 
     def __init__(self, backend: Backend, texts: Texts, limit: int | None) -> None:

@@ -17,7 +17,7 @@ from hfplug.scheduling.slots import DONE, Slot, slots_in
 from hfplug.spec.source import Source
 
 
-class Encoder(Worker):
+class PoolWorker(Worker):
     """A worker with its slots. It answers in the order in which it was asked."""
 
     def __init__(self, pickled_source: bytes) -> None:
@@ -84,32 +84,32 @@ class Pool:
     def __init__(self, source: Source) -> None:
         self.lock = threading.Lock()
         self._source = source
-        self._encoders: list[Encoder] = []
+        self._workers: list[PoolWorker] = []
         self._failed_starts = 0
 
-    def encoders(self, count: int) -> list[Encoder]:
+    def workers(self, count: int) -> list[PoolWorker]:
         """Up to `count` workers, started if need be but not waited for."""
-        for encoder in self._encoders[:]:
-            encoder.next_answer()  # nothing is wanted between calls, so this only catches up
-            if encoder.dead:
-                encoder.stop()
-                self._encoders.remove(encoder)
-                self._note_loss(encoder.delivered)
-        while len(self._encoders) < count and self._failed_starts < policy.MOST_FAILED_STARTS:
+        for worker in self._workers[:]:
+            worker.next_answer()  # nothing is wanted between calls, so this only catches up
+            if worker.dead:
+                worker.stop()
+                self._workers.remove(worker)
+                self._note_loss(worker.delivered)
+        while len(self._workers) < count and self._failed_starts < policy.MOST_FAILED_STARTS:
             try:
-                self._encoders.append(Encoder(pickle.dumps(self._source)))
+                self._workers.append(PoolWorker(pickle.dumps(self._source)))
             except OSError:  # no process, file descriptor or shared memory is to be had
                 self._note_loss(delivered=False)
-        return self._encoders[:count]
+        return self._workers[:count]
 
-    def wait_until_idle(self, count: int) -> list[Encoder]:
-        while busy := [e for e in self.encoders(count) if e.queue or not e.ready]:
+    def wait_until_idle(self, count: int) -> list[PoolWorker]:
+        while busy := [w for w in self.workers(count) if w.queue or not w.ready]:
             wait_for_news(busy, None)
-        return self._encoders[:count]
+        return self._workers[:count]
 
     def stop(self) -> None:
-        while self._encoders:
-            self._encoders.pop().stop()
+        while self._workers:
+            self._workers.pop().stop()
 
     def _note_loss(self, delivered: bool) -> None:
         self._failed_starts = 0 if delivered else self._failed_starts + 1

@@ -10,7 +10,7 @@ from hfplug.backends.base import Backend
 from hfplug.buffers import BARE, Frame, Int64s, Rows, Texts
 from hfplug.scheduling import policy
 from hfplug.scheduling.cores import allowance, chosen_workers, resolve_workers
-from hfplug.scheduling.pieces import Cutter, Joiner
+from hfplug.scheduling.pieces import Divider, Joiner
 from hfplug.spec.source import Source
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Scheduler:
             return []
         self._cost_so_far += policy.START_AFTER
         with self._pool.lock:
-            return [encoder.pid for encoder in self._pool.wait_until_idle(count)]
+            return [worker.pid for worker in self._pool.wait_until_idle(count)]
 
     @cached_property
     def _most(self) -> int:
@@ -64,8 +64,8 @@ class Scheduler:
         nbytes = texts.nbytes
         if nbytes < 2 * policy.SHARE or (allowed := self._allowed()) == 1:
             return None
-        cutter = Cutter(self.backend, texts, frame.limit if frame else None)
-        cost = cutter.remaining
+        divider = Divider(self.backend, texts, frame.limit if frame else None)
+        cost = divider.remaining
         if cost < 2 * policy.SHARE or nbytes > policy.MOST_BYTES_PER_COST * cost:
             return None
         self._cost_so_far += cost
@@ -78,12 +78,12 @@ class Scheduler:
         if not pool.lock.acquire(blocking=False):  # another thread has the workers
             return None
         try:
-            encoders = pool.encoders(min(allowed, cost // policy.SHARE) - 1)
+            workers = pool.workers(min(allowed, cost // policy.SHARE) - 1)
             if cost < policy.JOIN_MIDWAY:
-                encoders = [encoder for encoder in encoders if encoder.free]
-            if not encoders:
+                workers = [worker for worker in workers if worker.free]
+            if not workers:
                 return None
-            return Deal(self.backend, encoders, cutter, Joiner(len(texts), cost), frame).run()
+            return Deal(self.backend, workers, divider, Joiner(len(texts), cost), frame).run()
         except BaseException:
             pool.stop()  # Ctrl-C can land between any two steps of the exchange
             raise

@@ -40,9 +40,9 @@ def watched_scheduler(tok, workers=2, patient=True):
     scheduler = Scheduler(tok._source, Watched(tok._backend), workers)
 
     def await_workers():
-        for encoder in scheduler._pool._encoders:
-            if encoder.queue:
-                wait_for_news([encoder], 60)
+        for worker in scheduler._pool._workers:
+            if worker.queue:
+                wait_for_news([worker], 60)
 
     if patient:
         scheduler.backend.before_work = await_workers

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hfplug.buffers import Frame, Texts
 from hfplug.scheduling import policy
-from hfplug.scheduling.pieces import Cutter, Joiner, work_on
+from hfplug.scheduling.pieces import Divider, Joiner, work_on
 from tests import references
 from tests.scheduling.rig import as_lists
 
@@ -24,16 +24,16 @@ def test_pieces_of_any_size_in_any_order_join_to_the_whole(name, documents, limi
     whole = Texts.from_strings(["not part of the batch", *documents])
     texts = Texts(whole.data, whole.bounds[1:])
     frame = None if count else Frame((1,), (2, 3), limit)
-    cutter = Cutter(backend, texts, frame and limit)
-    joiner, pieces = Joiner(len(texts), cutter.remaining), []
-    while cutter:
-        pieces.append(cutter.take(rng.randint(1, 60)))
+    divider = Divider(backend, texts, frame and limit)
+    joiner, pieces = Joiner(len(texts), divider.remaining), []
+    while divider:
+        pieces.append(divider.take(rng.randint(1, 60)))
     rng.shuffle(pieces)
     for piece in pieces:
         joiner.add(piece, work_on(backend, piece.texts, frame))
 
     expected = references.reference_ids(name, documents, add_special_tokens=False)
-    assert cutter.remaining == 0
+    assert divider.remaining == 0
     if count:
         assert np.diff(joiner.result().bounds).tolist() == list(map(len, expected))
     else:
@@ -41,20 +41,20 @@ def test_pieces_of_any_size_in_any_order_join_to_the_whole(name, documents, limi
 
 
 def test_a_limited_document_is_whole_and_cheap(gpt2):
-    cutter = Cutter(gpt2._backend, Texts.from_strings(["word " * 1000, "hi"]), limit=10)
-    assert cutter.remaining == 10 * policy.BYTES_PER_LIMITED_ID + 2
-    piece = cutter.take(5)
+    divider = Divider(gpt2._backend, Texts.from_strings(["word " * 1000, "hi"]), limit=10)
+    assert divider.remaining == 10 * policy.BYTES_PER_LIMITED_ID + 2
+    piece = divider.take(5)
     assert (piece.texts.nbytes, piece.texts.unfinished) == (5000, False)
 
 
 def test_the_open_ends_of_a_batch_stay_open(gpt2):
     whole = Texts.from_strings(["one", "two", "six"])
-    cutter = Cutter(gpt2._backend, Texts(whole.data, whole.bounds, True, True), None)
-    parts = [cutter.take(3).texts for _ in range(3)]
+    divider = Divider(gpt2._backend, Texts(whole.data, whole.bounds, True, True), None)
+    parts = [divider.take(3).texts for _ in range(3)]
     assert [part.continued for part in parts] == [True, False, False]
     assert [part.unfinished for part in parts] == [False, False, True]
 
 
 def test_a_run_of_empty_rows_is_bounded(gpt2):
-    cutter = Cutter(gpt2._backend, Texts.from_strings([""] * 100_000), None)
-    assert len(cutter.take(1000).texts) == policy.MOST_ROWS_IN_PIECE
+    divider = Divider(gpt2._backend, Texts.from_strings([""] * 100_000), None)
+    assert len(divider.take(1000).texts) == policy.MOST_ROWS_IN_PIECE

@@ -91,7 +91,7 @@ def test_small_batches_and_the_fallback_start_nothing(gpt2, texts, expected):
 def test_the_caller_does_not_wait_for_a_worker_to_start(own_pool, texts, expected):
     assert as_lists(own_pool.encode(texts)) == expected
     assert own_pool.backend.calls == 1
-    [starting] = own_pool._pool._encoders
+    [starting] = own_pool._pool._workers
     assert own_pool.warm_up() == [starting.pid]
 
 
@@ -100,8 +100,8 @@ def test_a_worker_joins_a_long_batch_midway(own_pool, texts, expected, monkeypat
     await_answers = own_pool.backend.before_work
 
     def await_start():
-        while not all(e.ready or e.has_news() for e in own_pool._pool._encoders):
-            pool.wait_for_news(own_pool._pool._encoders, 1)
+        while not all(w.ready or w.has_news() for w in own_pool._pool._workers):
+            pool.wait_for_news(own_pool._pool._workers, 1)
         await_answers()
 
     own_pool.backend.before_work = await_start
