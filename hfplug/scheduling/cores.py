@@ -17,11 +17,6 @@ _PROCESS_LIBRARIES = ("multiprocess", "multiprocessing")
 _allowance: ContextVar[int] = ContextVar("allowance", default=sys.maxsize)
 
 
-def default_workers() -> int:
-    """The number of busy processes, the caller included, when the user names none."""
-    return resolve_workers(None)
-
-
 def resolve_workers(workers: int | None, default_at_most: int = sys.maxsize) -> int:
     """`workers`, else HFPLUG_WORKERS, else the usable cores; but 1 inside any pool's worker."""
     chosen = chosen_workers(workers)

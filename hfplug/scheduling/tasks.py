@@ -5,7 +5,6 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from hfplug.scheduling.cores import allowance, allowing, resolve_workers
-from hfplug.scheduling.cores import default_workers as default_workers
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

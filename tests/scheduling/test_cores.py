@@ -43,7 +43,7 @@ V1 = {"own": "4:memory:/x\n2:cpu,cpuacct:/docker/abc", "cpu/cpu.cfs_period_us": 
 )
 def test_the_default_respects_affinity_and_quotas(cgroups, files, expected):
     cgroups(files)
-    assert cores.default_workers() == expected
+    assert cores.resolve_workers(None) == expected
 
 
 def test_the_argument_wins_over_the_variable_which_wins_over_the_default(cgroups, monkeypatch):

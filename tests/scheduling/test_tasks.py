@@ -10,9 +10,9 @@ import pytest
 
 from hfplug.buffers import Texts
 from hfplug.scheduling import crew, policy
-from hfplug.scheduling.cores import allowance
+from hfplug.scheduling.cores import allowance, resolve_workers
 from hfplug.scheduling.parcels import Parcel
-from hfplug.scheduling.tasks import default_workers, run_tasks
+from hfplug.scheduling.tasks import run_tasks
 
 
 @pytest.fixture(params=["fork", "spawn"])
@@ -23,7 +23,7 @@ def method(request, monkeypatch):
 def test_results_keep_their_order_and_come_from_that_many_workers(method):
     def slow_first(n):
         time.sleep(0.05 * (n == 0))
-        return n * n, os.getpid(), default_workers()
+        return n * n, os.getpid(), resolve_workers(None)
 
     squares, pids, nested = zip(*run_tasks(slow_first, range(30), 2), strict=True)
     assert list(squares) == [n * n for n in range(30)]
