@@ -4,9 +4,12 @@ import io
 import pickle
 import socket
 import sys
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from hfplug.buffers import Texts
+from hfplug.scheduling.processes import send_all
 
 _PROTOCOL = 5
 
@@ -22,8 +25,8 @@ class Parcel:
 
     def send(self, end: socket.socket) -> None:
         head, buffers = self._parts
-        with end.makefile("wb") as stream:
-            pickle.dump((head, list(map(pickle.PickleBuffer, buffers))), stream, _PROTOCOL)
+        stream = SimpleNamespace(write=partial(send_all, end))
+        pickle.dump((head, list(map(pickle.PickleBuffer, buffers))), stream, _PROTOCOL)
 
     @staticmethod
     def receive(end: socket.socket) -> Any:

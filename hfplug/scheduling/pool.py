@@ -12,7 +12,7 @@ from multiprocess.heap import Arena
 from hfplug.buffers import Frame
 from hfplug.scheduling import policy, serving
 from hfplug.scheduling.pieces import Piece
-from hfplug.scheduling.processes import Worker, receive_exactly, wait_for_news
+from hfplug.scheduling.processes import Worker, receive_exactly, send_all, wait_for_news
 from hfplug.scheduling.slots import DONE, Slot, slots_in
 from hfplug.spec.source import Source
 
@@ -41,7 +41,7 @@ class PoolWorker(Worker):
         if not slot.write_request(piece.texts, frame):
             return False
         try:
-            self.socket.sendall(bytes([self._turn]))
+            send_all(self.socket, bytes([self._turn]))
         except ConnectionError:
             self.dead = True
             return False

@@ -19,6 +19,7 @@ from multiprocess import connection
 _PARENT_CHECK_SECONDS = 0.5
 _SLEEP_STEP_SECONDS = 0.001
 _READY = b"\x01"
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 # Called in the worker with its setup and arguments. It returns the loop that serves the socket.
 Prepare = Callable[..., Callable[[socket.socket], None]]
@@ -46,8 +47,8 @@ class Worker:
         self._poller = select.poll() if hasattr(select, "poll") else None
         if self._poller:
             self._poller.register(self.socket, select.POLLIN)
-        if method != "fork":  # the worker reads only once it is up, which nobody should wait for
-            threading.Thread(target=_send_setup, args=(self.socket, setup), daemon=True).start()
+        if method != "fork":
+            self._send_in_background(setup)
 
     def fileno(self) -> int:
         return self.socket.fileno()
@@ -61,6 +62,14 @@ class Worker:
         """Read the first message, which says that the worker is prepared."""
         receive_exactly(self.socket, len(_READY))
         self.ready = True
+
+    def _send_in_background(self, setup: bytes) -> None:
+        """A spawned worker reads only once it is up, which nobody should wait for."""
+        try:
+            threading.Thread(target=_send_setup, args=(self.socket, setup), daemon=True).start()
+        except RuntimeError as error:  # threads count towards the limit on processes
+            self.stop()
+            raise OSError(str(error)) from error
 
 
 def wait_for_news(workers: list[Any], seconds: float | None) -> list[Any]:
@@ -80,6 +89,11 @@ def watch_for_news(workers: list[Any], deadline: float) -> bool:
         elif hasattr(os, "sched_yield"):
             os.sched_yield()  # the worker may be waiting for this very core
     return True
+
+
+def send_all(end: socket.socket, data: Any) -> None:
+    """A dead peer raises ConnectionError, even in a program that lets SIGPIPE end it."""
+    end.sendall(data, _NO_SIGPIPE)
 
 
 def receive_exactly(end: socket.socket, size: int) -> bytes:
@@ -152,7 +166,7 @@ def _interrupts_held(method: str) -> Iterator[None]:
 
 def _send_setup(end: socket.socket, setup: bytes) -> None:
     with suppress(OSError):  # whoever next reads the socket learns of the death
-        end.sendall(setup)
+        send_all(end, setup)
 
 
 def _stop(process: Any, end: socket.socket, owner: int) -> None:

@@ -2,6 +2,7 @@ import gc
 import os
 import pickle
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -157,6 +158,17 @@ def test_without_shared_memory_the_caller_works_alone(
     for _ in range(2):
         assert as_lists(own_pool.encode(texts)) == expected
     assert ["/dev/shm" in message for message in caplog.messages] == [True]
+
+
+def test_without_a_thread_to_start_a_worker_the_caller_works_alone(
+    own_pool, texts, expected, monkeypatch, caplog
+):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert as_lists(own_pool.encode(texts)) == expected
+    assert ["limits on processes" in message for message in caplog.messages] == [True]
 
 
 def test_a_worker_that_cannot_claim_its_pages_is_never_written_to(

@@ -115,6 +115,43 @@ print(tok._scheduler.warm_up() == pids)
     assert finish(process) == ("9000 [] []\n9000 True\nTrue\n", "")
 
 
+LOSING_A_WORKER = {
+    "idle": """
+kill(*tok._scheduler.warm_up())
+assert tok.encode(text * 20) == right * 20
+""",
+    "starting": """
+tok.count_batch([text])
+kill(tok._scheduler._pool._workers[0].pid)
+tok._scheduler.warm_up()
+""",
+    "between tasks": """
+def tasks():
+    yield from range(2 * policy.TASKS_AHEAD_PER_WORKER)
+    for pid in set(pids):
+        kill(pid)
+    yield from range(4)
+policy.TASKS_AHEAD_PER_WORKER, pids = 1, []
+for pid in run_tasks(lambda _: os.getpid(), tasks(), 2):
+    pids.append(pid)
+assert len(pids) == 6
+""",
+}
+
+
+@pytest.mark.parametrize("when", LOSING_A_WORKER)
+def test_a_program_that_lets_sigpipe_end_it_outlives_a_worker(start, when):
+    opening = """
+import signal
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+def kill(pid):
+    os.kill(pid, signal.SIGKILL)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+"""
+    process = start(opening + LOSING_A_WORKER[when])
+    assert (finish(process), process.returncode) == (("", ""), 0)
+
+
 BUSY = {
     "encoding": """
 tok._scheduler.warm_up()
