@@ -110,6 +110,7 @@ class Run:
     seconds: float
     output: str
     peak_private: int  # bytes, in the largest process; mapped files do not count
+    peak_total: int  # the same, in all the processes together
 
 
 def run_process(command: Sequence[str | Path], **options: Any) -> Run:
@@ -117,15 +118,16 @@ def run_process(command: Sequence[str | Path], **options: Any) -> Run:
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, **options)
-        peak = 0
+        peak = total = 0
         while process.poll() is None:
-            peak = max(peak, *map(private_bytes, process_tree(process.pid)))
+            sizes = list(map(private_bytes, process_tree(process.pid)))
+            peak, total = max(peak, *sizes), max(total, sum(sizes))
             time.sleep(0.01)
         elapsed = time.perf_counter() - start
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)
-        return Run(elapsed, output.read(), peak)
+        return Run(elapsed, output.read(), peak, total)
 
 
 def python_command(module: str, *arguments: object) -> list[str]:

@@ -13,15 +13,14 @@ and our warm ones, and its output must equal ours before any time is reported.
 
 import re
 import time
-from concurrent.futures import ProcessPoolExecutor
 from itertools import chain, product
-from multiprocessing import get_context
 
 import datasets
 import transformers
 
 import hfplug
 from benchmarks import harness
+from benchmarks.fresh import in_fresh_process
 
 BLOCK_SIZE = 1024
 SENTENCES = 5000
@@ -131,11 +130,9 @@ def main():
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
     parser.add_argument("--megabytes", type=float, help="cut each corpus to this size")
     arguments = parser.parse_args()
-    rows = []
-    for case in product(arguments.corpora, arguments.tokenizers, arguments.jobs):
-        # A process keeps its engines warm, so each first pass needs a new one.
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            rows.append(process.submit(measure, *case, arguments).result())
+    cases = product(arguments.corpora, arguments.tokenizers, arguments.jobs)
+    # A process keeps its engines warm, so each first pass needs a new one.
+    rows = [in_fresh_process(measure, *case, arguments) for case in cases]
     header = ["Corpus", "Tokenizer", "Job", "Unit", "transformers", "First pass", "Warm"]
     harness.print_table([*header, "Ratio, first", "Ratio, warm"], rows)
 

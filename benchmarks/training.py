@@ -9,10 +9,10 @@ imports and corpus included. hfplug's vocabulary and merges must equal those of 
 
 import hashlib
 import json
-import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -38,9 +38,8 @@ def digest(text):
 def with_hfplug(texts, vocab_size):
     from hfplug import train_bpe
 
-    return lambda: train_bpe(texts, vocab_size, progress=False), lambda tok: digest(
-        tok._source.text
-    )
+    train = partial(train_bpe, texts, vocab_size, progress=False)
+    return train, lambda tok: digest(tok._source.text)
 
 
 def with_tokenizers(texts, vocab_size):
@@ -90,17 +89,9 @@ def one_turn(name, path, vocab_size):
 def measure(name, path, vocab_size):
     """Seconds, peak bytes, and a digest of what was learned."""
     command = harness.python_command("benchmarks.training", "--turn", name, path, vocab_size)
-    with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(command, stdout=output)
-        peak = 0
-        while process.poll() is None:
-            peak = max(peak, sum(map(harness.private_bytes, harness.process_tree(process.pid))))
-            time.sleep(0.01)
-        if process.returncode:
-            sys.exit(f"{name} failed")
-        output.seek(0)
-        seconds, learned = json.loads(output.read().splitlines()[-1])
-    return seconds, peak, learned
+    run = harness.run_process(command)
+    seconds, learned = json.loads(run.output.splitlines()[-1])
+    return seconds, run.peak_total, learned
 
 
 def main():
