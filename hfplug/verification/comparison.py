@@ -63,15 +63,17 @@ def verify(tok: Any, texts: Any, add_special_tokens: bool = True) -> Verificatio
     return Verification(documents, tokens, tokenizer.backend, mismatches)
 
 
-def _batches(texts: Any) -> Iterator[Texts]:
-    rows = as_rows(texts)
+def _runs_of_rows(rows: Any) -> Iterator[Any]:
+    if is_arrow(rows):
+        return (rows[start : start + _BATCH_ROWS] for start in range(0, len(rows), _BATCH_ROWS))
     remaining = iter(rows)
+    return iter(lambda: list(islice(remaining, _BATCH_ROWS)), [])
+
+
+def _batches(texts: Any) -> Iterator[Texts]:
+    """Runs of rows, divided further where they hold many bytes."""
     start = 0
-    while len(
-        part := rows[start : start + _BATCH_ROWS]
-        if is_arrow(rows)
-        else list(islice(remaining, _BATCH_ROWS))
-    ):
+    for part in _runs_of_rows(as_rows(texts)):
         batch = as_texts(part, what=f"the batch that starts at document {start}")
         edges = np.flatnonzero(np.diff(batch.bounds[:-1] // _BATCH_BYTES)) + 1
         for first, end in pairwise([0, *edges, len(batch)]):
@@ -83,6 +85,7 @@ def _batches(texts: Any) -> Iterator[Texts]:
 def compare_batch(
     tok: Tokenizer, texts: Texts, add_special_tokens: bool, first: int
 ) -> tuple[int, list[Mismatch]]:
+    """The number of tokens, and the documents that differ, numbered from `first`."""
     frame = tok._frame(add_special_tokens)
     rows = tok._scheduler.encode(texts, frame)
     strings = texts.strings()

@@ -18,7 +18,7 @@ from hfplug.verification.spot_checks import spot_check_rows
 class MapFunction:
     """A picklable function from a batch to new columns.
 
-    Its attributes are hashed into the fingerprint, so they must not change after `__init__`.
+    Its attributes are hashed into the fingerprint, so they must not change once it is built.
     """
 
     __name__: str  # shown in Ray's plans and progress bars
