@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from hfplug import errors as errors
+
 if TYPE_CHECKING:
     from hfplug.corpus.output.run import tokenize as tokenize
     from hfplug.corpus.plans.plan import Plan as Plan
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from hfplug.training.text.trainer import train_bpe as train_bpe
     from hfplug.verification.comparison import verify as verify
 
-# Each name is imported on first use, so that `import hfplug` costs nothing.
+# Each of these is imported on first use, so that `import hfplug` costs nothing.
 _HOMES = {
     "COMPILED": "hfplug.engine.build_info",
     "SetBPE": "hfplug.training.sets.model",

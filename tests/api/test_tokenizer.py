@@ -230,3 +230,8 @@ def test_encoding_imports_no_heavy_library():
     )
     output = subprocess.check_output([sys.executable, "-c", script, tokenizer_path("bert")])
     assert output.strip() == b"[]"
+
+
+def test_the_errors_are_at_hand_before_anything_else_is_used():
+    code = "import hfplug; hfplug.errors.FallbackWarning"
+    subprocess.run([sys.executable, "-c", code], check=True)
