@@ -34,7 +34,7 @@ class Tokenizer:
     Load one with `from_pretrained`, `from_file` or `from_hf`. Each of them takes:
 
     - `workers`: the most processes to encode with, counting the caller. The default is
-      `HFPLUG_WORKERS`, or else the number of usable cores.
+      `HFPLUG_WORKERS`, or else the number of usable cores, up to 8.
     - `strict`: raise `UnsupportedError` for a pipeline that the engine does not cover, instead of
       warning and falling back to `tokenizers`.
 
