@@ -70,6 +70,11 @@ class GreedyTokenizer(Tokenizer):
         return declared_special_tokens(self.origin)
 
 
+def original_source(tok: Tokenizer) -> Source:
+    """The tokenizer.json that has all of `tok`'s tokens, spelled as its users know them."""
+    return tok.origin if isinstance(tok, GreedyTokenizer) else tok._source
+
+
 class _GreedySource(Source):
     """`tokenizers` would ignore its "greedy" key, so no fallback may be built from it."""
 

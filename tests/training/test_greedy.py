@@ -1,6 +1,7 @@
 import pickle
 from functools import cache
 
+import numpy as np
 import pytest
 import tokenizers
 from hypothesis import given
@@ -108,6 +109,20 @@ def test_map_functions_give_greedy_ids():
     tokenize = hfplug.tokenize_fn(tok, split_special_tokens=True, truncation=True, max_length=99)
     assert tokenize(batch)["input_ids"][0] == ids
     assert hfplug.pack_fn(tok, block_size=len(ids))(batch)["input_ids"] == [ids]
+
+
+def test_written_files_have_room_for_the_end_of_text_id(tmp_path):
+    output = hfplug.tokenize([DIFFERS], greedy("gpt2"), tmp_path, format="nanogpt")
+    ids = np.fromfile(output.files[0], "<u2").tolist()
+    assert ids == [*greedy("gpt2").encode(DIFFERS), 50256]
+
+
+def test_statistics_name_the_tokens_of_the_original():
+    original, ours = hfplug.stats(["a"], [references.load("roberta"), greedy("roberta")]).values()
+    assert ours.most_common() == original.most_common()
+    assert ours.vocab_size == original.vocab_size
+    with pytest.raises(ValueError, match="different tokenizers"):
+        ours + original
 
 
 def test_never_falls_back():

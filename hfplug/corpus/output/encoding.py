@@ -20,7 +20,7 @@ _MESSAGES_KEPT = 10  # about skipped records, in each shard
 
 def id_limit(tok: Tokenizer) -> int:
     """One more than the largest id, found without loading `tokenizers`."""
-    return stored.Vocabulary.of("", tok._source).id_limit(tok._backend.special_frame)
+    return stored.Vocabulary.of("", tok).id_limit(tok._backend.special_frame)
 
 
 def _vocabulary(tok: Tokenizer, name: str, format: str, id_bytes: int | None) -> Vocabulary:

@@ -100,7 +100,7 @@ def measure(
     if settings.seed < 0:
         raise ValueError(f"seed cannot be negative, as {settings.seed} is.")
     vocabularies = [
-        Vocabulary(name) if settings.totals_only else Vocabulary.of(name, tok._source)
+        Vocabulary(name) if settings.totals_only else Vocabulary.of(name, tok)
         for name, tok in tokenizers.items()
     ]
     frames = (tok._backend.special_frame for tok in tokenizers.values())

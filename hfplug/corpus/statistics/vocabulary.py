@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from hfplug.buffers import Frame
-from hfplug.spec.source import Source
 from hfplug.tables.unicode import BYTE_ALPHABET
+from hfplug.tokenizer import Tokenizer
+from hfplug.training.greedy import original_source
 
 _BYTE_TOKENS = frozenset(f"<0x{byte:02X}>" for byte in range(256))
 _FROM_BYTE_LEVEL = {ord(character): byte for byte, character in enumerate(BYTE_ALPHABET)}
@@ -24,7 +25,8 @@ class Vocabulary:
     byte_level: bool = False
 
     @classmethod
-    def of(cls, name: str, source: Source) -> "Vocabulary":
+    def of(cls, name: str, tok: Tokenizer) -> "Vocabulary":
+        source = original_source(tok)
         text = source.text.decode()
         vocab = _member(text, "vocab", "[{")
         if isinstance(vocab, list):
@@ -42,7 +44,7 @@ class Vocabulary:
             next_id = max(next_id, token_id + 1)
         byte_level = '"ByteLevel"' in json.dumps(_member(text, "pre_tokenizer", "{n"))
         byte_fallback = bool(_member(text, "byte_fallback", "tf"))
-        return cls(name, source.digest, tokens, unknown_id, byte_fallback, byte_level)
+        return cls(name, tok._source.digest, tokens, unknown_id, byte_fallback, byte_level)
 
     def id_limit(self, frame: Frame) -> int:
         """One more than the largest id. A vocabulary may have gaps, so its length will not do."""

@@ -10,7 +10,7 @@ from hfplug.loading.config import Config
 from hfplug.spec.source import Source
 from hfplug.tables.unicode import BYTE_ALPHABET
 from hfplug.tokenizer import Tokenizer
-from hfplug.training.greedy import GreedyTokenizer
+from hfplug.training.greedy import original_source
 from hfplug.training.spelling import BYTE_TOKENS, bpe_description, steps_of
 
 _MODEL_DEFAULTS = {
@@ -58,9 +58,7 @@ class Template:
 
     @classmethod
     def _like(cls, like: Tokenizer) -> "Template":
-        described = bpe_description(
-            like.origin if isinstance(like, GreedyTokenizer) else like._source, "like="
-        )
+        described = bpe_description(original_source(like), "like=")
         stages = {name: described.get(name) for name in _GPT2_STAGES}
         model = {key: described["model"].get(key, usual) for key, usual in _MODEL_DEFAULTS.items()}
         specials = {
