@@ -1,4 +1,4 @@
-"""Numbers and users' text, made fit to show."""
+"""Users' text, made fit to show."""
 
 
 def visible(text: str) -> str:

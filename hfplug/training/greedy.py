@@ -15,7 +15,7 @@ from hfplug.loading.special_tokens import declared_special_tokens
 from hfplug.spec.source import Source
 from hfplug.tables.unicode import BYTE_ALPHABET
 from hfplug.tokenizer import Tokenizer
-from hfplug.training.spelling import BYTE_TOKENS, bpe_description, steps_of
+from hfplug.training.spelling import BYTE_TOKENS, bpe_description, is_byte_level, steps_of
 
 _UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
 _LETTERS = frozenset(BYTE_ALPHABET)
@@ -95,7 +95,7 @@ class _Vocabulary:
         self._reference = reference
         self.added = reference.get_added_tokens_decoder()
         self.special = {at for at, token in self.added.items() if token.special}
-        self.byte_level = any(step["type"] == "ByteLevel" for step in _input_steps(described))
+        self.byte_level = is_byte_level(described)
         self.bytes_of = {at: token.content.encode() for at, token in self.added.items()}
         self.matched: dict[bytes, int] = {}
 
@@ -132,10 +132,6 @@ class _Vocabulary:
         if name.startswith("encode"):
             raise ValueError(_NO_REFERENCE)
         return getattr(self._reference, name)
-
-
-def _input_steps(described: dict[str, Any]) -> list[dict[str, Any]]:
-    return steps_of(described.get("normalizer")) + steps_of(described.get("pre_tokenizer"))
 
 
 def _not_lossless(cause: str) -> ValueError:

@@ -25,3 +25,9 @@ def steps_of(stage: dict[str, Any] | None) -> list[dict[str, Any]]:
         if key in stage:
             return [step for inner in stage[key] for step in steps_of(inner)]
     return [stage]
+
+
+def is_byte_level(stages: dict[str, Any]) -> bool:
+    """Whether the model is given one letter for each byte of the text."""
+    steps = steps_of(stages.get("normalizer")) + steps_of(stages.get("pre_tokenizer"))
+    return any(step["type"] == "ByteLevel" for step in steps)

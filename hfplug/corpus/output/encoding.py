@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hfplug.buffers import BARE, Frame
+from hfplug.buffers import Frame
 from hfplug.corpus.formats import FORMATS
 from hfplug.corpus.formats.base import Vocabulary
 from hfplug.corpus.output.manifest import Record
@@ -89,8 +89,7 @@ class Encoding:
         return record
 
     def _frame(self, templated: bool) -> Frame:
-        special = self.add_special_tokens and not templated
-        frame = self.tok._backend.special_frame if special else BARE
+        frame = self.tok._frame(self.add_special_tokens and not templated)
         if self.eos_id is None or frame.suffix[-1:] == (self.eos_id,):
             return frame
         return Frame(frame.prefix, (*frame.suffix, self.eos_id))

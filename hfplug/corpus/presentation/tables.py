@@ -47,7 +47,7 @@ def headline(subjects: list[Subject]) -> str:
 
 
 def tables_of(subjects: list[Subject], max_lengths: Sequence[int], most_rows: int) -> list[Table]:
-    tables = [estimate_table(subjects)] if subjects[0].estimate else []
+    tables = [_estimate(subjects)] if subjects[0].estimate else []
     tables.append(_side_by_side("Sample" if tables else "Totals", subjects, _TOTALS))
     if subjects[0].stats.documents:
         tables += [
@@ -64,7 +64,7 @@ def tables_of(subjects: list[Subject], max_lengths: Sequence[int], most_rows: in
     return tables
 
 
-def estimate_table(subjects: list[Subject]) -> Table:
+def _estimate(subjects: list[Subject]) -> Table:
     estimates = [subject.estimate for subject in subjects if subject.estimate]
     rows = [
         ["documents", *(number(one.documents) for one in estimates)],

@@ -10,8 +10,9 @@ from hfplug.buffers import Frame
 from hfplug.tables.unicode import BYTE_ALPHABET
 from hfplug.tokenizer import Tokenizer
 from hfplug.training.greedy import original_source
+from hfplug.training.spelling import BYTE_TOKENS
 
-_BYTE_TOKENS = frozenset(f"<0x{byte:02X}>" for byte in range(256))
+_BYTE_TOKENS = frozenset(BYTE_TOKENS)
 _FROM_BYTE_LEVEL = {ord(character): byte for byte, character in enumerate(BYTE_ALPHABET)}
 
 

@@ -11,7 +11,7 @@ from hfplug.spec.source import Source
 from hfplug.tables.unicode import BYTE_ALPHABET
 from hfplug.tokenizer import Tokenizer
 from hfplug.training.greedy import original_source
-from hfplug.training.spelling import BYTE_TOKENS, bpe_description, steps_of
+from hfplug.training.spelling import BYTE_TOKENS, bpe_description, is_byte_level, steps_of
 
 _MODEL_DEFAULTS = {
     "type": "BPE",
@@ -79,8 +79,7 @@ class Template:
 
     def initial_alphabet(self) -> str:
         """The letters that get an id even if the text lacks them."""
-        steps = steps_of(self.stages["normalizer"]) + steps_of(self.stages["pre_tokenizer"])
-        return BYTE_ALPHABET if any(step["type"] == "ByteLevel" for step in steps) else ""
+        return BYTE_ALPHABET if is_byte_level(self.stages) else ""
 
     def splitter(self) -> Source:
         """The pipeline with no vocabulary, which is enough to find words.
