@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hfplug
 from hfplug.corpus.sources import separated
 from hfplug.errors import SourceError
 from tests.sources.writing import WRITERS, batches, read, write
@@ -121,3 +122,15 @@ def test_damage_anywhere_gives_texts_or_a_source_error(tmp_path_factory, suffix,
         assert path.name in str(error)
     else:
         assert all(isinstance(text, str | None) for text in texts)
+
+
+@pytest.mark.parametrize("function", ["stats", "tokenize", "plan_shards", "train_bpe"])
+def test_a_mistyped_keyword_names_the_function_that_was_called(function, gpt2, tmp_path):
+    rest = {"stats": [gpt2], "tokenize": [gpt2, tmp_path]}.get(function, [])
+    with pytest.raises(TypeError, match=rf"^{function}\(\) .* 'colum'. Did you mean 'column'"):
+        getattr(hfplug, function)(["a"], *rest, colum="body")
+
+
+def test_a_mistyped_keyword_may_be_one_of_the_function_itself(gpt2):
+    with pytest.raises(TypeError, match="Did you mean 'workers'"):
+        hfplug.stats(["a"], gpt2, worker=1)

@@ -66,7 +66,7 @@ def tokenize(
         raise ValueError(f"--rank counts from 0 and must be below --world-size ({world_size}).")
     given = plan if plan is None or isinstance(plan, Plan) else Plan.load(plan)
     sizing = given.sizing if given else Sizing(target_bytes, min_shards, max_shards)
-    corpus = open_corpus(source, ReadOptions(**read_options))
+    corpus = open_corpus(source, ReadOptions.given_to(tokenize, read_options))
     path = output_path(output, corpus)
     executor_named(executor, for_stream=corpus.one_shot)
     if corpus.one_shot and (given or world_size > 1):

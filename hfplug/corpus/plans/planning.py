@@ -46,7 +46,8 @@ def plan_shards(
     from hfplug.corpus.plans.ranges import plan_corpus
     from hfplug.corpus.sources import ReadOptions, open_corpus
 
-    return plan_corpus(open_corpus(source, ReadOptions(**read_options)), sizing, dataset)[0]
+    corpus = open_corpus(source, ReadOptions.given_to(plan_shards, read_options))
+    return plan_corpus(corpus, sizing, dataset)[0]
 
 
 def _checked(name: str, total: int | None) -> int:

@@ -1,7 +1,11 @@
 """How to read a source."""
 
 import codecs
-from dataclasses import dataclass
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from typing import Any
 
 from hfplug.errors import SourceError
 
@@ -24,6 +28,22 @@ class ReadOptions:
     split: str | None = None
     subset: str | None = None
     skip_bad: bool = False
+
+    @classmethod
+    def given_to(cls, function: Callable[..., Any], keywords: dict[str, Any]) -> "ReadOptions":
+        """The options in a public function's `**keywords`. An unknown one is its caller's error."""
+        known = [field.name for field in fields(cls)]
+        for name in keywords:
+            if name not in known:
+                own = inspect.signature(function).parameters.values()
+                names = [each.name for each in own if each.kind != each.VAR_KEYWORD]
+                close = get_close_matches(name, names + known, 1)
+                raise TypeError(
+                    f"{function.__name__}() got an unexpected keyword argument {name!r}. "
+                    + (f"Did you mean {close[0]!r}? " if close else "")
+                    + f"The options for reading a source are {', '.join(known)}."
+                )
+        return cls(**keywords)
 
     def __post_init__(self) -> None:
         if self.input_format not in (None, *FORMATS):

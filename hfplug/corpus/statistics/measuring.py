@@ -34,7 +34,7 @@ def stats(
     workers: int | None = None,
     executor: str = "local",
     progress: bool = True,
-    **reading: Any,
+    **read_options: Any,
 ) -> Any:
     """Measure a corpus in one pass, and return its `Stats`.
 
@@ -44,10 +44,10 @@ def stats(
     `Estimate`. `by_file` lists the first `max_files` files apart, and the rest together.
     `executor="ray"` runs it on a Ray cluster.
 
-    The `reading` options are `column="text"`, `group_by`, `input_format`, `lines`, `separator`,
+    The `read_options` are `column="text"`, `group_by`, `input_format`, `lines`, `separator`,
     `delimiter`, `no_quotes`, `field`, `encoding`, `split`, `subset` and `skip_bad`.
     """
-    corpus = open_corpus(source, ReadOptions(**reading))
+    corpus = open_corpus(source, ReadOptions.given_to(stats, read_options))
     run = executor_named(executor, for_stream=corpus.one_shot)
     several = isinstance(tok, list | tuple | Mapping)
     tokenizers = _by_name(tok if several else [tok])

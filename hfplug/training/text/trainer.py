@@ -23,12 +23,12 @@ def train_bpe(
     max_token_length: int | None = None,
     workers: int | None = None,
     progress: bool = True,
-    **reading: Any,
+    **read_options: Any,
 ) -> Tokenizer:
     """Learn the vocabulary and merges that `tokenizers`' BpeTrainer would, reading `texts` once.
 
     `texts` is a list, iterable or column of texts, a dataset, or a path, glob or hub dataset.
-    `reading` takes the options of `hfplug.stats`, such as `column="body"` or `lines=True`.
+    `read_options` are those of `hfplug.stats`, such as `column="body"` or `lines=True`.
 
     - `vocab_size` counts the special tokens and the alphabet. Training stops short of it when no
       pair is left that occurs `min_frequency` times.
@@ -46,7 +46,7 @@ def train_bpe(
     # Before the source is read, since it may be long and readable only once.
     Vocabulary([*template.reserved_tokens(), *template.initial_alphabet()]).check_fits(vocab_size)
 
-    corpus = open_corpus(texts, ReadOptions(**reading))
+    corpus = open_corpus(texts, ReadOptions.given_to(train_bpe, read_options))
     splitter, config = template.splitter(), template.config
     with show_progress("Counting words", corpus.size, quiet=not progress) as advance:
         words = count_words(corpus, splitter, config, resolve_workers(workers), advance)
