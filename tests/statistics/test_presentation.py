@@ -56,3 +56,9 @@ def test_next_to_nothing_still_shows(texts, gpt2, bert, tmp_path):
     results.report(tmp_path / "report.html")
     assert "documents" in repr(results)
     assert "documents" in Page((tmp_path / "report.html").read_text("utf-8")).texts
+
+
+@pytest.mark.parametrize("max_length", [[8, 16], "8"])
+def test_a_report_takes_one_max_length(hostile, tmp_path, max_length):
+    with pytest.raises(TypeError, match="max_length is one number"):
+        hostile.report(tmp_path / "report.html", max_length)

@@ -1,6 +1,7 @@
 """What all results of `hfplug.stats` can do: be saved, and be shown."""
 
 import os
+from numbers import Real
 from pathlib import Path
 
 
@@ -12,9 +13,14 @@ class Result:
         Path(path).expanduser().write_text(to_json(self), "utf-8")
 
     def report(self, path: str | os.PathLike[str], max_length: int | None = None) -> None:
-        """Write one self-contained HTML page with tables and plots."""
+        """Write one self-contained HTML page with tables and plots.
+
+        `max_length` is marked in a plot, and its cost is shown in place of the usual lengths'.
+        """
         from hfplug.corpus.presentation.report import render_report
 
+        if not isinstance(max_length, Real | None):
+            raise TypeError(f"max_length is one number of tokens, such as 512, not {max_length!r}.")
         Path(path).expanduser().write_text(
             render_report(self, [max_length] if max_length else []), "utf-8"
         )
