@@ -9,9 +9,10 @@ import numpy as np
 
 from hfplug.buffers import BARE, Alignment, Bytes, Frame, Int32s, Int64s, Rows, Texts
 from hfplug.engine.aligner import Aligner
-from hfplug.engine.cache import BUCKET, BUCKETS, Cache
-from hfplug.engine.encoder import NO_LIMIT, Encoder, Sink, padded
+from hfplug.engine.cache import BUCKETS, EMPTY, WORDS, Cache
+from hfplug.engine.encoder import Encoder, padded
 from hfplug.engine.ints import Ints, Table
+from hfplug.engine.output import NO_LIMIT, Sink
 from hfplug.vecs import from_vec, to_vec, with_vecs
 
 
@@ -23,7 +24,6 @@ class NativeBackend:
     def __init__(self, tables: Table, buckets: int = BUCKETS) -> None:
         self.special_frame = Frame(tuple(tables["prefix"]), tuple(tables["suffix"]))
         self.post_processor: dict[str, Any] | None = tables["post_processor"]
-        self._byte_level = tables["model"].get("byte_level", False)
         self._encoder = Encoder(with_vecs(tables), _new_cache(buckets))
         self._aligner = Aligner(self._encoder.pipeline)
         self._lock = Lock()
@@ -91,9 +91,9 @@ class _IdBuffer:
 
 
 def _new_cache(buckets: int) -> Cache:
-    slots = to_vec(np.zeros(BUCKET * (buckets + 1), np.uint64), np.uint64)
+    slots = to_vec(np.full(WORDS, EMPTY, np.uint64), np.uint64)
     arena = to_vec([0], np.uint64, capacity=len(slots))
-    return Cache(slots, from_vec(slots).ctypes.data, arena)
+    return Cache(slots, from_vec(slots).ctypes.data, arena, buckets)
 
 
 def _limit(frame: Frame) -> int:
@@ -112,6 +112,7 @@ def _unlock_in_child() -> None:
     for backend in _BACKENDS:
         if backend._lock.locked():
             backend._encoder.cache.clear()
+            backend._encoder.reset()
             backend._aligner = Aligner(backend._encoder.pipeline)
             backend._lock = Lock()
 

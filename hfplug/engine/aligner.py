@@ -10,6 +10,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
+from hfplug.engine import utf8
 from hfplug.engine.ints import Boxed, Ints
 from hfplug.engine.lookup.word_map import HEADER, empty_word_map
 from hfplug.engine.models.base import Tokens
@@ -88,13 +89,22 @@ class Aligner:
         if self.known.pool.size > MOST_REMEMBERED:
             self.known = empty_word_map(0)
         tokens = self.tokens
-        tokens.truncate(0)
-        self.pipeline.model.encode(chars, start, end, tokens)
+        queue = self.pipeline.queue
+        as_bytes = self.pipeline.model.reads_bytes
+        queue.clear()
+        queue.add(chars, start, end, as_bytes)
+        self.pipeline.encode_queue(tokens)
+        # The units are spent, so each gives way to the number of its character.
+        places = queue.units
+        place: i64 = -1
+        for at in range(places.size):
+            place += i64(not (as_bytes and utf8.is_continuation(places.at(at))))
+            places.put(at, place)
         records = self.known.pool
         record = self.known.setdefault(chars, start, end, records.size + HEADER + end - start)
         records.push(tokens.ids.size)
         for index in range(tokens.ids.size):
             records.push(tokens.ids.at(index))
-            records.push(tokens.starts.at(index) - start)
-            records.push(tokens.ends.at(index) - start)
+            records.push(places.at(tokens.starts.at(index)))
+            records.push(places.at(tokens.ends.at(index) - 1) + 1)
         return record

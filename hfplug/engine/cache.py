@@ -14,19 +14,21 @@ from typing import Final, final
 
 from librt.strings import read_u64_le
 from librt.vecs import append, vec
-from mypy_extensions import i32, i64, u64
+from mypy_extensions import i32, i64, u32, u64
 
 from hfplug.engine.ints import ALL_BITS, GOLDEN, Boxed, Ints, scramble, zeros
 from hfplug.engine.lookup.pair_map import ABSENT
 
 SLOT: Final = 4
 BUCKET: Final = 4 * SLOT
-BUCKETS: Final = 1 << 17  # 16 MB; a smaller cache works, but is not prefetched
-TOUCH_MASK: Final = BUCKET * BUCKETS - 1
-SLOT_MASK: Final = (1 << 31) - 1
+BUCKETS: Final = 1 << 17  # 16 MB
+WORDS: Final = BUCKET * (BUCKETS + 1)  # one bucket to spare
+WORD_MASK: Final = BUCKET * BUCKETS - 1
+EMPTY: Final[u64] = 0xFFFF_FFFF_FFFF_FFFF  # both words of the key of no text
 SHORT: Final = 15
 LONGEST: Final = 512
 INLINE: Final = 4
+CLAIMS: Final = 1 << 11
 CHUNKS: Final = 1 << 12  # more than one span of cuts has
 
 # Tags are XORed into the key's top byte. Below them lies the count of inline ids.
@@ -41,7 +43,7 @@ SILVER: Final[u64] = 0xC2B2_AE3D_27D4_EB4F  # a second odd multiplier
 
 # Room for the ids of one span of cuts, on top of those that wait to be passed on.
 OUT_MASK: Final = (1 << 15) - 1
-OUT_CAPACITY: Final = 2 * (OUT_MASK + 1)
+OUT_CAPACITY: Final = 2 * (OUT_MASK + 1) + 8
 
 
 def _padding_from(size: i64) -> u64:
@@ -69,42 +71,49 @@ def _hash(low: u64, high: u64, size: i64) -> i64:
 
 @final
 class Cache:
-    def __init__(self, slots_: Boxed, address: i64, arena_: Boxed) -> None:
-        """`slots` is zeros at `address`: a power of two of buckets, and one to spare.
+    def __init__(self, slots_: Boxed, address: i64, arena_: Boxed, buckets: i64) -> None:
+        """`slots` is WORDS times EMPTY, at `address`. A power of two of its buckets is used.
 
-        The arena grows to the same size.
+        The arena grows to the same size as those.
         """
         slots: vec[u64] = slots_
         arena: vec[u64] = arena_
         self.slots = slots
         self.base = (-address & 127) >> 3  # so that a bucket is a pair of cache lines
-        self.mask: i64 = len(slots) - BUCKET - SLOT
+        self.mask: i64 = BUCKET * buckets - SLOT
         self.paddings = _paddings()
         self.arena = arena
         self.arena_start: i64 = 0  # places count on when the arena starts over
         self.arena_end: i64 = 0
         # The keys and slots of the chunks that `prepare` was given.
-        self.keys = vec[u64]([0] * (2 * CHUNKS))
+        self.lows = vec[u64]([0] * CHUNKS)
+        self.highs = vec[u64]([0] * CHUNKS)
         self.places = zeros(CHUNKS)
         self.touched: u64 = 0
         # The key of the last chunk that `fetch` missed, and the slot that it may have.
         self.low: u64 = 0
         self.high: u64 = 0
         self.vacancy: i64 = 0
+        self.code: i64 = 0  # its hash
+        self.claims = vec[u64]([0] * (3 * CLAIMS))
 
     def clear(self) -> None:
         for index in range(len(self.slots)):
-            self.slots[index] = 0
+            self.slots[index] = EMPTY
 
-    def prepare(self, text: bytes, cuts: vec[i32], count: i64) -> None:
-        """Work out the key and slot of each chunk, the one before `cuts[i]` being number i."""
-        keys = self.keys
+    def prepare(self, text: bytes, cuts: vec[u32], count: i64) -> None:
+        """Work out the key and slot of each chunk, the one before `cuts[i]` being number i.
+
+        A long chunk's words match no slot: its last byte is below 0xC0, and no key's top byte is.
+        """
+        lows = self.lows
+        highs = self.highs
         places = self.places
         paddings = self.paddings
         base = self.base
         mask = self.mask
         # Known lengths and bounded indices let the C compiler drop the bounds checks.
-        assert len(keys) == 2 * CHUNKS and len(places) == CHUNKS and count <= CHUNKS
+        assert len(lows) == len(highs) == len(places) == CHUNKS and count <= CHUNKS
         assert len(paddings) == 2 * (SHORT + 2) and len(cuts) >= CHUNKS
         start = i64(cuts[0])
         for index in range(1, count):
@@ -113,9 +122,9 @@ class Cache:
             padding = 2 * i64(min(u64(size), SHORT + 1))
             low = read_u64_le(text, start) | paddings[padding]
             high = read_u64_le(text, max(start + 8, end - 8)) | paddings[padding + 1]
-            places[index] = i32(base + (_hash(low, high, size) & mask))
-            keys[2 * index] = low | u64(-i64(size > SHORT)) & ALL_BITS  # no key has such a word
-            keys[2 * index + 1] = high
+            places[index] = i32((base + (_hash(low, high, size) & mask)) & WORD_MASK)
+            lows[index] = low
+            highs[index] = high
             start = end
         self._touch(count)
 
@@ -123,14 +132,13 @@ class Cache:
         """Python has no prefetch. In a loop this short, dozens of loads wait for memory at once."""
         slots = self.slots
         places = self.places
-        if len(slots) <= TOUCH_MASK or len(places) != CHUNKS:
-            return
+        assert len(slots) == WORDS and len(places) == CHUNKS
         touched: u64 = 0
         for index in range(0, min(count, CHUNKS - 4), 4):
-            touched ^= slots[i64(places[index]) & TOUCH_MASK]
-            touched ^= slots[i64(places[index + 1]) & TOUCH_MASK]
-            touched ^= slots[i64(places[index + 2]) & TOUCH_MASK]
-            touched ^= slots[i64(places[index + 3]) & TOUCH_MASK]
+            touched ^= slots[i64(places[index]) & WORD_MASK]
+            touched ^= slots[i64(places[index + 1]) & WORD_MASK]
+            touched ^= slots[i64(places[index + 2]) & WORD_MASK]
+            touched ^= slots[i64(places[index + 3]) & WORD_MASK]
         self.touched = touched
 
     def replay(self, index: i64, count: i64, out: Ints, wanted: bool) -> i64:
@@ -139,18 +147,20 @@ class Cache:
         Ids that are not `wanted` are only counted.
         """
         slots = self.slots
-        keys = self.keys
+        lows = self.lows
+        highs = self.highs
         places = self.places
         ids = out.items
         size = out.size
-        assert len(keys) == 2 * CHUNKS and len(places) == CHUNKS and len(ids) == OUT_CAPACITY
-        assert index >= 0 and count <= CHUNKS
+        assert len(lows) == len(highs) == len(places) == CHUNKS and len(ids) == OUT_CAPACITY
+        assert len(slots) == WORDS
         while index < count:
-            slot = i64(places[index]) & SLOT_MASK
+            index &= CHUNKS - 1
+            slot = i64(places[index]) & WORD_MASK
             second = slots[slot + 3]
             first = slots[slot + 2]
-            tag = slots[slot + 1] ^ keys[2 * index + 1]
-            if (slots[slot] ^ keys[2 * index]) | (tag & ALL_BUT_COUNT):
+            tag = slots[slot + 1] ^ highs[index]
+            if (slots[slot] ^ lows[index]) | (tag & ALL_BUT_COUNT):
                 break
             if wanted:
                 size &= OUT_MASK
@@ -166,6 +176,7 @@ class Cache:
     def fetch(self, text: bytes, start: i64, end: i64, opening: bool, out: Ints) -> bool:
         """Append the ids of any one chunk, if they are here."""
         if end - start > LONGEST:
+            self.code = end - start
             return False
         place = self._make_key(text, start, end, opening)
         slots = self.slots
@@ -187,31 +198,48 @@ class Cache:
         _unpack(self.arena, record, i64(slots[slot + 3]), out)
         return True
 
-    def store(self, text: bytes, start: i64, end: i64, ids: Ints) -> None:
-        """Keep the ids of the chunk that `fetch` just missed."""
+    def claim(self, number: i64) -> None:
+        """Note the key and the slot of the chunk that `fetch` just missed."""
+        self.claims[3 * number] = self.low
+        self.claims[3 * number + 1] = self.high
+        self.claims[3 * number + 2] = u64(self.vacancy)
+
+    def touch_claims(self, count: i64) -> None:
+        touched: u64 = 0
+        for claim in range(count):
+            touched ^= self.slots[i64(self.claims[3 * claim + 2] & WORD_MASK)]
+        self.touched = touched
+
+    def store(
+        self, claim: i64, text: bytes, start: i64, end: i64, ids: vec[i32], first: i64, last: i64
+    ) -> None:
+        """Keep the ids of a claimed chunk. Of two that claimed one slot, the later stays."""
+        count = last - first
         words = ((end - start + 7) >> 3) * i64(end - start > SHORT)
-        needed = words + (ids.size >> 1) + 2
-        if end - start > LONGEST or ids.size > 4 * LONGEST or needed > len(self.slots):
+        needed = words + (count >> 1) + 2
+        if end - start > LONGEST or count > 4 * LONGEST or needed > self.mask:
             return
         slots = self.slots
-        slot = self.vacancy
-        slots[slot] = self.low
-        if words == 0 and ids.size <= INLINE:
-            slots[slot + 1] = self.high ^ u64(ids.size) << TAG_SHIFT
-            _pack(ids, slots, slot + 2)
+        high = self.claims[3 * claim + 1]
+        slot = i64(self.claims[3 * claim + 2])
+        slots[slot] = self.claims[3 * claim]
+        if words == 0 and count <= INLINE:
+            slots[slot + 1] = high ^ u64(count) << TAG_SHIFT
+            slots[slot + 2] = slots[slot + 3] = 0
+            _pack(ids, first, last, slots, slot + 2)
             return
-        if self.arena_end - self.arena_start + needed > len(self.slots):
+        if self.arena_end - self.arena_start + needed > self.mask:
             self.arena_start = self.arena_end
         while self.arena_end - self.arena_start + needed > len(self.arena):
             self.arena = append(self.arena, 0)
-        slots[slot + 1] = self.high ^ SPILLED
+        slots[slot + 1] = high ^ SPILLED
         slots[slot + 2] = u64(self.arena_end)
-        slots[slot + 3] = u64(ids.size)
+        slots[slot + 3] = u64(count)
         record = self.arena_end - self.arena_start
         for word in range(words):
             self.arena[record + word] = _word_at(text, start + 8 * word, end)
-        _pack(ids, self.arena, record + words)
-        self.arena_end += words + ((ids.size + 1) >> 1)
+        _pack(ids, first, last, self.arena, record + words)
+        self.arena_end += words + ((count + 1) >> 1)
 
     def _make_key(self, text: bytes, start: i64, end: i64, opening: bool) -> i64:
         """Set `low` and `high`, and return the chunk's home among the slots."""
@@ -219,7 +247,9 @@ class Cache:
         padding = 2 * min(size, SHORT + 1)
         self.low = read_u64_le(text, start) | self.paddings[padding]
         self.high = read_u64_le(text, max(start + 8, end - 8)) | self.paddings[padding + 1]
-        place = _hash(self.low, self.high, size) & self.mask
+        place = _hash(self.low, self.high, size)
+        self.code = place >> 2
+        place &= self.mask
         if size > SHORT:
             state: u64 = 0
             for at in range(start, end - 8, 8):
@@ -239,15 +269,15 @@ class Cache:
         step: i64 = 0
         while step < BUCKET:
             slot = self.base + (place ^ step)
-            high = slots[slot + 1]
-            if (slots[slot] ^ self.low) | ((high ^ self.high) & IDENTITY) == 0:
+            low = slots[slot]
+            if (low ^ self.low) | ((slots[slot + 1] ^ self.high) & IDENTITY) == 0:
                 for word in range(SLOT * i64(step > 0)):
                     kept = slots[home + word]
                     slots[home + word] = slots[slot + word]
                     slots[slot + word] = kept
                 self.vacancy = home
                 return home
-            if high == 0:
+            if low == EMPTY:
                 self.vacancy = slot
                 return ABSENT
             step += SLOT
@@ -255,10 +285,10 @@ class Cache:
         return ABSENT
 
 
-def _pack(ids: Ints, words: vec[u64], at: i64) -> None:
-    for index in range(0, ids.size, 2):
-        second = ids.at(min(index + 1, ids.size - 1))
-        words[at + (index >> 1)] = u64(ids.at(index) | second << 32)
+def _pack(ids: vec[i32], first: i64, last: i64, words: vec[u64], at: i64) -> None:
+    for index in range(first, last, 2):
+        words[at] = u64(i64(ids[index]) | i64(ids[min(index + 1, last - 1)]) << 32)
+        at += 1
 
 
 def _unpack(words: vec[u64], at: i64, count: i64, out: Ints) -> None:

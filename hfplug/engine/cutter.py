@@ -16,18 +16,18 @@ from typing import Final, final
 
 from librt.strings import read_i64_le, read_u64_le
 from librt.vecs import vec
-from mypy_extensions import i32, i64, u8, u64
+from mypy_extensions import i64, u8, u32, u64
 
 from hfplug.engine import utf8
-from hfplug.engine.ints import Table, zeros
+from hfplug.engine.ints import Table
 
 NEVER: Final = 0
 UNLESS_JOINED: Final = 1
 ALWAYS: Final = 2
 
-# The flags of `indentation`: a character that may stand before the last space, and after it.
-BEFORE_SPACE: Final = 1
-AFTER_SPACE: Final = 2
+# Between two ASCII characters there is a cut if their pair offers more than the next pair needs.
+BEFORE_WORD: Final = 1
+ANYWHERE: Final = 2
 SPACE: Final = 0x20
 
 # A character's traits: its two classes, what the model sees at its two ends, and a flag.
@@ -41,10 +41,13 @@ CHAR_MASK: Final = 0xFFFF
 UNKNOWN_CHAR: Final = 0x10000  # stands for everything beyond the basic plane
 
 JOINED_BITS: Final = 20
+JOINED_BYTES: Final = 1 << JOINED_BITS - 3
 JOINED_FACTOR: Final = 0x9_E377
 
 SPAN: Final = 2048  # the most bytes that one call looks at
+COUNT_MASK: Final = 2 * SPAN - 1
 CAPACITY: Final = 4 * SPAN
+POSITION_MASK: Final = (1 << 31) - 1
 PAIRS: Final = 1 << 16
 HIGH_BITS: Final[u64] = 0x8080_8080_8080_8080
 # A cut is certain only if the two characters after it were seen.
@@ -56,17 +59,32 @@ def joined_bit(last: i64, first: i64) -> i64:
     return (last * JOINED_FACTOR + first) & ((1 << JOINED_BITS) - 1)
 
 
+def _leads() -> vec[i64]:
+    """For a character's first byte: its bits, its width, and what to shift out of three bytes."""
+    leads = vec[i64]([0] * 256)
+    for byte in range(i64(256)):
+        bits, width = utf8.decode(byte)
+        shift = 6 * (3 - width)
+        if width == utf8.WIDEST:
+            bits = UNKNOWN_CHAR
+            shift = 12
+        leads[byte] = bits << shift << 16 | width << 8 | shift
+    return leads
+
+
 @final
 class Cutter:
     def __init__(self, table: Table) -> None:
-        self.ascii_pairs: vec[u8] = table["ascii_pairs"]
-        self.indentation: vec[u8] = table["indentation"]
+        self.offers: vec[u8] = table["offers"]
+        self.needs: vec[u8] = table["needs"]  # 0 for a space and a word, and else 1
         self.ascii_clings: bool = table["ascii_clings"]
         self.traits: vec[i64] = table["traits"]
         self.verdicts: vec[u8] = table["verdicts"]
         self.right_classes: i64 = table["right_classes"]
         self.joined: vec[u8] = table["joined"]
-        self.cuts = zeros(CAPACITY)
+        self.leads = _leads()
+        self.cuts = vec[u32]([0] * CAPACITY)
+        self.count: i64 = 0
 
     def find(self, text: bytes, start: i64, stop: i64, complete: bool) -> i64:
         """Put `start` and the cuts after it into `cuts`, and return how many there are.
@@ -75,28 +93,66 @@ class Cutter:
         """
         cuts = self.cuts
         at = start + 1
-        cuts[0] = i32(start)
-        count: i64 = 1
+        cuts[0] = u32(start)
+        self.count = 1
         while at < stop:
             if not self.ascii_clings:
-                at, count = _find_in_ascii(
-                    self.ascii_pairs, self.indentation, text, at, stop, cuts, count
-                )
+                at = self._find_in_ascii(text, at, stop)
             if at < stop:
-                at, count = self._find_in_unicode(text, at, stop, count)
+                at = self._find_in_unicode(text, at, stop)
         # A cut before a last space may have been judged by the next document.
         limit = stop - i64(text[stop - 1] == SPACE) if complete else stop - LOOKAHEAD
+        count = self.count
         while count > 1 and i64(cuts[count - 1]) >= limit:
             count -= 1
-        cuts[count] = i32(stop)
+        cuts[count] = u32(stop)
         return count + i64(complete)
 
-    def _find_in_unicode(self, text: bytes, at: i64, stop: i64, count: i64) -> tuple[i64, i64]:
+    def _find_in_ascii(self, text: bytes, at: i64, stop: i64) -> i64:
+        """Go on by eights, while the bytes from `at - 1` to two past the eighth are ASCII."""
+        offers = self.offers
+        needs = self.needs
+        cuts = self.cuts
+        count = self.count
+        # Known lengths and masked indices let the C compiler drop the bounds checks.
+        assert len(offers) == PAIRS and len(needs) == PAIRS and len(cuts) == CAPACITY
+        first = read_u64_le(text, at - 1)
+        if first & HIGH_BITS:
+            return at
+        offer = offers[i64(first & 0xFFFF)]
+        behind = first >> 8 & 0xFFFF
+        while at < stop:
+            at &= POSITION_MASK
+            ahead = read_u64_le(text, at + 2)
+            if ahead & HIGH_BITS:
+                break
+            odd = behind | ahead << 16
+            even = behind >> 8 | ahead << 8
+            behind = ahead >> 48
+            count &= COUNT_MASK
+            for step in range(i64(0), i64(8), 2):
+                cuts[count] = u32(at + step)
+                count += i64(offer > needs[i64(odd & 0xFFFF)])
+                cuts[count] = u32(at + step + 1)
+                count += i64(offers[i64(odd & 0xFFFF)] > needs[i64(even & 0xFFFF)])
+                offer = offers[i64(even & 0xFFFF)]
+                odd >>= 16
+                even >>= 16
+            at += 8
+        self.count = count
+        return at
+
+    def _find_in_unicode(self, text: bytes, at: i64, stop: i64) -> i64:
         """Go on by characters from the one that holds `at - 1`, until the text is ASCII again."""
         cuts = self.cuts
         traits = self.traits
         verdicts = self.verdicts
         joined = self.joined
+        leads = self.leads
+        right_classes = self.right_classes & CLASS_MASK
+        count = self.count
+        assert len(traits) == UNKNOWN_CHAR + 1 and len(joined) == JOINED_BYTES
+        assert len(cuts) == CAPACITY and len(leads) == 256
         previous = at - 1
         while utf8.is_continuation(text[previous]):
             previous -= 1
@@ -104,66 +160,22 @@ class Cutter:
         left = traits[min(char, UNKNOWN_CHAR)]
         at = max(at, previous + width)
         while at < stop:
-            word = read_i64_le(text, at)
-            char, width = utf8.decode(word)
-            right = traits[min(char, UNKNOWN_CHAR)]
+            at &= POSITION_MASK
+            word = read_u64_le(text, at)
+            lead = leads[i64(word & 0xFF)]
+            char = (lead >> 16 | i64(word >> 2 & 0xFC0 | word >> 16 & 0x3F)) >> (lead & 0x1F)
+            right = traits[i64(min(u64(char & POSITION_MASK), UNKNOWN_CHAR))]
             if right & CLINGS and count > 1 and i64(cuts[count - 1]) == previous:
                 count -= 1
-            row = (left >> LEFT_CLASS_SHIFT & CLASS_MASK) * self.right_classes
+            row = (left >> LEFT_CLASS_SHIFT & CLASS_MASK) * right_classes
             verdict = i64(verdicts[row + (right & CLASS_MASK)])
-            if verdict == UNLESS_JOINED:
-                bit = joined_bit(left >> LAST_SHIFT & CHAR_MASK, right >> FIRST_SHIFT & CHAR_MASK)
-                verdict -= i64(joined[bit >> 3]) >> (bit & 7) & 1
-            cuts[count] = i32(at)
-            count += i64(verdict != NEVER)
+            bit = joined_bit(left >> LAST_SHIFT & CHAR_MASK, right >> FIRST_SHIFT & CHAR_MASK)
+            cuts[count & COUNT_MASK] = u32(at)
+            count += i64(verdict > i64(joined[bit >> 3]) >> (bit & 7) & 1)
             left = right
             previous = at
-            at += width
-            if (read_u64_le(text, previous) | read_u64_le(text, previous + 3)) & HIGH_BITS == 0:
+            at += lead >> 8 & 0xFF
+            if word & HIGH_BITS == 0:
                 break
-        return at, count
-
-
-def _has_space_after_blank(before: u64, after: u64) -> bool:
-    """Whether a byte of `after` is a space, and the same byte of `before` no more than a space."""
-    visible = before + 0x5F5F_5F5F_5F5F_5F5F
-    other = (after ^ 0x2020_2020_2020_2020) + 0x7F7F_7F7F_7F7F_7F7F
-    return (visible | other) & HIGH_BITS != HIGH_BITS
-
-
-def _find_in_ascii(
-    safe: vec[u8], indentation: vec[u8], text: bytes, at: i64, stop: i64, cuts: vec[i32], count: i64
-) -> tuple[i64, i64]:
-    # Known lengths and masked indices let the C compiler drop the bounds checks.
-    assert len(safe) == PAIRS and len(indentation) == 256 and len(cuts) == CAPACITY
-    while at < stop:
-        even = read_u64_le(text, at - 1)
-        odd = read_u64_le(text, at)
-        if (even | odd) & HIGH_BITS:
-            break
-        count &= 2 * SPAN - 1
-        block_end = at + 8
-        if _has_space_after_blank(even, odd):
-            if read_u64_le(text, at + 2) & HIGH_BITS:
-                break
-            following = read_u64_le(text, at + 1)
-            while at < block_end:
-                sides = indentation[i64(even & 0xFF)] & indentation[i64(following & 0xFF)] >> 1
-                cuts[count] = i32(at)
-                count += i64(safe[i64(even & 0xFF | odd << 8 & 0xFF00)]) | (
-                    i64(sides) & i64(odd & 0xFF == SPACE)
-                )
-                even >>= 8
-                odd >>= 8
-                following >>= 8
-                at += 1
-            continue
-        while at < block_end:
-            cuts[count] = i32(at)
-            count += i64(safe[i64(even & 0xFFFF)])
-            cuts[count] = i32(at + 1)
-            count += i64(safe[i64(odd & 0xFFFF)])
-            even >>= 16
-            odd >>= 16
-            at += 2
-    return at, count
+        self.count = count
+        return at

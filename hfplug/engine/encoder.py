@@ -1,31 +1,32 @@
 """The one loop for every tokenizer: cut the text, replay known chunks, and encode the others.
 
-Text is copied into `text` a block at a time, and ids leave `out` a block at a time, so that both
-stay in the processor's cache whatever the size of the batch.
+Text is copied into `text` a block at a time, so that it stays in the processor's cache whatever the
+size of the batch. The ids of known chunks gather in `known`. The others leave gaps, which are
+filled when their misses have been encoded.
 """
 
-from collections.abc import Callable
-from typing import Any, Final, final
+from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i32, i64
+from mypy_extensions import i64, u32
 
 from hfplug.engine import utf8
 from hfplug.engine.cache import INLINE, OUT_CAPACITY, OUT_MASK, Cache
 from hfplug.engine.cutter import LOOKAHEAD, SPAN, Cutter
 from hfplug.engine.ints import Boxed, Ints, Table, zeros
-from hfplug.engine.models.base import Tokens
+from hfplug.engine.misses import Misses
+from hfplug.engine.output import Output, Sink
 from hfplug.engine.pipeline import Pipeline
-
-Sink = Callable[[Any, int], None]  # takes a vec of ids, and how many of them count
 
 BLOCK: Final = 1 << 16
 SPARE_BYTES: Final = 24  # words are read past the end of the text
 SPARE: Final = bytes(SPARE_BYTES)
 NO_DATA: Final = memoryview(b"")
-NO_LIMIT: Final = 1 << 60
+NO_ROWS: Final = vec[i64]()
 BYTES_PER_TOKEN: Final = 5  # a guess, which sizes the spans on the way to a limit
 SHORTEST_SPAN: Final = 128
+MOST_GAPS: Final = 1 << 15
+NEXT_ROW: Final = -1  # a gap that no miss fills
 
 
 def padded(data: memoryview, start: i64, end: i64) -> bytes:
@@ -39,16 +40,17 @@ class Encoder:
         self.cutter = Cutter(table["cuts"])
         self.cache = cache
         self.start_matters: bool = table["start_matters"]
-        self.missed = Tokens(False)
-        self.out = Ints()
-        self.out.items = zeros(OUT_CAPACITY)
+        self.misses = Misses(self.pipeline, cache)
+        self.output = Output()
+        self.known = Ints()
+        self.known.items = zeros(OUT_CAPACITY)
+        self.gaps = Ints()  # each one's place in `known`, and its miss
         # The state of one call.
         self.data = NO_DATA
         self.text = b""
         self.text_start: i64 = 0
-        self.sink: Sink | list[int] | None = None
-        self.passed: i64 = 0  # ids that have left `out`
-        self.ceiling: i64 = NO_LIMIT  # the number of ids, from the call's first, that are wanted
+        self.row_ends = NO_ROWS
+        self.rows_done: i64 = 0
 
     def encode(
         self,
@@ -65,32 +67,36 @@ class Encoder:
         bounds: vec[i64] = bounds_
         rows = len(bounds) - 1
         ends = vec[i64]([0] * (rows + 1))
-        self._begin(data, b"", sink)
+        if rows == 0:
+            return ends
+        self.data = data
+        self.row_ends = ends
+        self.output.begin(sink, prefix, suffix, limit)
         try:
+            self.output.start_row(not continued)
             for row in range(rows):
-                resumed = continued and row == 0
-                if not resumed:
-                    self._push_all(prefix)
-                self._encode_row(bounds[row], bounds[row + 1], resumed, limit)
-                if not (unfinished and row == rows - 1):
-                    self._push_all(suffix)
-                ends[row + 1] = self.passed + self.out.size
-            self._pass_on()
+                if row > 0:
+                    self._leave_gap(NEXT_ROW)
+                self._encode_row(bounds[row], bounds[row + 1], continued and row == 0)
+            self._finish(not unfinished)
         finally:
-            self._begin(NO_DATA, b"", None)
+            self.reset()
+        ends[rows] = self.output.total
         return ends
 
     def encode_one(
         self, text: bytes, prefix: tuple[int, ...], suffix: tuple[int, ...], limit: i64
     ) -> list[int]:
-        ids = list(prefix)
-        self._begin(memoryview(text), text + SPARE, ids)
+        ids: list[int] = []
+        self.data = memoryview(text)
+        self.text = text + SPARE
+        self.output.begin(ids, prefix, suffix, limit)
         try:
-            self._encode_row(0, len(text), False, limit)
-            self._pass_on()
+            self.output.start_row(True)
+            self._encode_row(0, len(text), False)
+            self._finish(True)
         finally:
-            self._begin(NO_DATA, b"", None)
-        ids.extend(suffix)
+            self.reset()
         return ids
 
     def next_cut(self, data: memoryview, start: i64, end: i64) -> i64:
@@ -110,20 +116,23 @@ class Encoder:
             span = SPAN
         return end
 
-    def _begin(self, data: memoryview, text: bytes, sink: Sink | list[int] | None) -> None:
-        self.data = data
-        self.text = text
-        self.text_start = 0
-        self.sink = sink
-        self.passed = self.out.size = 0
-        self.ceiling = NO_LIMIT
+    def _finish(self, framed: bool) -> None:
+        self._fill_gaps()
+        self.output.end_row(framed)
+        self.output.pass_on()
 
-    def _encode_row(self, at: i64, end: i64, resumed: bool, limit: i64) -> None:
-        out = self.out
+    def reset(self) -> None:
+        self.data = NO_DATA
+        self.text = b""
+        self.row_ends = NO_ROWS
+        self.output.sink = None
+        self.text_start = self.rows_done = self.known.size = self.gaps.size = 0
+        self.misses.clear()
+
+    def _encode_row(self, at: i64, end: i64, resumed: bool) -> None:
         cuts = self.cutter.cuts
         opening = self.start_matters and not resumed
-        self.ceiling = self.passed + out.size + limit
-        wanted = limit
+        wanted = self.output.limit
         while at < end and wanted > 0:
             stop = min(end, at + min(SPAN, SHORTEST_SPAN + BYTES_PER_TOKEN * wanted))
             self._load(at, stop)
@@ -133,28 +142,30 @@ class Encoder:
                 stop = self.next_cut(self.data, stop - 2 * LOOKAHEAD, end)
                 self._load(at, stop)
                 self._encode_chunk(at - self.text_start, stop - self.text_start, opening)
-                at = stop
             else:
                 self._encode_chunks(cuts, count, opening)
-                at = offset + i64(cuts[count - 1])
+                stop = offset + i64(cuts[count - 1])
             opening = False
-            wanted = self.ceiling - self.passed - out.size
-        out.size += min(wanted, 0)
-        self.ceiling = NO_LIMIT
+            wanted -= stop - at  # a guess that errs on the low side; `output` keeps the limit
+            at = stop
+            if at < end and wanted <= 0:
+                self._fill_gaps()
+                wanted = self.output.room
 
     def _load(self, start: i64, stop: i64) -> None:
         if stop - self.text_start > i64(len(self.text)) - SPARE_BYTES:
+            self._fill_gaps()
             self.text = padded(self.data, start, max(stop, start + BLOCK))
             self.text_start = start
 
-    def _encode_chunks(self, cuts: vec[i32], count: i64, opening: bool) -> None:
+    def _encode_chunks(self, cuts: vec[u32], count: i64, opening: bool) -> None:
         self.cache.prepare(self.text, cuts, count)
         index: i64 = 1
         while index < count:
-            if self.out.size > OUT_MASK - INLINE * SPAN:
-                self._pass_on()
+            if self.known.size > OUT_MASK - INLINE * SPAN:
+                self._fill_gaps()
             if not opening:
-                index = self.cache.replay(index, count, self.out, self.sink is not None)
+                index = self.cache.replay(index, count, self.known, self.output.sink is not None)
                 if index == count:
                     break
             self._encode_chunk(i64(cuts[index - 1]), i64(cuts[index]), opening)
@@ -162,34 +173,38 @@ class Encoder:
             index += 1
 
     def _encode_chunk(self, start: i64, end: i64, opening: bool) -> None:
-        if self.out.size > OUT_MASK:
-            self._pass_on()
-        if self.cache.fetch(self.text, start, end, opening, self.out):
-            return
-        ids = self.missed.ids
-        ids.size = 0
-        self.pipeline.encode(self.text, start, end, not opening, self.missed)
-        self.cache.store(self.text, start, end, ids)
-        for index in range(ids.size):
-            self._push(ids.at(index))
-        ids.release()
+        if self.known.size > OUT_MASK:
+            self._fill_gaps()
+        if not self.cache.fetch(self.text, start, end, opening, self.known):
+            self._leave_gap(self.misses.add(self.text, start, end, opening))
 
-    def _push_all(self, tokens: tuple[int, ...]) -> None:
-        for token in tokens:
-            self._push(token)
+    def _leave_gap(self, miss: i64) -> None:
+        self.gaps.push(self.known.size)
+        self.gaps.push(miss)
+        if self.misses.is_full() or self.gaps.size == MOST_GAPS:
+            self._fill_gaps()
 
-    def _push(self, token: i64) -> None:
-        if self.out.size > OUT_MASK:
-            self._pass_on()
-        self.out.push(token)
-
-    def _pass_on(self) -> None:
-        count = min(self.out.size, self.ceiling - self.passed)
-        sink = self.sink
-        if isinstance(sink, list):
-            for index in range(count):
-                sink.append(self.out.at(index))
-        elif sink is not None:
-            sink(self.out.items, count)
-        self.passed += count
-        self.out.size = 0
+    def _fill_gaps(self) -> None:
+        """Encode the misses, and give everything so far to the output."""
+        misses = self.misses
+        output = self.output
+        gaps = self.gaps
+        known = self.known.items
+        if misses.count > 0:
+            misses.encode(self.text)
+        done: i64 = 0
+        for at in range(0, gaps.size, 2):
+            output.extend(known, done, gaps.at(at))
+            done = gaps.at(at)
+            miss = gaps.at(at + 1)
+            if miss == NEXT_ROW:
+                output.end_row(True)
+                self.rows_done += 1
+                self.row_ends[self.rows_done] = output.total
+                output.start_row(True)
+            else:
+                ids = misses.tokens.ids.items
+                output.extend(ids, misses.bounds.at(miss), misses.bounds.at(miss + 1))
+        output.extend(known, done, self.known.size)
+        self.known.size = gaps.size = 0
+        misses.clear()

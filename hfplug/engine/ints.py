@@ -51,18 +51,29 @@ class Ints:
     def push(self, value: i64) -> None:
         size = self.size
         if size == len(self.items):
-            self.reserve(size + 1)
+            self._grow(size + 1)
         self.items[size] = i32(value)
         self.size = size + 1
+
+    def extend(self, values: vec[i32], start: i64, end: i64) -> None:
+        size = self.size
+        items = self.reserve(size + end - start)
+        for index in range(start, end):
+            items[size] = values[index]
+            size += 1
+        self.size = size
 
     def reserve(self, capacity: i64) -> vec[i32]:
         """The storage, with room for `capacity` items."""
         if capacity > len(self.items):
-            grown = zeros(max(capacity, 2 * len(self.items)))
-            for index in range(self.size):
-                grown[index] = self.items[index]
-            self.items = grown
+            self._grow(capacity)
         return self.items
+
+    def _grow(self, capacity: i64) -> None:
+        grown = zeros(max(capacity, 2 * len(self.items)))
+        for index in range(self.size):
+            grown[index] = self.items[index]
+        self.items = grown
 
     def release(self) -> None:
         """Give back what one huge piece of text took."""

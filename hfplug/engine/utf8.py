@@ -1,8 +1,12 @@
 """UTF-8, one character at a time. Its bytes travel in an integer, first byte lowest."""
 
+from typing import Final
+
 from mypy_extensions import i64
 
 from hfplug.engine.ints import Ints
+
+WIDEST: Final = 4
 
 
 def is_continuation(byte: i64) -> bool:

@@ -3,6 +3,7 @@
 from hfplug.engine.ints import Table
 from hfplug.spec import pipeline as spec
 from hfplug.tables.bpe import build_bpe, can_read_bytes
+from hfplug.tables.concerns import build_concerns
 from hfplug.tables.cuts.cutter import build_cutter
 from hfplug.tables.cuts.steps import minds_the_start
 from hfplug.tables.models import build_unigram, build_wordlevel, build_wordpiece
@@ -25,6 +26,7 @@ def build_tables(pipeline: spec.Pipeline) -> Table:
     tables = [build_step(step) for step in steps]
     return {
         "steps": tables,
+        "concerns": build_concerns(tables),
         "model": model,
         "cuts": build_cutter(steps, tables, vocabulary),
         "start_matters": any(

@@ -1,33 +1,40 @@
-"""Which groups of characters a step can act on. Most chunks have none, and skip the step."""
+"""Which steps can act on each character. A step changes nothing in a text with none of its own."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from hfplug.engine.ints import ALL_BITS, Table
+from hfplug.engine.ints import Table
+from hfplug.engine.lookup.char_table import BASIC_PLANE
+from hfplug.engine.pipeline import LAST_BIT
 from hfplug.engine.steps.added_tokens import OPENER
-from hfplug.engine.steps.pieces import group_of
+from hfplug.engine.steps.precompiled import Precompiled
 from hfplug.engine.steps.split import GAP
-from hfplug.tables.charsets import Array
+from hfplug.tables.charsets import Array, look_up
+from hfplug.vecs import from_vec, with_vecs
+
+CHARS = np.arange(BASIC_PLANE)
 
 
-def concerned_groups(step: Table) -> int:
+def build_concerns(steps: Sequence[Table]) -> Array:
+    """A bit for each step, by character. The last entry stands for all beyond the basic plane."""
+    concerns = np.zeros(BASIC_PLANE, np.int32)
+    for index, step in enumerate(steps):
+        concerns[_concerned(step) != 0] |= 1 << min(index, LAST_BIT)
+    return np.append(concerns, np.int32(-1))
+
+
+def _concerned(step: Table) -> Array:
     match step["kind"]:
         case "AddedTokens":
-            return _groups(step["kinds"], step["kinds"]["values"] & OPENER)
+            return look_up(step["kinds"], CHARS) & OPENER
         case "MapChars":
-            return _groups(step["index"], step["index"]["values"])
+            return look_up(step["index"], CHARS)
         case "UnicodeForm":
-            return _groups(step["traits"], step["traits"]["values"])
+            return look_up(step["traits"], CHARS)
+        case "Precompiled":
+            return 1 - from_vec(Precompiled(with_vecs(step)).inert)[:BASIC_PLANE]
         case "Split" | "Replace" if step.get("dropped") != GAP:
-            matcher = step["matcher"]
-            first_moves = matcher["starts"][:, None] + matcher["classes"]["values"]
-            return _groups(matcher["classes"], matcher["moves"][first_moves].any(axis=0))
-    return ALL_BITS
-
-
-def _groups(chars: Table, chosen: Array) -> int:
-    """The groups of the chosen runs of a `CharTable`."""
-    groups = 0
-    for run in np.flatnonzero(chosen[:-1]):
-        first, end = chars["edges"][run : run + 2].tolist()
-        groups |= (2 << group_of(end - 1)) - (1 << group_of(first))
-    return groups
+            openers: Array = step["matcher"]["openers"]
+            return openers[look_up(step["matcher"]["classes"], CHARS)]
+    return np.ones(BASIC_PLANE)

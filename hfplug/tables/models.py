@@ -4,12 +4,10 @@ import numpy as np
 
 from hfplug.engine.ints import Table
 from hfplug.engine.lookup.pair_map import ABSENT
-from hfplug.engine.lookup.trie import ROOT, Trie
 from hfplug.engine.models.base import MISSING
 from hfplug.spec.pipeline import Unigram, WordLevel, WordPiece
-from hfplug.tables.charsets import Array, code_points, sparse_table
+from hfplug.tables.charsets import Array, code_points
 from hfplug.tables.words import Words
-from hfplug.vecs import with_vecs
 
 UNKNOWN_PENALTY = 10.0
 
@@ -44,17 +42,10 @@ def build_wordlevel(model: WordLevel) -> Table:
 
 def build_unigram(model: Unigram) -> Table:
     words = words_of(model.vocab)
-    trie = words.trie()
-    walker = Trie(with_vecs(trie))
-    openers = np.unique(words.units[words.bounds[:-1][words.lengths > 0]]).tolist()
-    scores = np.append(model.scores, -np.inf)  # ABSENT picks the last
     return {
         "kind": "Unigram",
-        "trie": trie,
-        "scores": scores[np.append(ABSENT, trie["values"])],
-        "first_nodes": sparse_table({chr(c): walker.child(ROOT, c) for c in openers}, ABSENT),
-        "longest": int(words.lengths.max(initial=0)),
+        "trie": words.trie(),
+        "scores": np.array([min(model.scores, default=0.0) - UNKNOWN_PENALTY, *model.scores]),
         "unknown": MISSING if model.unknown_id is None else model.unknown_id,
-        "unknown_score": min(model.scores, default=0.0) - UNKNOWN_PENALTY,
         "fallback": fallback_ids(model.vocab, model.byte_fallback),
     }

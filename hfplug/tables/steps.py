@@ -16,7 +16,6 @@ from hfplug.engine.steps.unicode_form import CHANGES, CLINGS
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.spec import pipeline as spec
 from hfplug.tables.charsets import CharSet, code_points, sparse_table, sum_table
-from hfplug.tables.concerns import concerned_groups
 from hfplug.tables.regex.automaton import compile_pattern
 from hfplug.tables.unicode import BYTE_ALPHABET, charset, mapping
 from hfplug.tables.words import Words
@@ -27,11 +26,6 @@ HANGUL_SYLLABLES = CharSet.between(0xAC00, 0xD7A3)
 
 
 def build_step(step: spec.Step) -> Table:
-    table = _build(step)
-    return table | {"concerns": concerned_groups(table)}
-
-
-def _build(step: spec.Step) -> Table:
     table: Table
     match step:
         case spec.AddedTokens():

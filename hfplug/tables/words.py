@@ -8,7 +8,7 @@ import numpy as np
 from hfplug.buffers import bounds_of
 from hfplug.engine.ints import Table
 from hfplug.engine.lookup.pair_map import KEY_LIMIT
-from hfplug.engine.lookup.trie import build_trie
+from hfplug.engine.lookup.trie_builder import build_trie
 from hfplug.engine.lookup.word_map import build_word_map
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.tables.charsets import Array, code_points
@@ -48,10 +48,10 @@ class Words:
         return chosen
 
     def trie(self) -> Table:
-        table = build_trie(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))
-        if not table:
-            raise UnsupportedError(f"a vocabulary whose trie has over {KEY_LIMIT:,} nodes")
-        return {name: from_vec(values) for name, values in table.items()}
+        cells = build_trie(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))
+        if not len(cells):
+            raise UnsupportedError(f"a vocabulary whose trie needs over {KEY_LIMIT:,} cells")
+        return {"cells": from_vec(cells)}
 
     def word_map(self) -> Table:
         table = build_word_map(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))

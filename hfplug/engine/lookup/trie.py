@@ -1,81 +1,64 @@
-"""A trie over characters or bytes. Nodes are numbers, and the edges live in one hash map."""
+"""A trie over characters or bytes, as a double array: one load for each step.
+
+A node is known by its *base*, which no other node has. Its child for a unit lies in the cell
+`base + unit`, wrapped round, if that cell holds the unit. A cell also holds the child's own base,
+and the value of the word that ends there, or ABSENT. All leaves have the base 0.
+"""
 
 from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import Boxed, Ints, Table
-from hfplug.engine.lookup.pair_map import (
-    ABSENT,
-    KEY_BITS,
-    KEY_FIELD,
-    KEY_LIMIT,
-    VALUE_BITS,
-    VALUE_MASK,
-    PairMap,
-    empty_pair_map,
-)
+from hfplug.engine.ints import Table
+from hfplug.engine.lookup.pair_map import ABSENT
 
-ROOT: Final = 0
+ROOT: Final = 1
+FIELD_BITS: Final = 21
+FIELD_MASK: Final = (1 << FIELD_BITS) - 1
+FREE: Final = -1  # the cell of no unit
+
+
+def make_cell(value: i64, unit: i64, base: i64) -> i64:
+    return (value << FIELD_BITS | unit) << FIELD_BITS | base
+
+
+def value_in(cell: i64) -> i64:
+    return cell >> 2 * FIELD_BITS
+
+
+def unit_in(cell: i64) -> i64:
+    return cell >> FIELD_BITS & FIELD_MASK
+
+
+def base_in(cell: i64) -> i64:
+    return cell & FIELD_MASK
 
 
 @final
 class Trie:
     def __init__(self, table: Table) -> None:
-        self.edges = PairMap(table["edges"])
-        self.values: vec[i32] = table["values"]
+        self.cells: vec[i64] = table["cells"]
 
     def child(self, node: i64, unit: i64) -> i64:
-        return self.edges.get(node, unit)
-
-    def value(self, node: i64) -> i64:
-        return i64(self.values[node])
+        cell = self.cells[(node + unit) & (len(self.cells) - 1)]
+        if unit_in(cell) != unit:
+            return ABSENT
+        return base_in(cell)
 
     def longest(self, node: i64, units: vec[i32], start: i64, end: i64) -> tuple[i64, i64]:
         """The value and the end of the longest word at `start`, or ABSENT and `start`."""
+        cells = self.cells
+        mask = (len(cells) - 1) & FIELD_MASK
         best: i64 = ABSENT
         best_end = start
         for index in range(start, end):
-            node = self.child(node, i64(units[index]))
-            if node == ABSENT:
+            unit = i64(units[index])
+            cell = cells[(node + unit) & mask]
+            if unit_in(cell) != unit:
                 break
-            if self.value(node) != ABSENT:
-                best = self.value(node)
-                best_end = index + 1
+            node = base_in(cell)
+            is_word = ~cell >> 63
+            best ^= (best ^ (cell >> 2 * FIELD_BITS)) & is_word
+            best_end ^= (best_end ^ (index + 1)) & is_word
         return best, best_end
-
-
-def build_trie(units_: Boxed, bounds_: Boxed, values_: Boxed) -> Table:
-    """The table of a trie of words that lie end to end. Of equal words the last counts.
-
-    It is empty if the words need more nodes than a key can number.
-    """
-    units: vec[i32] = units_
-    bounds: vec[i32] = bounds_
-    values: vec[i32] = values_
-    edges = empty_pair_map(min(len(units), KEY_LIMIT))
-    found = Ints()
-    found.push(ABSENT)
-    for word in range(len(values)):
-        node: i64 = ROOT
-        for index in range(i64(bounds[word]), i64(bounds[word + 1])):
-            child = edges.get(node, i64(units[index]))
-            if child == ABSENT:
-                child = found.size
-                if child == VALUE_MASK:
-                    return {}
-                found.push(ABSENT)
-                edges.put(node, i64(units[index]), child)
-            node = child
-        found.put(node, i64(values[word]))
-    return {"edges": _shrunk(edges, found.size).slots, "values": found.to_vec()}
-
-
-def _shrunk(edges: PairMap, count: i64) -> PairMap:
-    small = empty_pair_map(count)
-    for slot in edges.slots:
-        if slot != 0:
-            key = i64((slot & KEY_FIELD) >> VALUE_BITS)
-            small.put(key >> KEY_BITS, key & (KEY_LIMIT - 1), i64(slot & VALUE_MASK) - 1)
-    return small

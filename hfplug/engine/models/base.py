@@ -8,6 +8,7 @@ from mypy_extensions import i32, i64
 from hfplug.engine import utf8
 from hfplug.engine.ints import Ints
 from hfplug.engine.lookup.pair_map import ABSENT
+from hfplug.engine.models.queue import Queue
 
 # The model names an unknown token that its vocabulary lacks, or needs one and names none.
 MISSING: Final = -2
@@ -15,13 +16,22 @@ MISSING: Final = -2
 
 @final
 class Tokens:
-    """Ids and, if `aligned`, the characters of the piece's text that each one covers."""
+    """Ids and, if `aligned`, the units of the queue that each one covers."""
 
     def __init__(self, aligned: bool) -> None:
         self.aligned = aligned
         self.ids = Ints()
         self.starts = Ints()
         self.ends = Ints()
+        self.bounds = Ints()  # where each piece's ids start, and then the end of all
+
+    def clear(self) -> None:
+        self.truncate(0)
+        self.bounds.size = 0
+        self.end_piece()
+
+    def end_piece(self) -> None:
+        self.bounds.push(self.ids.size)
 
     def push(self, token: i64, start: i64, end: i64) -> None:
         self.ids.push(token)
@@ -37,9 +47,24 @@ class Tokens:
 
 
 class Model:
+    """A model defines `encode`, or `encode_all` if it gains from having many pieces at once."""
+
+    reads_bytes: bool = False  # whether the units in its queue are bytes, and not characters
     spelled_as_found: i64 = ABSENT  # a token that stands for the text it covers
 
-    def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
+    def encode_all(self, queue: Queue, out: Tokens) -> None:
+        for piece in range(queue.size()):
+            self.encode_piece(queue, piece, out)
+
+    def encode_piece(self, queue: Queue, piece: i64, out: Tokens) -> None:
+        token = queue.tokens.at(piece)
+        if token == ABSENT:
+            self.encode(queue.units.items, queue.start(piece), queue.end(piece), out)
+        else:
+            out.push(token, queue.start(piece), queue.end(piece))
+        out.end_piece()
+
+    def encode(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
         """Append the tokens of one piece, which is not empty."""
         raise NotImplementedError
 

@@ -14,16 +14,17 @@ from hfplug.engine.models.base import (
     Model,
     Tokens,
     fall_back_to_bytes,
-    load_bytes,
     require_unknown,
 )
+from hfplug.engine.models.lanes import NO_LANE, Lanes
 from hfplug.engine.models.merger import Merger
+from hfplug.engine.models.queue import Queue
 
 
 @final
 class Bpe(Model):
     def __init__(self, table: Table) -> None:
-        self.byte_level: bool = table["byte_level"]
+        self.reads_bytes = table["byte_level"]
         # The pieces that are one token, by their merges or by `ignore_merges`.
         self.whole = load_word_map(table["whole"])
         # A character's token with no affix, with the prefix, with the suffix, and with both.
@@ -34,55 +35,55 @@ class Bpe(Model):
         self.unknown: i64 = table["unknown"]
         self.fuse_unknown: bool = table["fuse_unknown"]
         self.merger = Merger(table)
-        self.units = Ints()
+        self.lanes = Lanes(self.merger, self.alphabets[0])
+        self.taken_lanes = Ints()  # by piece
         self.symbols = Ints()
         self.symbol_ends = Ints()  # from 0, in bytes as `tokenizers` counts; only when aligned
         self.spelling = Ints()
 
-    def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
-        units = chars
-        first = start
-        last = end
-        if self.byte_level:
-            load_bytes(chars, start, end, self.units)
-            units = self.units.items
-            first = 0
-            last = self.units.size
-        token = self.whole.get(units, first, last)
-        if token != ABSENT:
-            out.push(token, start, end)
-            return
-        if out.aligned or not self._find_plain_symbols(units, first, last):
-            self._find_symbols(units, first, last, out.aligned)
+    def encode_all(self, queue: Queue, out: Tokens) -> None:
+        self.whole.get_all(queue.units.items, queue.starts.items, queue.tokens)
+        lanes = self.lanes
+        taken = self.taken_lanes
+        is_plain = len(self.alphabets) == 1 and not out.aligned
+        first: i64 = 0
+        while first < queue.size():
+            lanes.clear()
+            taken.size = 0
+            while first + taken.size < queue.size() and lanes.has_room():
+                piece = first + taken.size
+                lane: i64 = NO_LANE
+                if is_plain and queue.tokens.at(piece) == ABSENT:
+                    lane = lanes.add(queue.units.items, queue.start(piece), queue.end(piece))
+                taken.push(lane)
+            lanes.merge()
+            for index in range(taken.size):
+                if taken.at(index) == NO_LANE:
+                    self.encode_piece(queue, first + index, out)
+                else:
+                    lanes.read(taken.at(index), out.ids)
+                    out.end_piece()
+            first += taken.size
+
+    def encode(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
+        """Any piece that is not `whole`: also a long one, or one with unknown characters."""
+        self._find_symbols(units, start, end, out.aligned)
         merger = self.merger
         merger.merge(self.symbols)
         if out.aligned:
-            self._push_aligned(chars, start, end, out)
+            self._push_aligned(units, start, end, out)
         else:
-            out.ids.reserve(out.ids.size + merger.tokens.size)
-            for index in range(merger.tokens.size):
-                out.ids.push(merger.tokens.at(index))
+            out.ids.extend(merger.tokens.items, 0, merger.tokens.size)
 
     def release(self) -> None:
-        for scratch in (self.units, self.symbols, self.symbol_ends):
+        for scratch in (self.symbols, self.symbol_ends, self.taken_lanes):
             scratch.release()
         self.merger.tokens.release()
         self.merger.ends.release()
 
-    def _find_plain_symbols(self, units: vec[i32], start: i64, end: i64) -> bool:
-        """The usual case, in which each unit is a token. False if it is not that."""
-        alphabet = self.alphabets[0]
-        symbols = self.symbols.reserve(end - start)
-        signs: i64 = 0
-        for at in range(start, end):
-            token = alphabet.get(i64(units[at]))
-            symbols[at - start] = i32(token)
-            signs |= token
-        self.symbols.size = end - start
-        return signs >= 0 and len(self.alphabets) == 1
-
     def _find_symbols(self, units: vec[i32], start: i64, end: i64, aligned: bool) -> None:
         self.symbols.size = 0
+        self.symbols.reserve(end - start)
         self.symbol_ends.size = 1
         alphabet = self.alphabets[0]
         has_affixes = len(self.alphabets) > 1
@@ -123,28 +124,23 @@ class Bpe(Model):
         return fall_back_to_bytes(self.fallback, spelling)
 
     def _width(self, unit: i64) -> i64:
-        if self.byte_level:  # in GPT-2's alphabet only visible ASCII stands for itself
+        if self.reads_bytes:  # in GPT-2's alphabet only visible ASCII stands for itself
             return 2 - i64(0x21 <= unit <= 0x7E)
         return utf8.width_of(unit)
 
-    def _char_width(self, char: i64) -> i64:
-        if self.byte_level:
-            return self._width(char) if char < 0x80 else 2 * utf8.width_of(char)
-        return utf8.width_of(char)
-
-    def _push_aligned(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
+    def _push_aligned(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
         """Lay the tokens over the piece by width, so that a dropped symbol shifts the rest."""
         merger = self.merger
         at = start
-        covered = self._char_width(i64(chars[at]))
+        covered = self._width(i64(units[at]))
         done: i64 = 0
         for index in range(merger.tokens.size):
             if covered == done and at + 1 < end:
                 at += 1
-                covered += self._char_width(i64(chars[at]))
+                covered += self._width(i64(units[at]))
             begin = at
             done = self.symbol_ends.at(merger.ends.at(index))
             while covered < done and at + 1 < end:
                 at += 1
-                covered += self._char_width(i64(chars[at]))
+                covered += self._width(i64(units[at]))
             out.push(merger.tokens.at(index), begin, at + 1)

@@ -23,24 +23,16 @@ class Greedy(Model):
     """Its tokens are not aligned: each one covers the whole piece."""
 
     def __init__(self, table: Table) -> None:
-        self.byte_level: bool = table["byte_level"]
+        self.reads_bytes = table["byte_level"]
         self.trie = Trie(table["trie"])
         self.fallback: vec[i32] = table["fallback"]
         self.unknown: i64 = MISSING if table["unknown"] == ABSENT else table["unknown"]
-        self.units = Ints()
         self.spelling = Ints()
 
-    def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
-        units = chars
+    def encode(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
         at = start
-        last = end
-        if self.byte_level:
-            load_bytes(chars, start, end, self.units)
-            units = self.units.items
-            at = 0
-            last = self.units.size
-        while at < last:
-            token, stop = self.trie.longest(ROOT, units, at, last)
+        while at < end:
+            token, stop = self.trie.longest(ROOT, units, at, end)
             if token != ABSENT:
                 out.push(token, start, end)
                 at = stop
@@ -52,6 +44,3 @@ class Greedy(Model):
             else:
                 out.push(require_unknown(self.unknown), start, end)
             at += 1
-
-    def release(self) -> None:
-        self.units.release()

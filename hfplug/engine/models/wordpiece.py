@@ -25,14 +25,14 @@ class WordPiece(Model):
                 node = self.trie.child(node, i64(char))
         self.after_prefix = node
 
-    def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
+    def encode(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
         first = out.ids.size
         node: i64 = ROOT
         if end - start > self.longest_word:
             node = ABSENT
         at = start
         while at < end and node != ABSENT:
-            token, stop = self.trie.longest(node, chars, at, end)
+            token, stop = self.trie.longest(node, units, at, end)
             if token == ABSENT:
                 break
             out.push(token, at, stop)
@@ -49,6 +49,6 @@ class WordLevel(Model):
         self.words = load_word_map(table["words"])
         self.unknown: i64 = table["unknown"]
 
-    def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
-        token = self.words.get(chars, start, end)
+    def encode(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
+        token = self.words.get(units, start, end)
         out.push(require_unknown(self.unknown) if token == ABSENT else token, start, end)

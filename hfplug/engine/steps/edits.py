@@ -60,13 +60,11 @@ class Replace(Rewriter):
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         at = start
         while at < end:
-            stop = self.matcher.match(text.chars.items, start, at, end)
-            if stop == at:
-                out.push(text.chars.at(at), text.origins.at(at))
-                at += 1
-                continue
-            for char in self.content:
-                out.push(i64(char), text.origins.at(stop - 1))
+            begin, stop = self.matcher.search(text.chars.items, start, at, end)
+            out.copy(text, at, begin)
+            if begin < stop:
+                for char in self.content:
+                    out.push(i64(char), text.origins.at(stop - 1))
             at = stop
 
 

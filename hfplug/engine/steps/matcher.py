@@ -8,7 +8,7 @@ whether a match ends *before* the character. Deciding one character late is what
 from typing import final
 
 from librt.vecs import vec
-from mypy_extensions import i32, i64
+from mypy_extensions import i32, i64, u8
 
 from hfplug.engine.ints import Table
 from hfplug.engine.lookup.char_table import CharTable
@@ -20,19 +20,26 @@ class Matcher:
         self.classes = CharTable(table["classes"])
         self.moves: vec[i32] = table["moves"]
         self.starts: vec[i32] = table["starts"]  # by the class of the character before
+        self.openers: vec[u8] = table["openers"]  # the classes at which a match may begin
         self.edge: i64 = len(self.starts) - 1
 
-    def match(self, chars: vec[i32], start: i64, at: i64, end: i64) -> i64:
-        """The end of the match at `at` in the piece from `start` to `end`, or `at` for none."""
+    def search(self, chars: vec[i32], start: i64, at: i64, end: i64) -> tuple[i64, i64]:
+        """The first match from `at` on in the piece from `start` to `end`, or `end` twice."""
         classes = self.classes
-        before = self.edge if at == start else classes.get(i64(chars[at - 1]))
-        state = i64(self.starts[before])
-        best = at
-        for index in range(at, end):
-            move = i64(self.moves[state + classes.get(i64(chars[index]))])
-            if move & 1:
-                best = index
-            state = move >> 1
-            if state == 0:
-                return best
-        return end if self.moves[state + self.edge] & 1 else best
+        moves = self.moves
+        while at < end:
+            if self.openers[classes.get(i64(chars[at]))]:
+                before = self.edge if at == start else classes.get(i64(chars[at - 1]))
+                state = i64(self.starts[before])
+                index = stop = at
+                while index < end and state != 0:
+                    move = i64(moves[state + classes.get(i64(chars[index]))])
+                    stop += (index - stop) & -(move & 1)
+                    state = move >> 1
+                    index += 1
+                if moves[state + self.edge] & 1:
+                    stop = end
+                if stop > at:
+                    return at, stop
+            at += 1
+        return end, end

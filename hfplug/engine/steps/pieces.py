@@ -7,18 +7,13 @@ the added token that it is, or PLAIN. Steps leave added tokens alone.
 from typing import Final, final
 
 from librt.strings import read_u32_le
-from mypy_extensions import i32, i64, u64
+from mypy_extensions import i32, i64
 
 from hfplug.engine import utf8
 from hfplug.engine.ints import Ints
 
 PLAIN: Final = -1
 SPAN: Final = 3
-
-
-def group_of(char: i64) -> i64:
-    """One of 64 groups of characters: ASCII in fours, and the rest in broad ranges."""
-    return min(char >> 2, min(32 + (char >> 9), 63))
 
 
 @final
@@ -44,19 +39,13 @@ class Text:
         size = self.size()
         chars = self.chars.reserve(size + end - start)
         origins = self.origins.reserve(size + end - start)
+        other_chars = other.chars.items
+        other_origins = other.origins.items
         for index in range(start, end):
-            chars[size] = other.chars.items[index]
-            origins[size] = other.origins.items[index]
+            chars[size] = other_chars[index]
+            origins[size] = other_origins[index]
             size += 1
         self.resize(size)
-
-    def groups(self) -> u64:
-        """A bit for each group that occurs."""
-        chars = self.chars.items
-        groups: u64 = 0
-        for index in range(self.size()):
-            groups |= u64(1) << u64(group_of(i64(chars[index])) & 63)
-        return groups
 
     def string(self, start: i64, end: i64) -> str:
         return "".join([chr(self.chars.at(index)) for index in range(start, end)])
@@ -70,7 +59,6 @@ class Pieces:
         self.spare_text = Text()
         self.spare_spans = Ints()
         self.continued = False
-        self.groups: u64 = 0
 
     def load(self, data: bytes, start: i64, end: i64, continued: bool) -> None:
         """Start over with one piece. `data` has three bytes to spare after `end`.
@@ -83,14 +71,18 @@ class Pieces:
         origins = text.origins.reserve(end - start)
         size: i64 = 0
         while start < end:
-            char, width = utf8.decode(i64(read_u32_le(data, start)))
+            char = i64(read_u32_le(data, start))
+            width: i64 = 1
+            if char & 0x80:
+                char, width = utf8.decode(char)
+            else:
+                char &= 0x7F
             chars[size] = i32(char)
             origins[size] = i32(size + i64(continued))
             size += 1
             start += width
         text.resize(size)
         self.continued = continued
-        self.groups = text.groups()
         self.spans.size = 0
         push_span(self.spans, 0, size, PLAIN)
 
@@ -122,8 +114,6 @@ def push_span(spans: Ints, start: i64, end: i64, token: i64) -> None:
 
 
 class Step:
-    concerns: u64 = 0  # it changes nothing in a text that has none of these groups
-
     def apply(self, pieces: Pieces) -> None:
         raise NotImplementedError
 
@@ -169,7 +159,6 @@ class Rewriter(Step):
                 self.rewrite(text, start, end, out, pieces.continued and at == 0)
             spans.put(at + 1, out.size())
         pieces.text = out
-        pieces.groups = out.groups()
         pieces.spare_text = text
 
 

@@ -24,21 +24,16 @@ class Split(Splitter):
     def split(self, text: Text, start: i64, end: i64, out: Ints) -> None:
         chars = text.chars.items
         previous: i64 = NOTHING
-        gap = start
         at = start
         while at < end:
-            stop = self.matcher.match(chars, start, at, end)
-            if stop == at:
-                at += 1
-                continue
-            if gap < at:
-                self._add(previous, GAP, gap, at, out)
+            begin, stop = self.matcher.search(chars, start, at, end)
+            if at < begin:
+                self._add(previous, GAP, at, begin, out)
                 previous = GAP
-            self._add(previous, MATCH, at, stop, out)
-            previous = MATCH
-            gap = at = stop
-        if gap < end:
-            self._add(previous, GAP, gap, end, out)
+            if begin < stop:
+                self._add(previous, MATCH, begin, stop, out)
+                previous = MATCH
+            at = stop
 
     def _add(self, previous: i64, kind: i64, start: i64, end: i64, out: Ints) -> None:
         if self.joins >> (2 * previous + kind) & 1:

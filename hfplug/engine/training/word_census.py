@@ -19,8 +19,8 @@ class WordCensus(Model):
         self.words = empty_word_map(0)
         self.counts = vec[i64]()
 
-    def encode(self, chars: vec[i32], start: i64, end: i64, out: Tokens) -> None:
-        word = self.words.setdefault(chars, start, end, len(self.counts))
+    def encode(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
+        word = self.words.setdefault(units, start, end, len(self.counts))
         if word == len(self.counts):
             self.counts = append(self.counts, 0)
         out.push(word, start, end)

@@ -60,18 +60,18 @@ def _pack(cases: list[Seams], joined_flags: Array, lefts: Array, words: Array) -
     left, right = np.ogrid[:ASCII, :ASCII]
     verdicts = table.verdicts[table.left[left], table.right[right]]
     safe = verdicts > joined_flags[joined_bits(last[left], first[right])]
-    lefts = lefts | safe[:, SPACE]
 
     # A space goes with the next word. A cut after it too would double the number of chunks.
     table = table.combine(PairTable.forbidding(CHARS == SPACE, True), np.multiply)
     safe[SPACE] = False
-    ascii_pairs = np.zeros((256, 256), np.uint8)
-    ascii_pairs[right, left] = safe
-    indentation = np.zeros(256, np.uint8)
-    indentation[:ASCII] = lefts * cutter.BEFORE_SPACE | words * cutter.AFTER_SPACE
+    # The first byte of a pair is the low one.
+    offers, needs = np.zeros((256, 256), np.uint8), np.ones((256, 256), np.uint8)
+    offers[SPACE, :ASCII] = lefts * cutter.BEFORE_WORD
+    offers[:ASCII, :ASCII][safe.T] = cutter.ANYWHERE
+    needs[:ASCII, SPACE] = ~words
     return {
-        "ascii_pairs": ascii_pairs.ravel(),
-        "indentation": indentation,
+        "offers": offers.ravel(),
+        "needs": needs.ravel(),
         "ascii_clings": bool(clings[:ASCII].any()),
         "traits": table.right << cutter.RIGHT_CLASS_SHIFT
         | table.left << cutter.LEFT_CLASS_SHIFT

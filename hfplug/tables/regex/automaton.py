@@ -37,6 +37,7 @@ class Automaton:
         return {
             "classes": self.classes,
             "starts": (self.starts * width).astype(np.int32),
+            "openers": (self.after[self.starts] != DEAD).any(axis=0).astype(np.uint8),
             "moves": (self.after * width << 1 | self.matched).astype(np.int32).ravel(),
         }
 

@@ -1,0 +1,81 @@
+"""The chunks that the cache lacks. They are gathered, and then encoded together."""
+
+from typing import Final, final
+
+from mypy_extensions import i32, i64
+
+from hfplug.engine.cache import CLAIMS, Cache
+from hfplug.engine.ints import Ints, zeros
+from hfplug.engine.models.base import Tokens
+from hfplug.engine.pipeline import Pipeline
+
+FIELDS: Final = 3
+RECENT_MASK: Final = (1 << 12) - 1
+
+
+@final
+class Misses:
+    """The ids of miss i are `tokens.ids[bounds[i]:bounds[i + 1]]`, once they are encoded."""
+
+    def __init__(self, pipeline: Pipeline, cache: Cache) -> None:
+        self.pipeline = pipeline
+        self.cache = cache
+        self.count: i64 = 0
+        self.chunks = Ints()  # each one's start and end, and whether it opens a document
+        self.recent = zeros(RECENT_MASK + 1)  # by a chunk's hash, the miss that it may repeat
+        self.tokens = Tokens(False)
+        self.bounds = Ints()
+
+    def clear(self) -> None:
+        self.count = self.chunks.size = 0
+        self.tokens.ids.release()
+        self.tokens.bounds.release()
+
+    def is_full(self) -> bool:
+        return self.count == CLAIMS
+
+    def add(self, text: bytes, start: i64, end: i64, opening: bool) -> i64:
+        """The number of the chunk that the cache has just failed to fetch."""
+        chunks = self.chunks
+        code = self.cache.code & RECENT_MASK
+        miss = i64(self.recent[code])
+        if miss < self.count and self._repeats(miss, text, start, end, opening):
+            return miss
+        miss = self.count
+        self.recent[code] = i32(miss)
+        self.cache.claim(miss)
+        chunks.push(start)
+        chunks.push(end)
+        chunks.push(i64(opening))
+        self.count += 1
+        return miss
+
+    def encode(self, text: bytes) -> None:
+        chunks = self.chunks
+        pipeline = self.pipeline
+        bounds = self.bounds
+        pipeline.queue.clear()
+        bounds.size = 0
+        bounds.push(0)
+        for at in range(0, chunks.size, FIELDS):
+            pipeline.enqueue(text, chunks.at(at), chunks.at(at + 1), chunks.at(at + 2) == 0)
+            bounds.push(pipeline.queue.size())
+        pipeline.encode_queue(self.tokens)
+        self.cache.touch_claims(self.count)
+        for miss in range(self.count):
+            last = self.tokens.bounds.at(bounds.at(miss + 1))
+            bounds.put(miss + 1, last)
+            start = chunks.at(FIELDS * miss)
+            end = chunks.at(FIELDS * miss + 1)
+            self.cache.store(miss, text, start, end, self.tokens.ids.items, bounds.at(miss), last)
+        pipeline.tidy(len(text))
+
+    def _repeats(self, miss: i64, text: bytes, start: i64, end: i64, opening: bool) -> bool:
+        at = FIELDS * miss
+        first = self.chunks.at(at)
+        if self.chunks.at(at + 1) - first != end - start or self.chunks.at(at + 2) != i64(opening):
+            return False
+        while start < end and i64(text[first]) == i64(text[start]):
+            first += 1
+            start += 1
+        return start == end

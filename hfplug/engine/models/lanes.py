@@ -1,0 +1,179 @@
+"""BPE on many short pieces in step.
+
+One piece alone waits for the table of merges after each merge. Here every piece has a *lane*, and a
+round makes one merge in each lane, and then ranks all the new pairs together.
+
+A lane is a run of cells, linked both ways, with NO_LANE at its ends. A cell's entry is the rank of
+the pair that starts there, and then the cell's own number, so the least entry is the next merge.
+"""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i32, i64
+
+from hfplug.engine.ints import Ints, zeros
+from hfplug.engine.lookup.char_table import CharTable
+from hfplug.engine.lookup.pair_map import ABSENT, BATCH, KEY_BITS, VALUE_MASK, PairMap
+from hfplug.engine.models.merger import Merger
+
+NO_LANE: Final = 0  # a cell that belongs to no lane, and may be written
+LONGEST: Final = 64  # finding the least entry takes time for each cell
+CELL_BITS: Final = 11
+CELL_MASK: Final = (1 << CELL_BITS) - 1
+BLOCK: Final = 8  # a lane has whole blocks of cells
+CELLS: Final = CELL_MASK + 1 + BLOCK
+NO_PAIR: Final = 0x1F_FFFF << CELL_BITS  # the rank that ABSENT becomes
+
+SMALL_PAIRS: Final = 1 << 16
+
+
+def _rank_small_units(ranks: PairMap, alphabet: CharTable) -> vec[i32]:
+    """The rank of each pair of units below 256. Half of all pairs to be ranked are such."""
+    grid = zeros(SMALL_PAIRS)
+    for pair in range(i64(SMALL_PAIRS)):
+        left = alphabet.get(pair >> 8)
+        right = alphabet.get(pair & 0xFF)
+        rank: i64 = ABSENT
+        if left >= 0 and right >= 0:
+            rank = ranks.get(left, right)
+        grid[pair] = i32(rank & VALUE_MASK)
+    return grid
+
+
+@final
+class Lanes:
+    def __init__(self, merger: Merger, alphabet: CharTable) -> None:
+        self.alphabet = alphabet
+        self.first_ranks = _rank_small_units(merger.ranks, alphabet)
+        self.ranks = merger.ranks
+        self.merged = merger.merged
+        self.symbols = zeros(CELLS)
+        self.after = zeros(CELLS)
+        self.before = zeros(CELLS)
+        self.entries = vec[i64]([0] * CELLS)
+        self.used: i64 = BLOCK
+        self.active = zeros(CELLS)  # the end and the start of each lane that may still merge
+        self.active_count: i64 = 0
+        self.unranked = zeros(CELLS)  # the cells whose pairs are new
+        self.unranked_count: i64 = 0
+        self.pairs = vec[i64]([0] * BATCH)
+
+    def clear(self) -> None:
+        self.used = BLOCK
+        self.active_count = self.unranked_count = 0
+
+    def has_room(self) -> bool:
+        return self.used + LONGEST <= CELL_MASK
+
+    def add(self, units: vec[i32], start: i64, end: i64) -> i64:
+        """The lane of a piece, or NO_LANE if it is long or has a unit that is no token."""
+        if end - start > LONGEST:
+            return NO_LANE
+        symbols = self.symbols
+        after = self.after
+        before = self.before
+        unranked = self.unranked
+        entries = self.entries
+        assert len(symbols) == len(after) == len(before) == len(unranked) == len(entries) == CELLS
+        first_ranks = self.first_ranks
+        assert len(first_ranks) == SMALL_PAIRS
+        lane = cell = self.used & CELL_MASK
+        count = self.unranked_count
+        for at in range(start, end):
+            unit = i64(units[at])
+            symbol = self.alphabet.get(unit)
+            if symbol < 0:
+                return NO_LANE
+            cell &= CELL_MASK
+            symbols[cell] = i32(symbol)
+            after[cell] = i32(cell + 1)
+            before[cell] = i32(cell - 1)
+            following = i64(units[at + 1])
+            rank = i64(first_ranks[(unit << 8 | following) & (SMALL_PAIRS - 1)])
+            entries[cell] = rank << CELL_BITS | cell
+            unranked[count & CELL_MASK] = i32(cell)
+            count += i64(unit | following > 0xFF)
+            cell += 1
+        last = (cell - 1) & CELL_MASK
+        before[lane] = after[last] = NO_LANE
+        for spare in range(i64(BLOCK)):
+            entries[last + spare] = NO_PAIR
+        self.unranked_count = count - 1  # the last cell was counted, as PARTING follows it
+        self.used = (last + BLOCK) & -BLOCK
+        self.active[self.active_count] = i32(last << CELL_BITS | lane)
+        self.active_count += 1
+        return lane
+
+    def merge(self) -> None:
+        while self.active_count > 0:
+            self._rank_pairs()
+            self._merge_once_in_each()
+
+    def read(self, lane: i64, out: Ints) -> None:
+        """Append the tokens of a merged lane."""
+        size = out.size
+        ids = out.reserve(size + LONGEST)
+        while lane != NO_LANE:
+            ids[size] = self.symbols[lane]
+            size += 1
+            lane = i64(self.after[lane])
+        out.size = size
+
+    def _rank_pairs(self) -> None:
+        symbols = self.symbols
+        after = self.after
+        unranked = self.unranked
+        entries = self.entries
+        pairs = self.pairs
+        assert len(symbols) == len(after) == len(unranked) == len(entries) == CELLS
+        assert len(pairs) == BATCH
+        count = self.unranked_count & CELL_MASK
+        for index in range(count):
+            cell = i64(unranked[index]) & CELL_MASK
+            right = symbols[i64(after[cell]) & CELL_MASK]
+            pairs[index] = i64(symbols[cell]) << KEY_BITS | i64(right)
+        self.ranks.get_all(pairs, count)
+        for index in range(count):
+            cell = i64(unranked[index]) & CELL_MASK
+            entries[cell] = (pairs[index] & VALUE_MASK) << CELL_BITS | cell
+
+    def _merge_once_in_each(self) -> None:
+        symbols = self.symbols
+        after = self.after
+        before = self.before
+        unranked = self.unranked
+        entries = self.entries
+        active = self.active
+        merged = self.merged
+        assert len(symbols) == len(after) == len(before) == len(unranked) == len(entries) == CELLS
+        assert len(active) == CELLS
+        still: i64 = 0
+        count: i64 = 0
+        for index in range(self.active_count & CELL_MASK):
+            lane = active[index]
+            block = i64(lane) & CELL_MASK
+            last = i64(lane) >> CELL_BITS & CELL_MASK
+            best: i64 = NO_PAIR
+            while block < last:
+                for offset in range(i64(BLOCK)):
+                    best = min(best, entries[(block & CELL_MASK) + offset])
+                block += BLOCK
+            if best >= NO_PAIR:
+                continue
+            cell = best & CELL_MASK
+            gone = i64(after[cell]) & CELL_MASK
+            right = i64(after[gone]) & CELL_MASK
+            symbols[cell] = merged[best >> CELL_BITS & VALUE_MASK]
+            after[cell] = i32(right)
+            before[right] = i32(cell)
+            entries[cell] = entries[gone] = NO_PAIR
+            left = before[cell]
+            unranked[count & CELL_MASK] = left
+            count += i64(left != NO_LANE)
+            unranked[count & CELL_MASK] = i32(cell)
+            count += i64(right != NO_LANE)
+            active[still & CELL_MASK] = lane
+            still += 1
+        self.active_count = still
+        self.unranked_count = count
