@@ -176,7 +176,7 @@ class Cache:
     def fetch(self, text: bytes, start: i64, end: i64, opening: bool, out: Ints) -> bool:
         """Append the ids of any one chunk, if they are here."""
         if end - start > LONGEST:
-            self.code = end - start
+            self.low = self.high = EMPTY  # so that its claim matches no other chunk
             return False
         place = self._make_key(text, start, end, opening)
         slots = self.slots
@@ -203,6 +203,10 @@ class Cache:
         self.claims[3 * number] = self.low
         self.claims[3 * number + 1] = self.high
         self.claims[3 * number + 2] = u64(self.vacancy)
+
+    def has_claimed(self, number: i64) -> bool:
+        """Whether that claim has the key that `fetch` just missed."""
+        return self.claims[3 * number] == self.low and self.claims[3 * number + 1] == self.high
 
     def touch_claims(self, count: i64) -> None:
         touched: u64 = 0

@@ -71,8 +71,9 @@ def flatten_ints(rows: list[object], total: i64) -> vec[i64]:
     flat = vec[i64]([0] * total)
     at: i64 = 0
     for row in rows:
-        for value in _plain_list(row):
-            flat[at] = _plain_int(value)
+        values = _plain_list(row)
+        for index in range(i64(len(values))):
+            flat[at] = _plain_int(values[index])
             at += 1
     return flat
 

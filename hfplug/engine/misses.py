@@ -4,7 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i32, i64
 
-from hfplug.engine.cache import CLAIMS, Cache
+from hfplug.engine.cache import CLAIMS, LONGEST, SHORT, Cache
 from hfplug.engine.ints import Ints, zeros
 from hfplug.engine.models.base import Tokens
 from hfplug.engine.pipeline import Pipeline
@@ -39,7 +39,7 @@ class Misses:
         chunks = self.chunks
         code = self.cache.code & RECENT_MASK
         miss = i64(self.recent[code])
-        if miss < self.count and self._repeats(miss, text, start, end, opening):
+        if miss < self.count and self._repeats(miss, text, start, end):
             return miss
         miss = self.count
         self.recent[code] = i32(miss)
@@ -70,12 +70,9 @@ class Misses:
             self.cache.store(miss, text, start, end, self.tokens.ids.items, bounds.at(miss), last)
         pipeline.tidy(len(text))
 
-    def _repeats(self, miss: i64, text: bytes, start: i64, end: i64, opening: bool) -> bool:
-        at = FIELDS * miss
-        first = self.chunks.at(at)
-        if self.chunks.at(at + 1) - first != end - start or self.chunks.at(at + 2) != i64(opening):
+    def _repeats(self, miss: i64, text: bytes, start: i64, end: i64) -> bool:
+        if end - start > LONGEST or not self.cache.has_claimed(miss):
             return False
-        while start < end and i64(text[first]) == i64(text[start]):
-            first += 1
-            start += 1
-        return start == end
+        first = self.chunks.at(FIELDS * miss)
+        # The key of a long chunk holds its size, but only a hash of its text.
+        return end - start <= SHORT or text[first : first + end - start] == text[start:end]

@@ -1,6 +1,7 @@
 """Normalizers and pre-tokenizers, as primitive steps."""
 
 from base64 import b64decode
+from itertools import pairwise
 from typing import Any
 
 from hfplug.errors import TokenizerFileError, UnsupportedError
@@ -63,7 +64,8 @@ def read_pre_tokenizer(part: dict[str, Any] | None) -> list[Step]:
         return []
     match kind := part.get("type"):
         case "Sequence":
-            return [step for inner in part["pretokenizers"] for step in read_pre_tokenizer(inner)]
+            steps = [step for inner in part["pretokenizers"] for step in read_pre_tokenizer(inner)]
+            return [step for before, step in pairwise([None, *steps]) if not _is_idle(before, step)]
         case "ByteLevel":
             prefix = [EnsurePrefix(" ")] if part["add_prefix_space"] else []
             split = [Split(GPT2_PATTERN, "Isolated")] if part.get("use_regex", True) else []
@@ -86,6 +88,11 @@ def read_pre_tokenizer(part: dict[str, Any] | None) -> list[Step]:
         case "Split":
             return [Split(_pattern(part), _one_of(part["behavior"], BEHAVIORS), part["invert"])]
     raise UnsupportedError(f"the pre-tokenizer {kind or 'with no type'}")
+
+
+def _is_idle(before: Step | None, step: Step) -> bool:
+    """T5's Metaspace replaces spaces that have just been removed."""
+    return before == SPLIT_AT_SPACES and isinstance(step, ReplaceChar) and step.char == " "
 
 
 def _bert_normalizer(part: dict[str, Any]) -> list[Step]:

@@ -25,8 +25,8 @@ class CharSet:
 
     @classmethod
     def of(cls, chars: Iterable[str]) -> "CharSet":
-        codes = np.fromiter(map(ord, set(chars)), np.int64)
-        return cls(tuple(np.setxor1d(codes, codes + 1).tolist()))
+        codes = set(map(ord, chars))
+        return cls(tuple(sorted(codes ^ {code + 1 for code in codes})))
 
     def holds(self, codes: ArrayLike) -> NDArray[np.bool_]:
         held: NDArray[np.bool_] = np.searchsorted(self.edges, codes, "right") % 2 == 1
@@ -70,7 +70,8 @@ def sum_table(weights: Sequence[tuple[CharSet, int]]) -> Table:
 def sparse_table(values: Mapping[str, int], default: int) -> Table:
     """A `CharTable` of a few characters' values."""
     codes = np.fromiter(map(ord, values), np.int64)
-    starts = np.unique(np.concatenate([[0], codes, codes + 1]))
+    starts = np.sort(np.concatenate([[0], codes, codes + 1]))
+    starts = starts[np.diff(starts, prepend=-1) > 0]  # np.unique would import numpy.ma, slowly
     filled = np.full(len(starts), default)
     filled[np.searchsorted(starts, codes)] = list(values.values())
     return runs_table(starts, filled)

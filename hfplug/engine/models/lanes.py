@@ -55,6 +55,7 @@ class Lanes:
         self.used: i64 = BLOCK
         self.active = zeros(CELLS)  # the end and the start of each lane that may still merge
         self.active_count: i64 = 0
+        self.chosen = vec[i64]([0] * CELLS)  # the entry of each one's latest merge
         self.unranked = zeros(CELLS)  # the cells whose pairs are new
         self.unranked_count: i64 = 0
         self.pairs = vec[i64]([0] * BATCH)
@@ -109,6 +110,7 @@ class Lanes:
         while self.active_count > 0:
             self._rank_pairs()
             self._merge_once_in_each()
+            self._name_merged()
 
     def read(self, lane: i64, out: Ints) -> None:
         """Append the tokens of a merged lane."""
@@ -138,16 +140,24 @@ class Lanes:
             cell = i64(unranked[index]) & CELL_MASK
             entries[cell] = (pairs[index] & VALUE_MASK) << CELL_BITS | cell
 
-    def _merge_once_in_each(self) -> None:
+    def _name_merged(self) -> None:
+        """In a loop of its own, so that these loads too wait for memory together."""
         symbols = self.symbols
+        chosen = self.chosen
+        merged = self.merged
+        assert len(symbols) == len(chosen) == CELLS
+        for index in range(self.active_count & CELL_MASK):
+            symbols[chosen[index] & CELL_MASK] = merged[chosen[index] >> CELL_BITS & VALUE_MASK]
+
+    def _merge_once_in_each(self) -> None:
         after = self.after
         before = self.before
         unranked = self.unranked
         entries = self.entries
         active = self.active
-        merged = self.merged
-        assert len(symbols) == len(after) == len(before) == len(unranked) == len(entries) == CELLS
-        assert len(active) == CELLS
+        chosen = self.chosen
+        assert len(after) == len(before) == len(unranked) == len(entries) == CELLS
+        assert len(active) == len(chosen) == CELLS
         still: i64 = 0
         count: i64 = 0
         for index in range(self.active_count & CELL_MASK):
@@ -164,7 +174,6 @@ class Lanes:
             cell = best & CELL_MASK
             gone = i64(after[cell]) & CELL_MASK
             right = i64(after[gone]) & CELL_MASK
-            symbols[cell] = merged[best >> CELL_BITS & VALUE_MASK]
             after[cell] = i32(right)
             before[right] = i32(cell)
             entries[cell] = entries[gone] = NO_PAIR
@@ -174,6 +183,7 @@ class Lanes:
             unranked[count & CELL_MASK] = i32(cell)
             count += i64(right != NO_LANE)
             active[still & CELL_MASK] = lane
+            chosen[still & CELL_MASK] = best
             still += 1
         self.active_count = still
         self.unranked_count = count

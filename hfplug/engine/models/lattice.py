@@ -14,7 +14,7 @@ from hfplug.engine.ints import zeros
 from hfplug.engine.lookup.trie import FIELD_BITS, FIELD_MASK, ROOT, Trie, base_in, unit_in
 from hfplug.engine.models.queue import PARTING
 
-START_BITS: Final = 9
+START_BITS: Final = 10
 BLOCK: Final = 1 << START_BITS
 START_MASK: Final = BLOCK - 1
 LENGTH_SHIFT: Final = 21
@@ -25,9 +25,12 @@ TOKEN_FIELD: Final = -1 << TOKEN_SHIFT
 
 @final
 class Lattice:
-    def __init__(self, trie: Trie) -> None:
+    def __init__(self, trie: Trie, scores: vec[float]) -> None:
+        """`scores` has that of an unknown character, and then each token's."""
         self.cells = trie.cells
+        self.token_scores = scores
         self.edges = vec[i64]([0] * BLOCK)  # the result, in the order of their starts
+        self.scores = vec[float]([0.0] * BLOCK)  # of each edge
         self.found = vec[i64]([0] * BLOCK)  # in the order of their lengths
         self.size: i64 = 0
         self.counts = zeros(BLOCK)  # of the edges from each start
@@ -53,6 +56,7 @@ class Lattice:
             walking = self._step(units, first + length - 1, length, walking)
             length += 1
         self._sort(count)
+        self._score()
 
     def _step(self, units: vec[i32], offset: i64, length: i64, walking: i64) -> i64:
         """Take one step in each walk, and return how many go on."""
@@ -101,8 +105,16 @@ class Lattice:
             counts[edge & START_MASK] = place
             edges[i64(place)] = edge
 
+    def _score(self) -> None:
+        edges = self.edges
+        scores = self.scores
+        token_scores = self.token_scores
+        for index in range(self.size):
+            scores[index] = token_scores[(edges[index] >> TOKEN_SHIFT) + 1]
+
     def _grow(self) -> None:
         self.edges = vec[i64]([0] * (2 * len(self.found)))
+        self.scores = vec[float]([0.0] * len(self.edges))
         found = vec[i64]([0] * len(self.edges))
         for index in range(self.size):
             found[index] = self.found[index]

@@ -37,8 +37,7 @@ UNREACHED: Final = -1e999  # minus infinity, in a form that mypyc folds
 class Unigram(Model):
     def __init__(self, table: Table) -> None:
         self.trie = Trie(table["trie"])
-        self.lattice = Lattice(self.trie)
-        self.scores: vec[float] = table["scores"]  # of an unknown character, then of each token
+        self.lattice = Lattice(self.trie, table["scores"])
         self.unknown: i64 = table["unknown"]
         self.spelled_as_found = self.unknown
         self.fallback: vec[i32] = table["fallback"]
@@ -93,7 +92,7 @@ class Unigram(Model):
 
     def _extend_paths(self, first: i64) -> None:
         edges = self.lattice.edges
-        scores = self.scores
+        scores = self.lattice.scores
         best = self.best
         arrivals = self.arrivals
         has_no_unknown = self.unknown == MISSING
@@ -101,7 +100,7 @@ class Unigram(Model):
             edge = edges[index]
             start = first + (edge & START_MASK)
             stop = start + (edge >> LENGTH_SHIFT & LENGTH_MASK)
-            score = best[start] + scores[(edge >> TOKEN_SHIFT) + 1]
+            score = best[start] + scores[index]
             so_far = best[stop]
             is_better = i64(score > so_far)
             best[stop] = max(so_far, score)

@@ -39,14 +39,15 @@ def encode_sides(
     """The result, and the length of each of its rows."""
     batch = assemble(tok, recipe, sides)
     lengths = batch.per_row("length").tolist()
+    # These come first: they set off the garbage collector, which would walk the lists.
+    call = Call(tok, recipe, sides, batch)
+    encodings = list(map(LazyEncoding, repeat(call), range(len(lengths))))
     if return_tensors in _TENSOR_TYPES and (arrays := to_arrays(batch)):
         data, return_tensors = _as_tensors(arrays, return_tensors), None
     else:
         data = to_lists(batch)
         if not batched and return_tensors is None and not recipe.overflow:
             data = {name: rows if name == "length" else rows[0] for name, rows in data.items()}
-    call = Call(tok, recipe, sides, batch)
-    encodings = list(map(LazyEncoding, repeat(call), range(len(lengths))))
     return _wrap(data, encodings, len(sides), return_tensors), lengths
 
 
