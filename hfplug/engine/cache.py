@@ -18,6 +18,7 @@ from mypy_extensions import i32, i64, u32, u64
 
 from hfplug.engine.ints import ALL_BITS, GOLDEN, Boxed, Ints, scramble, zeros
 from hfplug.engine.lookup.pair_map import ABSENT
+from hfplug.engine.output import KNOWN, KNOWN_MASK
 
 SLOT: Final = 4
 BUCKET: Final = 4 * SLOT
@@ -40,10 +41,6 @@ ALL_BUT_COUNT: Final[u64] = 0xF8FF_FFFF_FFFF_FFFF
 IDENTITY: Final[u64] = 0xF0FF_FFFF_FFFF_FFFF  # all but the count and SPILLED
 LOW_HALF: Final[u64] = 0xFFFF_FFFF
 SILVER: Final[u64] = 0xC2B2_AE3D_27D4_EB4F  # a second odd multiplier
-
-# Room for the ids of one span of cuts, on top of those that wait to be passed on.
-OUT_MASK: Final = (1 << 15) - 1
-OUT_CAPACITY: Final = 2 * (OUT_MASK + 1) + 8
 
 
 def _padding_from(size: i64) -> u64:
@@ -152,7 +149,7 @@ class Cache:
         places = self.places
         ids = out.items
         size = out.size
-        assert len(lows) == len(highs) == len(places) == CHUNKS and len(ids) == OUT_CAPACITY
+        assert len(lows) == len(highs) == len(places) == CHUNKS and len(ids) == KNOWN
         assert len(slots) == WORDS
         while index < count:
             index &= CHUNKS - 1
@@ -163,7 +160,7 @@ class Cache:
             if (slots[slot] ^ lows[index]) | (tag & ALL_BUT_COUNT):
                 break
             if wanted:
-                size &= OUT_MASK
+                size &= KNOWN_MASK
                 ids[size] = i32(first & LOW_HALF)
                 ids[size + 1] = i32(first >> 32)
                 ids[size + 2] = i32(second & LOW_HALF)

@@ -11,11 +11,11 @@ from librt.vecs import vec
 from mypy_extensions import i64, u32
 
 from hfplug.engine import utf8
-from hfplug.engine.cache import INLINE, OUT_CAPACITY, OUT_MASK, Cache
+from hfplug.engine.cache import Cache
 from hfplug.engine.cutter import LOOKAHEAD, SPAN, Cutter
 from hfplug.engine.ints import Boxed, Ints, Table, zeros
 from hfplug.engine.misses import Misses
-from hfplug.engine.output import Output, Sink
+from hfplug.engine.output import KNOWN, Output, Sink
 from hfplug.engine.pipeline import Pipeline
 
 BLOCK: Final = 1 << 16
@@ -25,6 +25,7 @@ NO_DATA: Final = memoryview(b"")
 NO_ROWS: Final = vec[i64]()
 BYTES_PER_TOKEN: Final = 5  # a guess, which sizes the spans on the way to a limit
 SHORTEST_SPAN: Final = 128
+MOST_KNOWN: Final = 1 << 15  # which leaves room for the ids of a span, or of any cached chunk
 MOST_GAPS: Final = 1 << 15
 NEXT_ROW: Final = -1  # a gap that no miss fills
 
@@ -43,7 +44,7 @@ class Encoder:
         self.misses = Misses(self.pipeline, cache)
         self.output = Output()
         self.known = Ints()
-        self.known.items = zeros(OUT_CAPACITY)
+        self.known.items = zeros(KNOWN)
         self.gaps = Ints()  # each one's place in `known`, and its miss
         # The state of one call.
         self.data = NO_DATA
@@ -162,7 +163,7 @@ class Encoder:
         self.cache.prepare(self.text, cuts, count)
         index: i64 = 1
         while index < count:
-            if self.known.size > OUT_MASK - INLINE * SPAN:
+            if self.known.size > MOST_KNOWN:
                 self._fill_gaps()
             if not opening:
                 index = self.cache.replay(index, count, self.known, self.output.sink is not None)
@@ -173,7 +174,7 @@ class Encoder:
             index += 1
 
     def _encode_chunk(self, start: i64, end: i64, opening: bool) -> None:
-        if self.known.size > OUT_MASK:
+        if self.known.size > MOST_KNOWN:
             self._fill_gaps()
         if not self.cache.fetch(self.text, start, end, opening, self.known):
             self._leave_gap(self.misses.add(self.text, start, end, opening))

@@ -14,8 +14,9 @@ NO_LIMIT: Final = 1 << 60
 BLOCK: Final = 1 << 14
 BLOCK_MASK: Final = BLOCK - 1
 STRIDE: Final = 8
-SOURCE_MASK: Final = (1 << 16) - 1
-SOURCE: Final = SOURCE_MASK + 1 + STRIDE
+# The size of the encoder's buffer, which most ids come from.
+KNOWN_MASK: Final = (1 << 16) - 1
+KNOWN: Final = KNOWN_MASK + 1 + STRIDE
 
 
 @final
@@ -87,15 +88,15 @@ class Output:
 
 
 def _copy(source: vec[i32], start: i64, target: vec[i32], place: i64, count: i64) -> None:
-    """It goes by strides, and so may copy a little more, if `source` has as much."""
+    """From a buffer of known size it needs no checks, and goes by whole strides."""
     assert len(target) == BLOCK + STRIDE
-    if len(source) != SOURCE:
+    if len(source) != KNOWN:
         for index in range(count):
             target[(place + index) & BLOCK_MASK] = source[start + index]
         return
     end = start + count
     while start < end:
         for index in range(i64(STRIDE)):
-            target[(place & BLOCK_MASK) + index] = source[(start & SOURCE_MASK) + index]
+            target[(place & BLOCK_MASK) + index] = source[(start & KNOWN_MASK) + index]
         start += STRIDE
         place += STRIDE

@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64
 
 from hfplug.engine.ints import LARGE, Table
-from hfplug.engine.lookup.char_table import BASIC_PLANE
+from hfplug.engine.lookup.char_table import BASIC_PLANE, clamp
 from hfplug.engine.models.base import Model, Tokens
 from hfplug.engine.models.bpe import Bpe
 from hfplug.engine.models.greedy import Greedy
@@ -76,7 +76,7 @@ class Pipeline:
         assert len(concerns) == BASIC_PLANE + 1
         steps: i32 = 0
         for index in range(text.size()):
-            steps |= concerns[min(i64(chars[index]) & 0x1F_FFFF, BASIC_PLANE)]
+            steps |= concerns[clamp(i64(chars[index]))]
         return i64(steps)
 
     def enqueue(self, data: bytes, start: i64, end: i64, continued: bool) -> None:

@@ -82,11 +82,8 @@ def build_bpe(model: Bpe, byte_level: bool) -> tuple[Table, Vocabulary | None]:
         merges = merges[:, np.sort(last_merges[last_merges != ABSENT])]
     if model.ignore_merges:
         vocabulary = replace(vocabulary, whole_only=words.select(~reachable))
-    whole = words if model.ignore_merges else words.select(reachable)
-    return table | _merger(merges) | {
-        "alphabets": [alphabet],
-        "whole": whole.word_map(),
-    }, vocabulary
+    table |= {"alphabets": [alphabet], "whole": vocabulary.whole_only.word_map()}
+    return table | _merger(merges), vocabulary
 
 
 def _as_bytes(words: Words) -> Words:

@@ -5,11 +5,13 @@ import numpy as np
 from hfplug.engine.ints import Table
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.models.base import MISSING
+from hfplug.errors import UnsupportedError
 from hfplug.spec.pipeline import Unigram, WordLevel, WordPiece
 from hfplug.tables.charsets import Array, code_points
 from hfplug.tables.words import Words
 
 UNKNOWN_PENALTY = 10.0
+LARGEST_SCORE = 1e290
 
 
 def words_of(vocab: dict[str, int]) -> Words:
@@ -41,11 +43,13 @@ def build_wordlevel(model: WordLevel) -> Table:
 
 
 def build_unigram(model: Unigram) -> Table:
-    words = words_of(model.vocab)
+    scores = np.array([min(model.scores, default=0.0) - UNKNOWN_PENALTY, *model.scores])
+    if np.abs(scores).max() > LARGEST_SCORE:
+        raise UnsupportedError("Unigram scores so large that their sum may overflow")
     return {
         "kind": "Unigram",
-        "trie": words.trie(),
-        "scores": np.array([min(model.scores, default=0.0) - UNKNOWN_PENALTY, *model.scores]),
+        "trie": words_of(model.vocab).trie(),
+        "scores": scores,
         "unknown": MISSING if model.unknown_id is None else model.unknown_id,
         "fallback": fallback_ids(model.vocab, model.byte_fallback),
     }

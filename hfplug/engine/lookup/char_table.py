@@ -14,6 +14,11 @@ from hfplug.engine.ints import Table, zeros
 BASIC_PLANE: Final = 0x10000
 
 
+def clamp(char: i64) -> i64:
+    """The index in a table of the basic plane that has one more entry for all other characters."""
+    return min(char & 0x1F_FFFF, BASIC_PLANE)  # the mask shows the C compiler that it is in range
+
+
 @final
 class CharTable:
     def __init__(self, table: Table) -> None:

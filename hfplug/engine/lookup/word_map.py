@@ -14,7 +14,6 @@ from hfplug.engine.lookup.pair_map import ABSENT
 
 HEADER: Final = 2
 LOW_HALF: Final[u64] = 0xFFFF_FFFF
-BATCH: Final = 256
 POOL_LIMIT: Final = 2**31 - 1
 
 
@@ -31,26 +30,12 @@ class WordMap:
         self.slots = slots
         self.pool = pool
         self.count: i64 = 0
-        self.codes = vec[u64]([0] * BATCH)
-        self.touched: i64 = 0
 
     def get(self, units: vec[i32], start: i64, end: i64) -> i64:
-        return self._get(_hash(units, start, end), units, start, end)
-
-    def get_all(self, units: vec[i32], starts: vec[i32], values: Ints) -> None:
-        """Fill in the `values` that are ABSENT. One unit lies between each word and the next."""
-        codes = self.codes
-        for first in range(0, values.size, BATCH):
-            count = min(values.size - first, BATCH)
-            for index in range(count):
-                word = first + index
-                codes[index] = _hash(units, i64(starts[word]), i64(starts[word + 1]) - 1)
-            self._touch(count)
-            for index in range(count):
-                word = first + index
-                if values.at(word) == ABSENT:
-                    end = i64(starts[word + 1]) - 1
-                    values.put(word, self._get(codes[index], units, i64(starts[word]), end))
+        slot = self.slots[self._find(_hash(units, start, end), units, start, end)]
+        if slot == 0:
+            return ABSENT
+        return self.pool.at(i64(slot & LOW_HALF) - 1)
 
     def setdefault(self, units: vec[i32], start: i64, end: i64, value: i64) -> i64:
         code = _hash(units, start, end)
@@ -69,26 +54,6 @@ class WordMap:
         if 2 * self.count > len(self.slots):
             self._grow()
         return value
-
-    def _touch(self, count: i64) -> None:
-        """Load the slots of `codes` and their records, so that they wait for memory together."""
-        codes = self.codes
-        slots = self.slots
-        pool = self.pool.items
-        mask = len(slots) - 1
-        touched: i64 = 0
-        for index in range(count):
-            touched ^= i64(slots[i64(codes[index] & LOW_HALF) & mask] & LOW_HALF)
-        for index in range(count):
-            slot = slots[i64(codes[index] & LOW_HALF) & mask]
-            touched ^= i64(pool[i64(slot & LOW_HALF) & -i64(slot >> 32 == codes[index])])
-        self.touched = touched
-
-    def _get(self, code: u64, units: vec[i32], start: i64, end: i64) -> i64:
-        slot = self.slots[self._find(code, units, start, end)]
-        if slot == 0:
-            return ABSENT
-        return self.pool.at(i64(slot & LOW_HALF) - 1)
 
     def _find(self, code: u64, units: vec[i32], start: i64, end: i64) -> i64:
         mask = len(self.slots) - 1
@@ -140,6 +105,5 @@ def build_word_map(units_: Boxed, bounds_: Boxed, values_: Boxed) -> Table:
 
 def load_word_map(table: Table) -> WordMap:
     pool = Ints()
-    if len(table["pool"]) > 0:  # `_touch` reads the first item
-        pool.items = table["pool"]
+    pool.items = table["pool"]
     return WordMap(table["slots"], pool)

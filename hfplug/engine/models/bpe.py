@@ -25,8 +25,9 @@ from hfplug.engine.models.queue import Queue
 class Bpe(Model):
     def __init__(self, table: Table) -> None:
         self.reads_bytes = table["byte_level"]
-        # The pieces that are one token, by their merges or by `ignore_merges`.
+        # The pieces that are one token only by `ignore_merges`.
         self.whole = load_word_map(table["whole"])
+        self.has_whole: bool = len(self.whole.pool.items) > 0
         # A character's token with no affix, with the prefix, with the suffix, and with both.
         self.alphabets = [CharTable(alphabet) for alphabet in table["alphabets"]]
         self.prefix = bytes(table["prefix"])
@@ -42,7 +43,8 @@ class Bpe(Model):
         self.spelling = Ints()
 
     def encode_all(self, queue: Queue, out: Tokens) -> None:
-        self.whole.get_all(queue.units.items, queue.starts.items, queue.tokens)
+        if self.has_whole:
+            self._find_whole(queue)
         lanes = self.lanes
         taken = self.taken_lanes
         is_plain = len(self.alphabets) == 1 and not out.aligned
@@ -66,7 +68,7 @@ class Bpe(Model):
             first += taken.size
 
     def encode(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
-        """Any piece that is not `whole`: also a long one, or one with unknown characters."""
+        """A piece that has no lane: it is long, has unknown characters, or is to be aligned."""
         self._find_symbols(units, start, end, out.aligned)
         merger = self.merger
         merger.merge(self.symbols)
@@ -80,6 +82,12 @@ class Bpe(Model):
             scratch.release()
         self.merger.tokens.release()
         self.merger.ends.release()
+
+    def _find_whole(self, queue: Queue) -> None:
+        for piece in range(queue.size()):
+            if queue.tokens.at(piece) == ABSENT:
+                token = self.whole.get(queue.units.items, queue.start(piece), queue.end(piece))
+                queue.tokens.put(piece, token)
 
     def _find_symbols(self, units: vec[i32], start: i64, end: i64, aligned: bool) -> None:
         self.symbols.size = 0

@@ -13,7 +13,7 @@ from mypy_extensions import i32, i64, u32
 
 from hfplug.engine import utf8
 from hfplug.engine.ints import Table, zeros
-from hfplug.engine.lookup.char_table import BASIC_PLANE, CharTable
+from hfplug.engine.lookup.char_table import BASIC_PLANE, CharTable, clamp
 from hfplug.engine.steps.graphemes import CONTROL, JOINING, PREPEND, grapheme_end
 from hfplug.engine.steps.pieces import Rewriter, Text, resolve_changes
 
@@ -48,7 +48,7 @@ class Precompiled(Rewriter):
         first = out.size()
         changed = False
         for at in range(start, end):
-            changed |= self.inert[min(i64(chars[at]), BASIC_PLANE)] == 0
+            changed |= self.inert[clamp(i64(chars[at]))] == 0
         if not changed:
             out.copy(text, start, end)
             return
