@@ -7,15 +7,16 @@ and its record starts with its text.
 
 A key's hash names its home slot, the only one that the hot loop probes. If that is taken, the key
 goes elsewhere in the same bucket of four slots, and moves home when it is used. A full bucket
-evicts. When the arena is full it starts over, and records from before then count as absent.
+evicts.
 """
 
 from typing import Final, final
 
 from librt.strings import read_u64_le
-from librt.vecs import append, vec
+from librt.vecs import vec
 from mypy_extensions import i32, i64, u32, u64
 
+from hfplug.engine.arena import LOW_HALF, Arena, pack, padding_from, unpack
 from hfplug.engine.ints import ALL_BITS, GOLDEN, Boxed, Ints, scramble, zeros
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.output import KNOWN, KNOWN_MASK
@@ -28,8 +29,9 @@ WORD_MASK: Final = BUCKET * BUCKETS - 1
 EMPTY: Final[u64] = 0xFFFF_FFFF_FFFF_FFFF  # both words of the key of no text
 SHORT: Final = 15
 LONGEST: Final = 512
+MOST_IDS: Final = 2048
 INLINE: Final = 4
-CLAIMS: Final = 1 << 11
+CLAIMS: Final = 1 << 11  # the most misses that can wait to be stored
 CHUNKS: Final = 1 << 12  # more than one span of cuts has
 
 # Tags are XORed into the key's top byte. Below them lies the count of inline ids.
@@ -39,26 +41,21 @@ LONG: Final[u64] = 16 << TAG_SHIFT
 OPENING: Final[u64] = 32 << TAG_SHIFT  # at the start of a document, where ids may differ
 ALL_BUT_COUNT: Final[u64] = 0xF8FF_FFFF_FFFF_FFFF
 IDENTITY: Final[u64] = 0xF0FF_FFFF_FFFF_FFFF  # all but the count and SPILLED
-LOW_HALF: Final[u64] = 0xFFFF_FFFF
 SILVER: Final[u64] = 0xC2B2_AE3D_27D4_EB4F  # a second odd multiplier
-
-
-def _padding_from(size: i64) -> u64:
-    """The bytes of a word that lie beyond the first `size`."""
-    return (ALL_BITS << u64(8 * max(size, 0))) & ALL_BITS
 
 
 def _paddings() -> vec[u64]:
     """Both key words' padding for each size. Past SHORT there is none."""
     paddings = vec[u64]([0] * (2 * (SHORT + 2)))
     for size in range(i64(SHORT + 1)):
-        paddings[2 * size] = _padding_from(size)
-        paddings[2 * size + 1] = _padding_from(size - 8)
+        paddings[2 * size] = padding_from(size)
+        paddings[2 * size + 1] = padding_from(size - 8)
     return paddings
 
 
-def _word_at(text: bytes, at: i64, end: i64) -> u64:
-    return read_u64_le(text, at) | _padding_from(end - at)
+def _unkeyed(start: i64, end: i64) -> i64:
+    """Where the text starts that a record must hold, since the key does not."""
+    return start if end - start > SHORT else end
 
 
 def _hash(low: u64, high: u64, size: i64) -> i64:
@@ -79,9 +76,7 @@ class Cache:
         self.base = (-address & 127) >> 3  # so that a bucket is a pair of cache lines
         self.mask: i64 = BUCKET * buckets - SLOT
         self.paddings = _paddings()
-        self.arena = arena
-        self.arena_start: i64 = 0  # places count on when the arena starts over
-        self.arena_end: i64 = 0
+        self.arena = Arena(arena, BUCKET * buckets)
         # The keys and slots of the chunks that `prepare` was given.
         self.lows = vec[u64]([0] * CHUNKS)
         self.highs = vec[u64]([0] * CHUNKS)
@@ -92,7 +87,7 @@ class Cache:
         self.high: u64 = 0
         self.vacancy: i64 = 0
         self.code: i64 = 0  # its hash
-        self.claims = vec[u64]([0] * (3 * CLAIMS))
+        self.claims = vec[u64]([0] * (3 * CLAIMS))  # `low`, `high` and `vacancy` of each
 
     def clear(self) -> None:
         for index in range(len(self.slots)):
@@ -182,18 +177,10 @@ class Cache:
             return False
         tag = slots[slot + 1] ^ self.high
         if tag & SPILLED == 0:
-            _unpack(slots, slot + 2, i64(tag >> TAG_SHIFT), out)
+            unpack(slots, slot + 2, i64(tag >> TAG_SHIFT), out)
             return True
-        record = i64(slots[slot + 2]) - self.arena_start
-        if record < 0:
-            return False
-        if end - start > SHORT:
-            for at in range(start, end, 8):
-                if self.arena[record] != _word_at(text, at, end):
-                    return False
-                record += 1
-        _unpack(self.arena, record, i64(slots[slot + 3]), out)
-        return True
+        record, count = i64(slots[slot + 2]), i64(slots[slot + 3])
+        return self.arena.read(record, text, _unkeyed(start, end), end, count, out)
 
     def claim(self, number: i64) -> None:
         """Note the key and the slot of the chunk that `fetch` just missed."""
@@ -206,6 +193,7 @@ class Cache:
         return self.claims[3 * number] == self.low and self.claims[3 * number + 1] == self.high
 
     def touch_claims(self, count: i64) -> None:
+        """Load the claimed slots together, so that `store` need not wait for each."""
         touched: u64 = 0
         for claim in range(count):
             touched ^= self.slots[i64(self.claims[3 * claim + 2] & WORD_MASK)]
@@ -216,31 +204,20 @@ class Cache:
     ) -> None:
         """Keep the ids of a claimed chunk. Of two that claimed one slot, the later stays."""
         count = last - first
-        words = ((end - start + 7) >> 3) * i64(end - start > SHORT)
-        needed = words + (count >> 1) + 2
-        if end - start > LONGEST or count > 4 * LONGEST or needed > self.mask:
+        if end - start > LONGEST or count > MOST_IDS:
             return
         slots = self.slots
         high = self.claims[3 * claim + 1]
         slot = i64(self.claims[3 * claim + 2])
         slots[slot] = self.claims[3 * claim]
-        if words == 0 and count <= INLINE:
+        if end - start <= SHORT and count <= INLINE:
             slots[slot + 1] = high ^ u64(count) << TAG_SHIFT
             slots[slot + 2] = slots[slot + 3] = 0
-            _pack(ids, first, last, slots, slot + 2)
-            return
-        if self.arena_end - self.arena_start + needed > self.mask:
-            self.arena_start = self.arena_end
-        while self.arena_end - self.arena_start + needed > len(self.arena):
-            self.arena = append(self.arena, 0)
-        slots[slot + 1] = high ^ SPILLED
-        slots[slot + 2] = u64(self.arena_end)
-        slots[slot + 3] = u64(count)
-        record = self.arena_end - self.arena_start
-        for word in range(words):
-            self.arena[record + word] = _word_at(text, start + 8 * word, end)
-        _pack(ids, first, last, self.arena, record + words)
-        self.arena_end += words + ((count + 1) >> 1)
+            pack(ids, first, last, slots, slot + 2)
+        else:
+            slots[slot + 1] = high ^ SPILLED
+            slots[slot + 2] = u64(self.arena.add(text, _unkeyed(start, end), end, ids, first, last))
+            slots[slot + 3] = u64(count)
 
     def _make_key(self, text: bytes, start: i64, end: i64, opening: bool) -> i64:
         """Set `low` and `high`, and return the chunk's home among the slots."""
@@ -284,19 +261,3 @@ class Cache:
             step += SLOT
         self.vacancy = self.base + (place ^ (BUCKET - SLOT))
         return ABSENT
-
-
-def _pack(ids: vec[i32], first: i64, last: i64, words: vec[u64], at: i64) -> None:
-    for index in range(first, last, 2):
-        words[at] = u64(i64(ids[index]) | i64(ids[min(index + 1, last - 1)]) << 32)
-        at += 1
-
-
-def _unpack(words: vec[u64], at: i64, count: i64, out: Ints) -> None:
-    ids = out.items
-    size = out.size
-    for index in range(0, count, 2):
-        word = words[at + (index >> 1)]
-        ids[size + index] = i32(word & LOW_HALF)
-        ids[size + index + 1] = i32(word >> 32)
-    out.size = size + count

@@ -26,8 +26,8 @@ NO_ROWS: Final = vec[i64]()
 BYTES_PER_TOKEN: Final = 5  # a guess, which sizes the spans on the way to a limit
 SHORTEST_SPAN: Final = 128
 MOST_KNOWN: Final = 1 << 15  # which leaves room for the ids of a span, or of any cached chunk
-MOST_GAPS: Final = 1 << 15
-NEXT_ROW: Final = -1  # a gap that no miss fills
+MOST_GAPS: Final = 1 << 14
+NEXT_ROW: Final = -1
 
 
 def padded(data: memoryview, start: i64, end: i64) -> bytes:
@@ -45,7 +45,7 @@ class Encoder:
         self.output = Output()
         self.known = Ints()
         self.known.items = zeros(KNOWN)
-        self.gaps = Ints()  # each one's place in `known`, and its miss
+        self.gaps = Ints()  # each one's place in `known`, and its miss or NEXT_ROW
         # The state of one call.
         self.data = NO_DATA
         self.text = b""
@@ -117,18 +117,19 @@ class Encoder:
             span = SPAN
         return end
 
-    def _finish(self, framed: bool) -> None:
-        self._fill_gaps()
-        self.output.end_row(framed)
-        self.output.pass_on()
-
     def reset(self) -> None:
+        """Forget the call, whether or not it came to its end."""
         self.data = NO_DATA
         self.text = b""
         self.row_ends = NO_ROWS
         self.output.sink = None
         self.text_start = self.rows_done = self.known.size = self.gaps.size = 0
         self.misses.clear()
+
+    def _finish(self, framed: bool) -> None:
+        self._fill_gaps()
+        self.output.end_row(framed)
+        self.output.pass_on()
 
     def _encode_row(self, at: i64, end: i64, resumed: bool) -> None:
         cuts = self.cutter.cuts
@@ -147,7 +148,7 @@ class Encoder:
                 self._encode_chunks(cuts, count, opening)
                 stop = offset + i64(cuts[count - 1])
             opening = False
-            wanted -= stop - at  # a guess that errs on the low side; `output` keeps the limit
+            wanted -= stop - at  # an id for each byte, as a guess; `output` keeps the limit
             at = stop
             if at < end and wanted <= 0:
                 self._fill_gaps()
@@ -182,7 +183,7 @@ class Encoder:
     def _leave_gap(self, miss: i64) -> None:
         self.gaps.push(self.known.size)
         self.gaps.push(miss)
-        if self.misses.is_full() or self.gaps.size == MOST_GAPS:
+        if self.misses.is_full() or self.gaps.size == 2 * MOST_GAPS:
             self._fill_gaps()
 
     def _fill_gaps(self) -> None:

@@ -9,7 +9,7 @@ Result = TypeVar("Result")
 EXECUTORS = ("local", "ray")
 NEEDS_FILES = (
     "needs files or a datasets.Dataset, and this source is a stream, which only one process can "
-    "read. A hub dataset's files are 'hf://datasets/OWNER/NAME/**/*.parquet'."
+    "read. Name its files instead, as in 'hf://datasets/OWNER/NAME/**/*.parquet'."
 )
 
 

@@ -65,7 +65,7 @@ def read_pre_tokenizer(part: dict[str, Any] | None) -> list[Step]:
     match kind := part.get("type"):
         case "Sequence":
             steps = [step for inner in part["pretokenizers"] for step in read_pre_tokenizer(inner)]
-            return [step for before, step in pairwise([None, *steps]) if not _is_idle(before, step)]
+            return steps[:1] + [b for a, b in pairwise(steps) if not _is_idle(b, after=a)]
         case "ByteLevel":
             prefix = [EnsurePrefix(" ")] if part["add_prefix_space"] else []
             split = [Split(GPT2_PATTERN, "Isolated")] if part.get("use_regex", True) else []
@@ -90,9 +90,9 @@ def read_pre_tokenizer(part: dict[str, Any] | None) -> list[Step]:
     raise UnsupportedError(f"the pre-tokenizer {kind or 'with no type'}")
 
 
-def _is_idle(before: Step | None, step: Step) -> bool:
+def _is_idle(step: Step, after: Step) -> bool:
     """T5's Metaspace replaces spaces that have just been removed."""
-    return before == SPLIT_AT_SPACES and isinstance(step, ReplaceChar) and step.char == " "
+    return after == SPLIT_AT_SPACES and isinstance(step, ReplaceChar) and step.char == " "
 
 
 def _bert_normalizer(part: dict[str, Any]) -> list[Step]:

@@ -33,7 +33,7 @@ def _concerned(step: Table) -> Array:
         case "UnicodeForm":
             return look_up(step["traits"], CHARS)
         case "Precompiled":
-            return 1 - from_vec(Precompiled(with_vecs(step)).inert)[:BASIC_PLANE]
+            return np.where(from_vec(Precompiled(with_vecs(step)).inert)[:BASIC_PLANE], 0, 1)
         case "Split" | "Replace" if step.get("dropped") != GAP:
             openers: Array = step["matcher"]["openers"]
             return openers[look_up(step["matcher"]["classes"], CHARS)]

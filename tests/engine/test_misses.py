@@ -1,0 +1,118 @@
+"""Misses are encoded together, and their ids land in the right gaps."""
+
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+import hfplug
+from hfplug.buffers import Frame
+from hfplug.engine.cache import CLAIMS
+from hfplug.engine.encoder import MOST_GAPS, MOST_KNOWN
+from hfplug.engine.models.lanes import LONGEST
+from hfplug.engine.models.lattice import BLOCK
+from hfplug.engine.pipeline import LAST_BIT
+from hfplug.errors import UnsupportedError
+from tests.engine import checks
+
+LETTERS = "abcж字"
+
+
+def random_bpe(rng, size=60):
+    words, merges = list(LETTERS), []
+    for _ in range(size):
+        left, right = rng.choices(words, k=2)
+        merges.append((left, right))
+        words += [left + right] if left + right not in words else []
+    return split_at_spaces(models.BPE({word: id for id, word in enumerate(words)}, merges))
+
+
+def random_unigram(rng):
+    words = {random_word(rng, rng.randint(1, 4)) for _ in range(60)}
+    scores = [(word, -rng.randint(1, 9) / 3) for word in sorted(words)]  # thirds, for near ties
+    return split_at_spaces(models.Unigram([("<unk>", 0.0), *scores], 0, False))
+
+
+def split_at_spaces(model):
+    tokenizer = Tokenizer(model)
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return tokenizer
+
+
+def random_word(rng, length):
+    return "".join(rng.choices(LETTERS, k=length))
+
+
+@pytest.mark.parametrize("seed", range(10 if hfplug.COMPILED else 1))
+def test_pieces_of_every_length_merge_side_by_side(seed):
+    rng = random.Random(seed)
+    reference = random_bpe(rng)
+    words = [random_word(rng, length) for length in range(1, LONGEST + 4)]
+    words += [word + "?" + word for word in words[:20]]  # an unknown character
+    rng.shuffle(words)
+    checks.assert_same_ids(checks.native(reference), reference, [" ".join(words)])
+
+
+@pytest.mark.parametrize("seed", range(10 if hfplug.COMPILED else 1))
+def test_unigram_paths_cross_the_blocks_of_the_lattice(seed):
+    rng = random.Random(seed)
+    reference = random_unigram(rng)
+    words = [random_word(rng, rng.choice([1, 5, 50, BLOCK + 1])) for _ in range(12)]
+    checks.assert_same_ids(checks.native(reference), reference, [" ".join(words), *words])
+
+
+@pytest.mark.parametrize("make", [random_bpe, random_unigram])
+def test_more_misses_than_can_wait(make):
+    rng = random.Random(0)
+    reference = make(rng)
+    words = [random_word(rng, rng.randint(4, 7)) for _ in range(2 * CLAIMS)]
+    checks.assert_same_ids(checks.native(reference), reference, [" ".join(words + words[::3])])
+
+
+def test_long_misses_that_differ_only_in_the_middle():
+    reference = random_bpe(random.Random(0))
+    words = [f"abcabcabc{letter * size}cbacbacba" for letter in "abcab" for size in (1, 9, 600)]
+    checks.assert_same_ids(checks.native(reference), reference, [" ".join(words)])
+
+
+@given(st.integers(0, 2**32), st.sampled_from([None, 0, 1, 7, 100]))
+def test_rows_are_framed_and_limited_around_gaps(seed, limit):
+    rng = random.Random(seed)
+    reference = random_bpe(rng, 20)
+    words = [random_word(rng, rng.randint(1, 12)) for _ in range(30)]
+    texts = [" ".join(rng.choices(words, k=rng.choice([0, 1, 3, 150]))) for _ in range(5)]
+    expected = [[901, 902, *row.ids[:limit], 903] for row in reference.encode_batch(texts)]
+    frame = Frame((901, 902), (903,), limit)
+    assert checks.encode(checks.native(reference), texts, frame) == expected
+
+
+def test_more_rows_and_ids_than_can_wait():
+    reference = random_bpe(random.Random(0), 0)
+    texts = ["", "a"] * (MOST_GAPS // 2 + 1) + [" abc" * (MOST_KNOWN // 2)]
+    expected = [[9, *row.ids] for row in reference.encode_batch(texts)]
+    assert checks.encode(checks.native(reference), texts, Frame((9,))) == expected
+
+
+def test_a_failed_batch_leaves_nothing_behind():
+    reference = split_at_spaces(models.WordLevel({"a": 0, "b": 1}, "<unk>"))
+    backend = checks.native(reference)
+    with pytest.raises(ValueError, match="unknown token"):
+        checks.encode(backend, ["a b", "b c a", "a"])
+    checks.assert_same_ids(backend, reference, ["b a", "a b"])
+
+
+def test_more_steps_than_bits_to_skip_them_by():
+    chars = [chr(ord("A") + index) for index in range(LAST_BIT + 5)]
+    reference = Tokenizer(models.BPE({char: id for id, char in enumerate(chars)}, []))
+    chain = map(normalizers.Replace, chars, chars[1:])
+    reference.normalizer = normalizers.Sequence(list(chain))
+    ids = checks.assert_same_ids(checks.native(reference), reference, chars)
+    assert ids == [[len(chars) - 1]] * len(chars)
+
+
+def test_scores_whose_sum_may_overflow_are_left_to_tokenizers():
+    reference = Tokenizer(models.Unigram([("<unk>", 0.0), ("a", -1e308)], 0, False))
+    with pytest.raises(UnsupportedError, match="overflow"):
+        checks.native(reference)
