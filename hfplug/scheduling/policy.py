@@ -9,7 +9,7 @@ KB: Final = 1 << 10
 MB: Final = 1 << 20
 
 # A batch gets one process for each share of this cost, so below two shares it is sequential.
-SHARE: Final = 48 * KB
+SHARE: Final = 128 * KB
 # Workers start once the batches that could have used them add up to this cost.
 START_AFTER: Final = 1 * MB
 # A batch of this cost is cut into pieces even while no worker is free, so one can join midway.
@@ -20,7 +20,7 @@ MOST_DEFAULT_PROCESSES: Final = 8
 MOST_FAILED_STARTS: Final = 3
 
 # Pieces shrink towards the end of a batch, so that all processes finish together.
-SMALLEST_PIECE: Final = 24 * KB
+SMALLEST_PIECE: Final = 48 * KB
 LARGEST_PIECE: Final = 1 * MB
 MOST_ROWS_IN_PIECE: Final = 1 << 15
 # A worker has a slot for the piece in hand and one for the next. Its ids overwrite the text.
