@@ -2,7 +2,7 @@
 
 import os
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import numpy as np
@@ -16,6 +16,11 @@ from hfplug.engine.output import NO_LIMIT, Sink
 from hfplug.vecs import from_vec, to_vec, with_vecs
 
 
+class Engine(NamedTuple):
+    encoder: Encoder
+    aligner: Aligner
+
+
 class NativeBackend:
     """One engine with one cache. Threads take turns, as compiled code holds the GIL anyway."""
 
@@ -24,8 +29,9 @@ class NativeBackend:
     def __init__(self, tables: Table, buckets: int = BUCKETS) -> None:
         self.special_frame = Frame(tuple(tables["prefix"]), tuple(tables["suffix"]))
         self.post_processor: dict[str, Any] | None = tables["post_processor"]
-        self._encoder = Encoder(with_vecs(tables), _new_cache(buckets))
-        self._aligner = Aligner(self._encoder.pipeline)
+        self._tables = with_vecs(tables)
+        self._buckets = buckets
+        self._idle: Engine | None = self._new_engine()
         self._lock = Lock()
         _BACKENDS.add(self)
 
@@ -43,30 +49,49 @@ class NativeBackend:
 
     def encode_one(self, text: bytes, frame: Frame = BARE) -> list[int]:
         with self._lock:
-            return self._encoder.encode_one(text, frame.prefix, frame.suffix, _limit(frame))
+            engine = self._take()
+            ids = engine.encoder.encode_one(text, frame.prefix, frame.suffix, _limit(frame))
+            self._idle = engine
+        return ids
 
     def next_cut(self, data: Bytes, start: int, end: int) -> int:
         with self._lock:
-            return self._encoder.next_cut(data.data, start, end)
+            engine = self._take()
+            cut = engine.encoder.next_cut(data.data, start, end)
+            self._idle = engine
+        return cut
 
     def align(self, texts: Texts) -> Alignment:
         """Whole documents' ids, with offsets and word numbers."""
         start, end = int(texts.bounds[0]), int(texts.bounds[-1])
         data, bounds = padded(texts.data.data, start, end), to_vec(texts.bounds - start, np.int64)
         with self._lock:
-            found = self._aligner.align(data, bounds)
+            engine = self._take()
+            found = engine.aligner.align(data, bounds)
+            self._idle = engine
         rows = Rows(_array(found.ids), _array(found.row_ends).astype(np.int64))
         starts, ends, words = map(_array, (found.starts, found.ends, found.words))
         return Alignment(rows, starts, ends, words, found.spellings)
 
     def _run(self, texts: Texts, frame: Frame, sink: Sink | None) -> Int64s:
         data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
-        first, last, limit = texts.continued, texts.unfinished, _limit(frame)
+        prefix, suffix, limit = frame.prefix, frame.suffix, _limit(frame)
         with self._lock:
-            ends = self._encoder.encode(
-                data, bounds, first, last, frame.prefix, frame.suffix, limit, sink
+            engine = self._take()
+            ends = engine.encoder.encode(
+                data, bounds, texts.continued, texts.unfinished, prefix, suffix, limit, sink
             )
+            self._idle = engine
         return from_vec(ends).copy()
+
+    def _take(self) -> Engine:
+        """A call puts it back only at its end: Ctrl-C or a fork may leave it half written."""
+        engine, self._idle = self._idle, None
+        return engine or self._new_engine()
+
+    def _new_engine(self) -> Engine:
+        encoder = Encoder(self._tables, _new_cache(self._buckets))
+        return Engine(encoder, Aligner(encoder.pipeline))
 
 
 class _IdBuffer:
@@ -108,13 +133,9 @@ _BACKENDS: WeakSet[NativeBackend] = WeakSet()
 
 
 def _unlock_in_child() -> None:
-    """A thread that held a lock is gone after a fork, and may have left the cache half written."""
+    """A thread that held a lock is gone after a fork."""
     for backend in _BACKENDS:
-        if backend._lock.locked():
-            backend._encoder.cache.clear()
-            backend._encoder.reset()
-            backend._aligner = Aligner(backend._encoder.pipeline)
-            backend._lock = Lock()
+        backend._lock = Lock()
 
 
 if hasattr(os, "register_at_fork"):

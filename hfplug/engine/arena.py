@@ -4,15 +4,13 @@ Records lie end to end, two ids in a word. When the arena is full it starts over
 so one from before then is known to be stale, as is 0.
 """
 
-from typing import Final, final
+from typing import final
 
 from librt.strings import read_u64_le
 from librt.vecs import append, vec
 from mypy_extensions import i32, i64, u64
 
-from hfplug.engine.ints import ALL_BITS, Ints
-
-LOW_HALF: Final[u64] = 0xFFFF_FFFF
+from hfplug.engine.ints import ALL_BITS, LOW_HALF, Ints
 
 
 def padding_from(size: i64) -> u64:

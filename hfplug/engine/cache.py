@@ -16,10 +16,10 @@ from librt.strings import read_u64_le
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u32, u64
 
-from hfplug.engine.arena import LOW_HALF, Arena, pack, padding_from, unpack
-from hfplug.engine.ints import ALL_BITS, GOLDEN, Boxed, Ints, scramble, zeros
+from hfplug.engine.arena import Arena, pack, padding_from, unpack
+from hfplug.engine.ints import ALL_BITS, GOLDEN, LOW_HALF, Boxed, Ints, scramble, zeros
 from hfplug.engine.lookup.pair_map import ABSENT
-from hfplug.engine.output import KNOWN, KNOWN_MASK
+from hfplug.engine.output import KNOWN_CAPACITY, KNOWN_MASK
 
 SLOT: Final = 4
 BUCKET: Final = 4 * SLOT
@@ -31,6 +31,7 @@ SHORT: Final = 15
 LONGEST: Final = 512
 MOST_IDS: Final = 2048
 INLINE: Final = 4
+CLAIM: Final = 3  # words
 CLAIMS: Final = 1 << 11  # the most misses that can wait to be stored
 CHUNKS: Final = 1 << 12  # more than one span of cuts has
 
@@ -86,12 +87,8 @@ class Cache:
         self.low: u64 = 0
         self.high: u64 = 0
         self.vacancy: i64 = 0
-        self.code: i64 = 0  # its hash
-        self.claims = vec[u64]([0] * (3 * CLAIMS))  # `low`, `high` and `vacancy` of each
-
-    def clear(self) -> None:
-        for index in range(len(self.slots)):
-            self.slots[index] = EMPTY
+        self.key_hash: i64 = 0
+        self.claims = vec[u64]([0] * (CLAIM * CLAIMS))  # `low`, `high` and `vacancy` of each
 
     def prepare(self, text: bytes, cuts: vec[u32], count: i64) -> None:
         """Work out the key and slot of each chunk, the one before `cuts[i]` being number i.
@@ -133,10 +130,10 @@ class Cache:
             touched ^= slots[i64(places[index + 3]) & WORD_MASK]
         self.touched = touched
 
-    def replay(self, index: i64, count: i64, out: Ints, wanted: bool) -> i64:
+    def replay(self, index: i64, count: i64, out: Ints, with_ids: bool) -> i64:
         """Append the ids of the prepared chunks from `index` on. Stop at the first hard one.
 
-        Ids that are not `wanted` are only counted.
+        Unless it is `with_ids`, they are only counted.
         """
         slots = self.slots
         lows = self.lows
@@ -144,7 +141,7 @@ class Cache:
         places = self.places
         ids = out.items
         size = out.size
-        assert len(lows) == len(highs) == len(places) == CHUNKS and len(ids) == KNOWN
+        assert len(lows) == len(highs) == len(places) == CHUNKS and len(ids) == KNOWN_CAPACITY
         assert len(slots) == WORDS
         while index < count:
             index &= CHUNKS - 1
@@ -154,7 +151,7 @@ class Cache:
             tag = slots[slot + 1] ^ highs[index]
             if (slots[slot] ^ lows[index]) | (tag & ALL_BUT_COUNT):
                 break
-            if wanted:
+            if with_ids:
                 size &= KNOWN_MASK
                 ids[size] = i32(first & LOW_HALF)
                 ids[size + 1] = i32(first >> 32)
@@ -184,19 +181,21 @@ class Cache:
 
     def claim(self, number: i64) -> None:
         """Note the key and the slot of the chunk that `fetch` just missed."""
-        self.claims[3 * number] = self.low
-        self.claims[3 * number + 1] = self.high
-        self.claims[3 * number + 2] = u64(self.vacancy)
+        self.claims[CLAIM * number] = self.low
+        self.claims[CLAIM * number + 1] = self.high
+        self.claims[CLAIM * number + 2] = u64(self.vacancy)
 
     def has_claimed(self, number: i64) -> bool:
         """Whether that claim has the key that `fetch` just missed."""
-        return self.claims[3 * number] == self.low and self.claims[3 * number + 1] == self.high
+        return (
+            self.claims[CLAIM * number] == self.low and self.claims[CLAIM * number + 1] == self.high
+        )
 
     def touch_claims(self, count: i64) -> None:
         """Load the claimed slots together, so that `store` need not wait for each."""
         touched: u64 = 0
         for claim in range(count):
-            touched ^= self.slots[i64(self.claims[3 * claim + 2] & WORD_MASK)]
+            touched ^= self.slots[i64(self.claims[CLAIM * claim + 2] & WORD_MASK)]
         self.touched = touched
 
     def store(
@@ -207,9 +206,9 @@ class Cache:
         if end - start > LONGEST or count > MOST_IDS:
             return
         slots = self.slots
-        high = self.claims[3 * claim + 1]
-        slot = i64(self.claims[3 * claim + 2])
-        slots[slot] = self.claims[3 * claim]
+        high = self.claims[CLAIM * claim + 1]
+        slot = i64(self.claims[CLAIM * claim + 2])
+        slots[slot] = self.claims[CLAIM * claim]
         if end - start <= SHORT and count <= INLINE:
             slots[slot + 1] = high ^ u64(count) << TAG_SHIFT
             slots[slot + 2] = slots[slot + 3] = 0
@@ -226,7 +225,7 @@ class Cache:
         self.low = read_u64_le(text, start) | self.paddings[padding]
         self.high = read_u64_le(text, max(start + 8, end - 8)) | self.paddings[padding + 1]
         place = _hash(self.low, self.high, size)
-        self.code = place >> 2
+        self.key_hash = place >> 2
         place &= self.mask
         if size > SHORT:
             state: u64 = 0

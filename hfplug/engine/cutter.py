@@ -21,6 +21,7 @@ from mypy_extensions import i64, u8, u32, u64
 from hfplug.engine import utf8
 from hfplug.engine.ints import Table
 
+# The same numbers as UNSAFE, INSIDE and BETWEEN in hfplug.tables.cuts.seams.
 NEVER: Final = 0
 UNLESS_JOINED: Final = 1
 ALWAYS: Final = 2
@@ -30,8 +31,7 @@ BEFORE_WORD: Final = 1
 ANYWHERE: Final = 2
 SPACE: Final = 0x20
 
-# A character's traits: its two classes, what the model sees at its two ends, and a flag.
-RIGHT_CLASS_SHIFT: Final = 0
+# A character's traits: its right class, a flag, its left class, and the model's view of its ends.
 LEFT_CLASS_SHIFT: Final = 16
 FIRST_SHIFT: Final = 31
 LAST_SHIFT: Final = 47
@@ -89,7 +89,7 @@ class Cutter:
     def find(self, text: bytes, start: i64, stop: i64, complete: bool) -> i64:
         """Put `start` and the cuts after it into `cuts`, and return how many there are.
 
-        If the text is `complete` at `stop`, that is the last cut. `text` has 16 bytes to spare.
+        If the text is `complete` at `stop`, that is the last cut. `text` has bytes to spare.
         """
         cuts = self.cuts
         at = start + 1

@@ -1,7 +1,7 @@
 """The one loop for every tokenizer: cut the text, replay known chunks, and encode the others.
 
-Text is copied into `text` a block at a time, so that it stays in the processor's cache whatever the
-size of the batch. The ids of known chunks gather in `known`. The others leave gaps, which are
+A batch is copied into `text` a block at a time, so that it stays in the processor's cache whatever
+its size. The ids of known chunks gather in `known`. The others leave gaps, which are
 filled when their misses have been encoded.
 """
 
@@ -13,12 +13,12 @@ from mypy_extensions import i64, u32
 from hfplug.engine import utf8
 from hfplug.engine.cache import Cache
 from hfplug.engine.cutter import LOOKAHEAD, SPAN, Cutter
-from hfplug.engine.ints import Boxed, Ints, Table, zeros
+from hfplug.engine.ints import Boxed, Ints, Table
 from hfplug.engine.misses import Misses
-from hfplug.engine.output import KNOWN, Output, Sink
+from hfplug.engine.output import Output, Sink
 from hfplug.engine.pipeline import Pipeline
 
-BLOCK: Final = 1 << 16
+TEXT_BLOCK: Final = 1 << 16
 SPARE_BYTES: Final = 24  # words are read past the end of the text
 SPARE: Final = bytes(SPARE_BYTES)
 NO_DATA: Final = memoryview(b"")
@@ -36,6 +36,8 @@ def padded(data: memoryview, start: i64, end: i64) -> bytes:
 
 @final
 class Encoder:
+    """After a call that raised, it must not be used again."""
+
     def __init__(self, table: Table, cache: Cache) -> None:
         self.pipeline = Pipeline(table)
         self.cutter = Cutter(table["cuts"])
@@ -43,8 +45,7 @@ class Encoder:
         self.start_matters: bool = table["start_matters"]
         self.misses = Misses(self.pipeline, cache)
         self.output = Output()
-        self.known = Ints()
-        self.known.items = zeros(KNOWN)
+        self.known = self.output.known
         self.gaps = Ints()  # each one's place in `known`, and its miss or NEXT_ROW
         # The state of one call.
         self.data = NO_DATA
@@ -73,15 +74,12 @@ class Encoder:
         self.data = data
         self.row_ends = ends
         self.output.begin(sink, prefix, suffix, limit)
-        try:
-            self.output.start_row(not continued)
-            for row in range(rows):
-                if row > 0:
-                    self._leave_gap(NEXT_ROW)
-                self._encode_row(bounds[row], bounds[row + 1], continued and row == 0)
-            self._finish(not unfinished)
-        finally:
-            self.reset()
+        self.output.start_row(not continued)
+        for row in range(rows):
+            if row > 0:
+                self._leave_gap(NEXT_ROW)
+            self._encode_row(bounds[row], bounds[row + 1], continued and row == 0)
+        self._finish(not unfinished)
         ends[rows] = self.output.total
         return ends
 
@@ -92,12 +90,9 @@ class Encoder:
         self.data = memoryview(text)
         self.text = text + SPARE
         self.output.begin(ids, prefix, suffix, limit)
-        try:
-            self.output.start_row(True)
-            self._encode_row(0, len(text), False)
-            self._finish(True)
-        finally:
-            self.reset()
+        self.output.start_row(True)
+        self._encode_row(0, len(text), False)
+        self._finish(True)
         return ids
 
     def next_cut(self, data: memoryview, start: i64, end: i64) -> i64:
@@ -117,19 +112,15 @@ class Encoder:
             span = SPAN
         return end
 
-    def reset(self) -> None:
-        """Forget the call, whether or not it came to its end."""
-        self.data = NO_DATA
-        self.text = b""
-        self.row_ends = NO_ROWS
-        self.output.sink = None
-        self.text_start = self.rows_done = self.known.size = self.gaps.size = 0
-        self.misses.clear()
-
     def _finish(self, framed: bool) -> None:
         self._fill_gaps()
         self.output.end_row(framed)
         self.output.pass_on()
+        self.data = NO_DATA
+        self.text = b""
+        self.row_ends = NO_ROWS
+        self.output.sink = None
+        self.text_start = self.rows_done = 0
 
     def _encode_row(self, at: i64, end: i64, resumed: bool) -> None:
         cuts = self.cutter.cuts
@@ -157,7 +148,7 @@ class Encoder:
     def _load(self, start: i64, stop: i64) -> None:
         if stop - self.text_start > i64(len(self.text)) - SPARE_BYTES:
             self._fill_gaps()
-            self.text = padded(self.data, start, max(stop, start + BLOCK))
+            self.text = padded(self.data, start, max(stop, start + TEXT_BLOCK))
             self.text_start = start
 
     def _encode_chunks(self, cuts: vec[u32], count: i64, opening: bool) -> None:
@@ -191,12 +182,11 @@ class Encoder:
         misses = self.misses
         output = self.output
         gaps = self.gaps
-        known = self.known.items
         if misses.count > 0:
             misses.encode(self.text)
         done: i64 = 0
         for at in range(0, gaps.size, 2):
-            output.extend(known, done, gaps.at(at))
+            output.add_known(done, gaps.at(at))
             done = gaps.at(at)
             miss = gaps.at(at + 1)
             if miss == NEXT_ROW:
@@ -205,8 +195,7 @@ class Encoder:
                 self.row_ends[self.rows_done] = output.total
                 output.start_row(True)
             else:
-                ids = misses.tokens.ids.items
-                output.extend(ids, misses.bounds.at(miss), misses.bounds.at(miss + 1))
-        output.extend(known, done, self.known.size)
+                output.add(misses.tokens.ids, misses.bounds.at(miss), misses.bounds.at(miss + 1))
+        output.add_known(done, self.known.size)
         self.known.size = gaps.size = 0
         misses.clear()

@@ -12,6 +12,7 @@ Table = dict[str, Any]
 Boxed = Any
 
 ALL_BITS: Final[u64] = 0xFFFF_FFFF_FFFF_FFFF
+LOW_HALF: Final[u64] = 0xFFFF_FFFF
 GOLDEN: Final[u64] = 0x9E37_79B9_7F4A_7C15
 SMALL: Final = 64
 LARGE: Final = 1 << 18

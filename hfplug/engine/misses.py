@@ -23,6 +23,7 @@ class Misses:
         self.count: i64 = 0
         self.chunks = Ints()  # each one's start and end, and whether it opens a document
         self.recent = zeros(RECENT_MASK + 1)  # by a chunk's hash, the miss that it may repeat
+        self.piece_ends = Ints()  # where each one's pieces end in the queue
         self.tokens = Tokens(False)
         self.bounds = Ints()
 
@@ -37,12 +38,12 @@ class Misses:
     def add(self, text: bytes, start: i64, end: i64, opening: bool) -> i64:
         """The number of the chunk that the cache has just failed to fetch."""
         chunks = self.chunks
-        code = self.cache.code & RECENT_MASK
-        miss = i64(self.recent[code])
+        place = self.cache.key_hash & RECENT_MASK
+        miss = i64(self.recent[place])
         if miss < self.count and self._repeats(miss, text, start, end):
             return miss
         miss = self.count
-        self.recent[code] = i32(miss)
+        self.recent[place] = i32(miss)
         self.cache.claim(miss)
         chunks.push(start)
         chunks.push(end)
@@ -55,16 +56,16 @@ class Misses:
         pipeline = self.pipeline
         bounds = self.bounds
         pipeline.queue.clear()
-        bounds.size = 0
-        bounds.push(0)
+        bounds.size = self.piece_ends.size = 0
         for at in range(0, chunks.size, FIELDS):
             pipeline.enqueue(text, chunks.at(at), chunks.at(at + 1), chunks.at(at + 2) == 0)
-            bounds.push(pipeline.queue.size())
+            self.piece_ends.push(pipeline.queue.size())
         pipeline.encode_queue(self.tokens)
         self.cache.touch_claims(self.count)
+        bounds.push(0)
         for miss in range(self.count):
-            last = self.tokens.bounds.at(bounds.at(miss + 1))
-            bounds.put(miss + 1, last)
+            last = self.tokens.bounds.at(self.piece_ends.at(miss))
+            bounds.push(last)
             start = chunks.at(FIELDS * miss)
             end = chunks.at(FIELDS * miss + 1)
             self.cache.store(miss, text, start, end, self.tokens.ids.items, bounds.at(miss), last)

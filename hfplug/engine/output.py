@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Final, final
 
-from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import zeros
+from hfplug.engine.ints import Ints, zeros
 
 Sink = Callable[[Any, int], None]  # takes a vec of ids, and how many of them count
 
@@ -14,14 +13,15 @@ NO_LIMIT: Final = 1 << 60
 BLOCK: Final = 1 << 14
 BLOCK_MASK: Final = BLOCK - 1
 STRIDE: Final = 8
-# The size of the encoder's buffer, which most ids come from.
 KNOWN_MASK: Final = (1 << 16) - 1
-KNOWN: Final = KNOWN_MASK + 1 + STRIDE
+KNOWN_CAPACITY: Final = KNOWN_MASK + 1 + STRIDE
 
 
 @final
 class Output:
     def __init__(self) -> None:
+        self.known = Ints()  # ids from the cache, which wait until the gaps between them are filled
+        self.known.items = zeros(KNOWN_CAPACITY)
         self.block = zeros(BLOCK + STRIDE)
         self.size: i64 = 0
         self.sink: Sink | list[int] | None = None
@@ -54,20 +54,19 @@ class Output:
         if framed:
             self._push_all(self.suffix)
 
-    def extend(self, ids: vec[i32], start: i64, end: i64) -> None:
-        count = min(end - start, self.room)
-        self.room -= count
-        self.total += count
-        if self.sink is None:
-            return
-        while count > 0:
-            step = min(count, BLOCK - self.size)
-            _copy(ids, start, self.block, self.size, step)
-            start += step
-            count -= step
-            self.size += step
+    def add_known(self, start: i64, end: i64) -> None:
+        end = start + self._admit(end - start)
+        while start < end:
+            count = min(end - start, BLOCK - self.size)
+            self._copy_known(start, count)
+            start += count
+            self.size += count
             if self.size == BLOCK:
                 self.pass_on()
+
+    def add(self, ids: Ints, start: i64, end: i64) -> None:
+        for index in range(start, start + self._admit(end - start)):
+            self._push(ids.at(index))
 
     def pass_on(self) -> None:
         sink = self.sink
@@ -78,25 +77,33 @@ class Output:
             sink(self.block, self.size)
         self.size = 0
 
+    def _admit(self, count: i64) -> i64:
+        """Count as many ids as the row has room for, and return how many to keep."""
+        count = min(count, self.room)
+        self.room -= count
+        self.total += count
+        if self.sink is None:
+            return 0
+        return count
+
+    def _copy_known(self, start: i64, count: i64) -> None:
+        """By whole strides, for which both buffers have room to spare."""
+        known = self.known.items
+        block = self.block
+        assert len(known) == KNOWN_CAPACITY and len(block) == BLOCK + STRIDE
+        place = self.size
+        for first in range(start, start + count, STRIDE):
+            for index in range(i64(STRIDE)):
+                block[(place & BLOCK_MASK) + index] = known[(first & KNOWN_MASK) + index]
+            place += STRIDE
+
     def _push_all(self, tokens: tuple[int, ...]) -> None:
         for token in tokens:
-            self.block[self.size] = token
-            self.size += 1
             self.total += 1
-            if self.size == BLOCK:
-                self.pass_on()
+            self._push(token)
 
-
-def _copy(source: vec[i32], start: i64, target: vec[i32], place: i64, count: i64) -> None:
-    """From a buffer of known size it needs no checks, and goes by whole strides."""
-    assert len(target) == BLOCK + STRIDE
-    if len(source) != KNOWN:
-        for index in range(count):
-            target[(place + index) & BLOCK_MASK] = source[start + index]
-        return
-    end = start + count
-    while start < end:
-        for index in range(i64(STRIDE)):
-            target[(place & BLOCK_MASK) + index] = source[(start & KNOWN_MASK) + index]
-        start += STRIDE
-        place += STRIDE
+    def _push(self, token: i64) -> None:
+        self.block[self.size] = i32(token)
+        self.size += 1
+        if self.size == BLOCK:
+            self.pass_on()

@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import hfplug
-from hfplug.buffers import Frame
+from hfplug.buffers import Frame, Texts
 from hfplug.engine.cache import CLAIMS
 from hfplug.engine.encoder import MOST_GAPS, MOST_KNOWN
 from hfplug.engine.models.lanes import LONGEST
-from hfplug.engine.models.lattice import BLOCK
+from hfplug.engine.models.lattice import STARTS
+from hfplug.engine.output import KNOWN_CAPACITY
 from hfplug.engine.pipeline import LAST_BIT
 from hfplug.errors import UnsupportedError
+from tests import references
 from tests.engine import checks
 
 LETTERS = "abcж字"
@@ -59,7 +61,7 @@ def test_pieces_of_every_length_merge_side_by_side(seed):
 def test_unigram_paths_cross_the_blocks_of_the_lattice(seed):
     rng = random.Random(seed)
     reference = random_unigram(rng)
-    words = [random_word(rng, rng.choice([1, 5, 50, BLOCK + 1])) for _ in range(12)]
+    words = [random_word(rng, rng.choice([1, 5, 50, STARTS + 1])) for _ in range(12)]
     checks.assert_same_ids(checks.native(reference), reference, [" ".join(words), *words])
 
 
@@ -93,6 +95,28 @@ def test_more_rows_and_ids_than_can_wait():
     texts = ["", "a"] * (MOST_GAPS // 2 + 1) + [" abc" * (MOST_KNOWN // 2)]
     expected = [[9, *row.ids] for row in reference.encode_batch(texts)]
     assert checks.encode(checks.native(reference), texts, Frame((9,))) == expected
+
+
+@pytest.mark.skipif(not hfplug.COMPILED, reason="too slow when interpreted")
+@pytest.mark.parametrize("ids", [KNOWN_CAPACITY - 1, KNOWN_CAPACITY, 2 * KNOWN_CAPACITY])
+def test_one_miss_may_have_more_ids_than_any_buffer(ids):
+    reference = references.reference("gpt2")
+    text = "aaaa" * (ids - 1) + "b"
+    [expected] = checks.assert_same_ids(checks.native(reference), reference, [text])
+    assert len(expected) == ids
+
+
+def test_an_interrupted_call_leaves_nothing_behind():
+    def interrupt(block, count):
+        raise KeyboardInterrupt
+
+    reference = random_bpe(random.Random(0))
+    backend = checks.native(reference)
+    engine = backend._idle
+    with pytest.raises(KeyboardInterrupt):
+        backend._run(Texts.from_strings(["abc ccc", "жa abc"]), Frame(), interrupt)
+    checks.assert_same_ids(backend, reference, ["ccc abc", "жa"])
+    assert backend._idle is not engine
 
 
 def test_a_failed_batch_leaves_nothing_behind():

@@ -42,6 +42,13 @@ def test_byte_level_equals_the_naive_twin(text):
     assert greedy("gpt2").encode(text) == expected
 
 
+def test_each_token_has_its_own_offsets():
+    tokenize = hfplug.tokenize_fn(greedy("gpt2"), return_offsets_mapping=True)
+    row = tokenize({"text": DIFFERS})
+    spelled = [greedy("gpt2").decode(token) for token in row["input_ids"]]
+    assert [DIFFERS[start:end] for start, end in row["offset_mapping"]] == spelled
+
+
 @cache
 def mistral_bytes():
     vocab = vocab_of("mistral")

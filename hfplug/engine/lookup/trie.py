@@ -23,10 +23,6 @@ def make_cell(value: i64, unit: i64, base: i64) -> i64:
     return (value << FIELD_BITS | unit) << FIELD_BITS | base
 
 
-def value_in(cell: i64) -> i64:
-    return cell >> 2 * FIELD_BITS
-
-
 def unit_in(cell: i64) -> i64:
     return cell >> FIELD_BITS & FIELD_MASK
 

@@ -9,11 +9,10 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u64
 
-from hfplug.engine.ints import Boxed, Ints, Table, bits_for, scramble
+from hfplug.engine.ints import LOW_HALF, Boxed, Ints, Table, bits_for, scramble
 from hfplug.engine.lookup.pair_map import ABSENT
 
 HEADER: Final = 2
-LOW_HALF: Final[u64] = 0xFFFF_FFFF
 POOL_LIMIT: Final = 2**31 - 1
 
 

@@ -91,8 +91,15 @@ def fall_back_to_bytes(fallback: vec[i32], text: Ints) -> bool:
     return True
 
 
-def load_bytes(chars: vec[i32], start: i64, end: i64, out: Ints) -> None:
-    out.size = 0
-    out.reserve(end - start)
+def push_unknown(
+    chars: vec[i32], start: i64, end: i64, fallback: vec[i32], unknown: i64, out: Tokens
+) -> None:
+    """The <0xXX> token of each byte of these characters if all have one, and else `unknown`."""
+    spelling = Ints()
     for index in range(start, end):
-        utf8.push_bytes(i64(chars[index]), out)
+        utf8.push_bytes(i64(chars[index]), spelling)
+    if fall_back_to_bytes(fallback, spelling):
+        for index in range(spelling.size):
+            out.push(spelling.at(index), start, end)
+    else:
+        out.push(require_unknown(unknown), start, end)

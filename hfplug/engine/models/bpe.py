@@ -80,8 +80,7 @@ class Bpe(Model):
     def release(self) -> None:
         for scratch in (self.symbols, self.symbol_ends, self.taken_lanes):
             scratch.release()
-        self.merger.tokens.release()
-        self.merger.ends.release()
+        self.merger.release()
 
     def _find_whole(self, queue: Queue) -> None:
         for piece in range(queue.size()):

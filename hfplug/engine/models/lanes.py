@@ -21,8 +21,8 @@ NO_LANE: Final = 0  # a cell that belongs to no lane, and may be written
 LONGEST: Final = 64  # finding the least entry takes time for each cell
 CELL_BITS: Final = 11
 CELL_MASK: Final = (1 << CELL_BITS) - 1
-BLOCK: Final = 8  # a lane has whole blocks of cells
-CELLS: Final = CELL_MASK + 1 + BLOCK
+GROUP: Final = 8  # a lane has whole groups of cells
+CELLS: Final = CELL_MASK + 1 + GROUP
 NO_PAIR: Final = 0x1F_FFFF << CELL_BITS  # the rank that ABSENT becomes
 
 SMALL_PAIRS: Final = 1 << 16
@@ -52,7 +52,7 @@ class Lanes:
         self.after = zeros(CELLS)
         self.before = zeros(CELLS)
         self.entries = vec[i64]([0] * CELLS)
-        self.used: i64 = BLOCK
+        self.used: i64 = GROUP
         self.active = zeros(CELLS)  # the end and the start of each lane that may still merge
         self.active_count: i64 = 0
         self.chosen = vec[i64]([0] * CELLS)  # the entry of each one's latest merge
@@ -61,7 +61,7 @@ class Lanes:
         self.pairs = vec[i64]([0] * BATCH)
 
     def clear(self) -> None:
-        self.used = BLOCK
+        self.used = GROUP
         self.active_count = self.unranked_count = 0
 
     def has_room(self) -> bool:
@@ -98,10 +98,10 @@ class Lanes:
             cell += 1
         last = (cell - 1) & CELL_MASK
         before[lane] = after[last] = NO_LANE
-        for spare in range(i64(BLOCK)):
+        for spare in range(i64(GROUP)):
             entries[last + spare] = NO_PAIR
         self.unranked_count = count - 1  # the last cell was counted, as PARTING follows it
-        self.used = (last + BLOCK) & -BLOCK
+        self.used = (last + GROUP) & -GROUP
         self.active[self.active_count] = i32(last << CELL_BITS | lane)
         self.active_count += 1
         return lane
@@ -162,13 +162,13 @@ class Lanes:
         count: i64 = 0
         for index in range(self.active_count & CELL_MASK):
             lane = active[index]
-            block = i64(lane) & CELL_MASK
+            group = i64(lane) & CELL_MASK
             last = i64(lane) >> CELL_BITS & CELL_MASK
             best: i64 = NO_PAIR
-            while block < last:
-                for offset in range(i64(BLOCK)):
-                    best = min(best, entries[(block & CELL_MASK) + offset])
-                block += BLOCK
+            while group < last:
+                for offset in range(i64(GROUP)):
+                    best = min(best, entries[(group & CELL_MASK) + offset])
+                group += GROUP
             if best >= NO_PAIR:
                 continue
             cell = best & CELL_MASK

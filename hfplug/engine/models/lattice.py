@@ -15,8 +15,8 @@ from hfplug.engine.lookup.trie import FIELD_BITS, FIELD_MASK, ROOT, Trie, base_i
 from hfplug.engine.models.queue import PARTING
 
 START_BITS: Final = 10
-BLOCK: Final = 1 << START_BITS
-START_MASK: Final = BLOCK - 1
+STARTS: Final = 1 << START_BITS
+START_MASK: Final = STARTS - 1
 LENGTH_SHIFT: Final = 21
 LENGTH_MASK: Final = (1 << LENGTH_SHIFT) - 1
 TOKEN_SHIFT: Final = 2 * LENGTH_SHIFT  # as in a cell of the trie
@@ -29,20 +29,20 @@ class Lattice:
         """`scores` has that of an unknown character, and then each token's."""
         self.cells = trie.cells
         self.token_scores = scores
-        self.edges = vec[i64]([0] * BLOCK)  # the result, in the order of their starts
-        self.scores = vec[float]([0.0] * BLOCK)  # of each edge
-        self.found = vec[i64]([0] * BLOCK)  # in the order of their lengths
+        self.edges = vec[i64]([0] * STARTS)  # the result, in the order of their starts
+        self.scores = vec[float]([0.0] * STARTS)  # of each edge
+        self.found = vec[i64]([0] * STARTS)  # in the order of their lengths
         self.size: i64 = 0
-        self.counts = zeros(BLOCK)  # of the edges from each start
-        self.walks = vec[i64]([0] * BLOCK)  # each one's node, and then its start
-        self.places = vec[i64]([0] * BLOCK)  # its next unit, and then the cell to look at
-        self.reached = vec[i64]([0] * BLOCK)  # what that holds
+        self.counts = zeros(STARTS)  # of the edges from each start
+        self.walks = vec[i64]([0] * STARTS)  # each one's node, and then its start
+        self.places = vec[i64]([0] * STARTS)  # its next unit, and then the cell to look at
+        self.reached = vec[i64]([0] * STARTS)  # what that holds
 
     def find(self, units: vec[i32], first: i64, count: i64) -> None:
-        """Find the edges from `count` positions, up to BLOCK. Their starts count from `first`."""
+        """Find the edges from `count` positions, up to STARTS. Their starts count from `first`."""
         walks = self.walks
         counts = self.counts
-        assert len(walks) == BLOCK and len(counts) == BLOCK and count <= BLOCK
+        assert len(walks) == STARTS and len(counts) == STARTS and count <= STARTS
         walking: i64 = 0
         for start in range(count):
             counts[start] = 0
@@ -66,8 +66,8 @@ class Lattice:
         reached = self.reached
         counts = self.counts
         found = self.found
-        assert len(walks) == len(places) == len(reached) == len(counts) == BLOCK
-        assert walking <= BLOCK
+        assert len(walks) == len(places) == len(reached) == len(counts) == STARTS
+        assert walking <= STARTS
         mask = (len(cells) - 1) & FIELD_MASK
         for index in range(walking):
             unit = i64(units[offset + (walks[index] & START_MASK)])
@@ -94,7 +94,7 @@ class Lattice:
         counts = self.counts
         found = self.found
         edges = self.edges
-        assert len(counts) == BLOCK and count <= BLOCK
+        assert len(counts) == STARTS and count <= STARTS
         total: i32 = 0
         for start in range(count):
             total += counts[start]

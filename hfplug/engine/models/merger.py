@@ -13,7 +13,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import Ints, Table, bits_for, zeros
+from hfplug.engine.ints import LARGE, Ints, Table, bits_for, zeros
 from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, PairMap
 
 WINDOW: Final = 512
@@ -50,10 +50,19 @@ class Merger:
         while not self._merge_in_windows(symbols, window):
             window *= 2
             if window > len(self.symbols):
-                self.symbols = zeros(window)
-                self.after = zeros(window)
-                self.before = zeros(window)
-                self.tree = vec[i64]([0] * (2 * window))
+                self._resize(window)
+
+    def release(self) -> None:
+        self.tokens.release()
+        self.ends.release()
+        if len(self.symbols) > LARGE:
+            self._resize(WINDOW)
+
+    def _resize(self, window: i64) -> None:
+        self.symbols = zeros(window)
+        self.after = zeros(window)
+        self.before = zeros(window)
+        self.tree = vec[i64]([0] * (2 * window))
 
     def _merge_in_windows(self, symbols: Ints, window: i64) -> bool:
         tokens = self.tokens

@@ -12,19 +12,12 @@ from mypy_extensions import i32, i64
 from hfplug.engine.ints import LARGE, SMALL, Ints, Table
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.lookup.trie import ROOT, Trie
-from hfplug.engine.models.base import (
-    MISSING,
-    Model,
-    Tokens,
-    fall_back_to_bytes,
-    load_bytes,
-    require_unknown,
-)
+from hfplug.engine.models.base import MISSING, Model, Tokens, push_unknown, require_unknown
 from hfplug.engine.models.lattice import (
-    BLOCK,
     LENGTH_MASK,
     LENGTH_SHIFT,
     START_MASK,
+    STARTS,
     TOKEN_SHIFT,
     Lattice,
 )
@@ -45,7 +38,6 @@ class Unigram(Model):
         self.best = vec[float]([0.0] * SMALL)
         self.arrivals = vec[i64]([0] * SMALL)
         self.path = Ints()
-        self.spelling = Ints()
 
     def encode_all(self, queue: Queue, out: Tokens) -> None:
         size = queue.units.size
@@ -57,8 +49,8 @@ class Unigram(Model):
             best[at] = UNREACHED
         for piece in range(queue.size()):
             best[queue.start(piece)] = 0.0
-        for first in range(0, size, BLOCK):
-            self.lattice.find(queue.units.items, first, min(size - first, BLOCK))
+        for first in range(0, size, STARTS):
+            self.lattice.find(queue.units.items, first, min(size - first, STARTS))
             self._extend_paths(first)
         for piece in range(queue.size()):
             self.encode_piece(queue, piece, out)
@@ -88,7 +80,6 @@ class Unigram(Model):
             self.best = vec[float]([0.0] * SMALL)
             self.arrivals = vec[i64]([0] * SMALL)
         self.path.release()
-        self.spelling.release()
 
     def _extend_paths(self, first: i64) -> None:
         edges = self.lattice.edges
@@ -116,10 +107,5 @@ class Unigram(Model):
         token, stop = self.trie.longest(ROOT, chars, start, end)
         if stop == end:
             out.push(token, start, end)
-            return
-        load_bytes(chars, start, end, self.spelling)
-        if fall_back_to_bytes(self.fallback, self.spelling):
-            for index in range(self.spelling.size):
-                out.push(self.spelling.at(index), start, end)
         else:
-            out.push(self.unknown, start, end)
+            push_unknown(chars, start, end, self.fallback, self.unknown, out)

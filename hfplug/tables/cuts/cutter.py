@@ -73,7 +73,7 @@ def _pack(cases: list[Seams], joined_flags: Array, lefts: Array, words: Array) -
         "offers": offers.ravel(),
         "needs": needs.ravel(),
         "ascii_clings": bool(clings[:ASCII].any()),
-        "traits": table.right << cutter.RIGHT_CLASS_SHIFT
+        "traits": table.right
         | table.left << cutter.LEFT_CLASS_SHIFT
         | first << cutter.FIRST_SHIFT
         | last << cutter.LAST_SHIFT

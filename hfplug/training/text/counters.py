@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from hfplug.backends.fallback import FallbackBackend
 from hfplug.backends.loading import load_backend, load_tables
-from hfplug.backends.native import NativeBackend
+from hfplug.backends.native import Engine, NativeBackend
 from hfplug.buffers import BARE, Int32s, Int64s, Texts, bounds_of
 from hfplug.engine.training.word_census import WordCensus
 from hfplug.errors import UnsupportedError
@@ -33,9 +33,13 @@ class Words:
 
 class NativeCounter(NativeBackend):
     def __init__(self, source: Source) -> None:
-        super().__init__(load_tables(source), _CACHE_BUCKETS)
         self._census = WordCensus()
-        self._encoder.pipeline.model = self._census
+        super().__init__(load_tables(source), _CACHE_BUCKETS)
+
+    def _new_engine(self) -> Engine:
+        engine = super()._new_engine()
+        engine.encoder.pipeline.model = self._census
+        return engine
 
     def add(self, texts: Texts) -> None:
         self._run(texts, BARE, self._census.tally)
