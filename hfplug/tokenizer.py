@@ -187,6 +187,11 @@ class Tokenizer:
     def _frame(self, add_special_tokens: bool) -> Frame:
         return self._backend.special_frame if add_special_tokens else BARE
 
+    @property
+    def _original_source(self) -> Source:
+        """The tokenizer.json that has all the tokens, spelled as its users know them."""
+        return self._source
+
     @cached_property
     def _reference(self) -> Any:
         """The same tokenizer in `tokenizers`, for decoding and vocabulary look-ups."""

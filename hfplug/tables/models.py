@@ -8,6 +8,7 @@ from hfplug.engine.models.base import MISSING
 from hfplug.errors import UnsupportedError
 from hfplug.spec.pipeline import Unigram, WordLevel, WordPiece
 from hfplug.tables.charsets import Array, code_points
+from hfplug.tables.unicode import BYTE_TOKENS
 from hfplug.tables.words import Words
 
 UNKNOWN_PENALTY = 10.0
@@ -20,7 +21,7 @@ def words_of(vocab: dict[str, int]) -> Words:
 
 def fallback_ids(vocab: dict[str, int], enabled: bool) -> Array:
     """The id of <0xXX> for each byte, or ABSENT."""
-    ids = [vocab.get(f"<0x{byte:02X}>", ABSENT) if enabled else ABSENT for byte in range(256)]
+    ids = [vocab.get(token, ABSENT) if enabled else ABSENT for token in BYTE_TOKENS]
     return np.array(ids, np.int32)
 
 

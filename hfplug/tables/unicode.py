@@ -26,6 +26,7 @@ _HIDDEN = sorted(set(range(256)) - set(_VISIBLE))
 BYTE_ALPHABET = "".join(
     chr(byte if byte in _VISIBLE else 0x100 + _HIDDEN.index(byte)) for byte in range(256)
 )
+BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))  # SentencePiece's byte fallback
 
 
 @cache

@@ -13,9 +13,9 @@ from typing import Any, NoReturn
 from hfplug.loading.config import Config
 from hfplug.loading.special_tokens import declared_special_tokens
 from hfplug.spec.source import Source
-from hfplug.tables.unicode import BYTE_ALPHABET
+from hfplug.tables.unicode import BYTE_ALPHABET, BYTE_TOKENS
 from hfplug.tokenizer import Tokenizer
-from hfplug.training.spelling import BYTE_TOKENS, bpe_description, is_byte_level, steps_of
+from hfplug.training.spelling import bpe_description, is_byte_level, steps_of
 
 _UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
 _LETTERS = frozenset(BYTE_ALPHABET)
@@ -69,10 +69,9 @@ class GreedyTokenizer(Tokenizer):
     def _special_tokens(self) -> dict[str, int]:
         return declared_special_tokens(self.origin)
 
-
-def original_source(tok: Tokenizer) -> Source:
-    """The tokenizer.json that has all of `tok`'s tokens, spelled as its users know them."""
-    return tok.origin if isinstance(tok, GreedyTokenizer) else tok._source
+    @property
+    def _original_source(self) -> Source:
+        return self.origin
 
 
 class _GreedySource(Source):

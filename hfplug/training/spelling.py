@@ -1,11 +1,9 @@
-"""How a tokenizer.json spells a BPE pipeline and its bytes."""
+"""How a tokenizer.json spells a BPE pipeline."""
 
 import json
 from typing import Any
 
 from hfplug.spec.source import Source
-
-BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))  # for byte fallback
 
 
 def bpe_description(source: Source, needed_by: str) -> dict[str, Any]:

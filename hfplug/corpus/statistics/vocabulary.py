@@ -7,10 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from hfplug.buffers import Frame
-from hfplug.tables.unicode import BYTE_ALPHABET
+from hfplug.tables.unicode import BYTE_ALPHABET, BYTE_TOKENS
 from hfplug.tokenizer import Tokenizer
-from hfplug.training.greedy import original_source
-from hfplug.training.spelling import BYTE_TOKENS
 
 _BYTE_TOKENS = frozenset(BYTE_TOKENS)
 _FROM_BYTE_LEVEL = {ord(character): byte for byte, character in enumerate(BYTE_ALPHABET)}
@@ -27,7 +25,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, name: str, tok: Tokenizer) -> "Vocabulary":
-        source = original_source(tok)
+        source = tok._original_source
         text = source.text.decode()
         vocab = _member(text, "vocab", "[{")
         if isinstance(vocab, list):

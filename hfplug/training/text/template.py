@@ -8,10 +8,9 @@ from typing import Any
 
 from hfplug.loading.config import Config
 from hfplug.spec.source import Source
-from hfplug.tables.unicode import BYTE_ALPHABET
+from hfplug.tables.unicode import BYTE_ALPHABET, BYTE_TOKENS
 from hfplug.tokenizer import Tokenizer
-from hfplug.training.greedy import original_source
-from hfplug.training.spelling import BYTE_TOKENS, bpe_description, is_byte_level, steps_of
+from hfplug.training.spelling import bpe_description, is_byte_level, steps_of
 
 _MODEL_DEFAULTS = {
     "type": "BPE",
@@ -58,7 +57,7 @@ class Template:
 
     @classmethod
     def _like(cls, like: Tokenizer) -> "Template":
-        described = bpe_description(original_source(like), "like=")
+        described = bpe_description(like._original_source, "like=")
         stages = {name: described.get(name) for name in _GPT2_STAGES}
         model = {key: described["model"].get(key, usual) for key, usual in _MODEL_DEFAULTS.items()}
         specials = {
