@@ -20,10 +20,10 @@ import hfplug
 from benchmarks import harness
 from benchmarks.fresh import in_fresh_process, side_by_side, start_together
 from benchmarks.harness import MB, print_table
-from hfplug.buffers import BARE, Texts
+from hfplug.arrays.flat import BARE, Texts
 from hfplug.inputs import as_texts
-from hfplug.scheduling import policy
-from hfplug.scheduling.pieces import Piece
+from hfplug.parallel.batch import policy
+from hfplug.parallel.batch.pieces import Piece
 
 KB = 1000
 BUCKETS = {
@@ -40,7 +40,7 @@ MAP_BATCH_ROWS = 1000
 
 def load(path: Path, workers: int) -> Any:
     tok = hfplug.Tokenizer.from_file(path, workers=workers, strict=True)
-    tok._scheduler.warm_up()
+    tok._core.scheduler.warm_up()
     return tok
 
 
@@ -81,9 +81,9 @@ def compare(alone: Any, shared: Any, batches: list[pa.Array], rounds: int) -> li
 
 def time_start(path: Path) -> list[float]:
     tok = hfplug.Tokenizer.from_file(path, workers=2, strict=True)
-    pool = tok._scheduler._pool
+    pool = tok._core.scheduler._pool
     held_up = harness.seconds(partial(pool.workers, 1))
-    ready = held_up + harness.seconds(tok._scheduler.warm_up)
+    ready = held_up + harness.seconds(tok._core.scheduler.warm_up)
     [worker] = pool.workers(1)
 
     def round_trip(texts: Texts) -> None:
@@ -96,7 +96,7 @@ def time_start(path: Path) -> list[float]:
 
     def hand_off(text: str) -> float:
         texts = Texts.from_strings([text])
-        return median(round_trip, texts) - median(tok._backend.encode, texts)
+        return median(round_trip, texts) - median(tok._core.backend.encode, texts)
 
     return [held_up * 1e3, ready * 1e3, hand_off("a") * 1e6, hand_off(" the" * (MB // 4)) * 1e6]
 

@@ -39,7 +39,7 @@ def with_hfplug(texts, vocab_size):
     from hfplug import train_bpe
 
     train = partial(train_bpe, texts, vocab_size, progress=False)
-    return train, lambda tok: digest(tok._source.text)
+    return train, lambda tok: digest(tok._core.source.text)
 
 
 def with_tokenizers(texts, vocab_size):

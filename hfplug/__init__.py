@@ -4,17 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hfplug import errors as errors
+from hfplug.compat import register_old_modules as _register_old_modules
 
 if TYPE_CHECKING:
-    from hfplug.corpus.output.run import tokenize as tokenize
-    from hfplug.corpus.plans.plan import Plan as Plan
-    from hfplug.corpus.plans.planning import plan_shards as plan_shards
-    from hfplug.corpus.statistics.measuring import stats as stats
-    from hfplug.corpus.statistics.storage import load_stats as load_stats
+    from hfplug.corpus.plan.plan import Plan as Plan
+    from hfplug.corpus.plan.planning import plan_shards as plan_shards
+    from hfplug.corpus.stats.measuring import stats as stats
+    from hfplug.corpus.stats.storage import load_stats as load_stats
+    from hfplug.corpus.write.run import tokenize as tokenize
     from hfplug.engine.build_info import COMPILED as COMPILED
-    from hfplug.integrations.datasets.counting import count_fn as count_fn
-    from hfplug.integrations.datasets.packing import pack_fn as pack_fn
-    from hfplug.integrations.datasets.tokenizing import tokenize_fn as tokenize_fn
+    from hfplug.integrations.datasets.count_fn import count_fn as count_fn
+    from hfplug.integrations.datasets.pack_fn import pack_fn as pack_fn
+    from hfplug.integrations.datasets.tokenize_fn import tokenize_fn as tokenize_fn
     from hfplug.integrations.transformers.plugging import plug as plug
     from hfplug.tokenizer import Tokenizer as Tokenizer
     from hfplug.training.sets.model import SetBPE as SetBPE
@@ -26,21 +27,22 @@ if TYPE_CHECKING:
 _HOMES = {
     "COMPILED": "hfplug.engine.build_info",
     "SetBPE": "hfplug.training.sets.model",
-    "Plan": "hfplug.corpus.plans.plan",
+    "Plan": "hfplug.corpus.plan.plan",
     "Tokenizer": "hfplug.tokenizer",
-    "count_fn": "hfplug.integrations.datasets.counting",
-    "load_stats": "hfplug.corpus.statistics.storage",
-    "pack_fn": "hfplug.integrations.datasets.packing",
+    "count_fn": "hfplug.integrations.datasets.count_fn",
+    "load_stats": "hfplug.corpus.stats.storage",
+    "pack_fn": "hfplug.integrations.datasets.pack_fn",
     "plug": "hfplug.integrations.transformers.plugging",
-    "plan_shards": "hfplug.corpus.plans.planning",
-    "tokenize": "hfplug.corpus.output.run",
-    "stats": "hfplug.corpus.statistics.measuring",
-    "tokenize_fn": "hfplug.integrations.datasets.tokenizing",
+    "plan_shards": "hfplug.corpus.plan.planning",
+    "tokenize": "hfplug.corpus.write.run",
+    "stats": "hfplug.corpus.stats.measuring",
+    "tokenize_fn": "hfplug.integrations.datasets.tokenize_fn",
     "train_bpe": "hfplug.training.text.trainer",
     "train_set_bpe": "hfplug.training.sets.trainer",
     "verify": "hfplug.verification.comparison",
 }
 __all__ = list(_HOMES)
+_register_old_modules()
 
 
 def __getattr__(name: str) -> object:

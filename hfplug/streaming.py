@@ -8,8 +8,8 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from hfplug.arrays.flat import Bytes, Texts
 from hfplug.backends.base import Backend
-from hfplug.buffers import Bytes, Texts
 
 Chunk = bytes | bytearray | memoryview | str
 Chunks = Iterable[Chunk] | IO[bytes]

@@ -1,23 +1,20 @@
 """The public tokenizer."""
 
 import os
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from hfplug.backends.loading import load_backend
-from hfplug.buffers import BARE, Frame, Int32s, Int64s
+from hfplug.arrays.flat import Int32s, Int64s
+from hfplug.core import Core
 from hfplug.errors import TokenizerFileError
 from hfplug.inputs import as_texts, one_text
 from hfplug.inputs.checks import encode_text
-from hfplug.loading.config import Config
-from hfplug.loading.live import describe
-from hfplug.loading.special_tokens import declared_special_tokens, well_known_end
-from hfplug.loading.stored import TOKENIZER_FILE, locate, read_tokenizer_file
-from hfplug.scheduling.scheduler import Scheduler
+from hfplug.spec.loading.config import Config
+from hfplug.spec.loading.live import describe
+from hfplug.spec.loading.stored import TOKENIZER_FILE, locate, read_tokenizer_file
 from hfplug.spec.source import Source
-from hfplug.tables.version import ENGINE_VERSION
+from hfplug.version import ENGINE_VERSION
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -53,11 +50,7 @@ class Tokenizer:
             raise TypeError(
                 "Load a tokenizer with Tokenizer.from_pretrained, from_file or from_hf."
             )
-        self._source = source
-        self._config = config or {}
-        self._workers = workers
-        self._backend = load_backend(source, strict=strict)
-        self._scheduler = Scheduler(source, self._backend, workers)
+        self._core = Core(source, config or {}, workers, strict)
 
     @classmethod
     def from_pretrained(
@@ -95,15 +88,15 @@ class Tokenizer:
     @property
     def backend(self) -> str:
         """What encodes: "native", or "tokenizers" after a warned fallback."""
-        return self._backend.name
+        return self._core.backend.name
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """The ids of one text."""
         data = encode_text(text, "the argument")
-        frame = self._frame(add_special_tokens)
+        row_template = self._core.row_template(add_special_tokens)
         if len(data) < _SHORT_TEXT_BYTES:
-            return self._backend.encode_one(data, frame)
-        ids: list[int] = self._scheduler.encode(one_text(data), frame).ids.tolist()
+            return self._core.backend.encode_one(data, row_template)
+        ids: list[int] = self._core.encode(one_text(data), row_template).ids.tolist()
         return ids
 
     def encode_batch(self, texts: Iterable[str], add_special_tokens: bool = True) -> "pa.ListArray":
@@ -112,9 +105,9 @@ class Tokenizer:
         `texts` is a list or iterable of `str`, an Arrow string array, a `datasets` column, or a
         pandas or polars series.
         """
-        from hfplug.outputs import list_array
+        from hfplug.arrays.arrow import list_array
 
-        rows = self._scheduler.encode(as_texts(texts), self._frame(add_special_tokens))
+        rows = self._core.encode(as_texts(texts), self._core.row_template(add_special_tokens))
         return list_array(rows.ids, rows.bounds)
 
     def encode_stream(
@@ -128,10 +121,10 @@ class Tokenizer:
         """
         from hfplug.streaming import MAX_STRETCH, divide_stream
 
-        frame = self._frame(add_special_tokens)
+        row_template = self._core.row_template(add_special_tokens)
         limit = MAX_STRETCH if max_stretch is None else max_stretch
-        for part in divide_stream(self._backend, chunks, max_stretch=limit):
-            if len(ids := self._scheduler.encode(part, frame).ids):
+        for part in divide_stream(self._core.backend, chunks, max_stretch=limit):
+            if len(ids := self._core.encode(part, row_template).ids):
                 yield ids
 
     def greedy(self) -> "Tokenizer":
@@ -140,21 +133,23 @@ class Tokenizer:
         It is lossless: `decode` gives back any text. So it neither normalizes nor adds a space,
         and it reads special tokens in the text as ordinary text.
         """
-        from hfplug.training.greedy import GreedyTokenizer
-
-        return GreedyTokenizer(self._source, self._config, workers=self._workers)
+        core = self._core
+        if core.is_greedy:
+            return self
+        return _restore_greedy(core.source, core.config, core.workers)
 
     def count(self, text: str, add_special_tokens: bool = True) -> int:
         """The number of ids in one text."""
         data = encode_text(text, "the argument")
         if len(data) < _SHORT_TEXT_BYTES:
-            return len(self._backend.encode_one(data, self._frame(add_special_tokens)))
+            return len(
+                self._core.backend.encode_one(data, self._core.row_template(add_special_tokens))
+            )
         return int(self.count_batch(one_text(data), add_special_tokens)[0])
 
     def count_batch(self, texts: Any, add_special_tokens: bool = True) -> Int64s:
         """The number of ids in each text, as a numpy int64 array. No id is stored."""
-        frame = self._frame(add_special_tokens)
-        return self._scheduler.count(as_texts(texts)) + (len(frame.prefix) + len(frame.suffix))
+        return self._core.count(as_texts(texts), self._core.row_template(add_special_tokens))
 
     def decode(self, ids: Any, skip_special_tokens: bool = True) -> str:
         """The text of a list, array or tensor of ids, or of one row of `encode_batch`."""
@@ -163,7 +158,7 @@ class Tokenizer:
                 ids = getattr(ids, to_list)()
         ids = [ids] if isinstance(ids, int) else list(ids)
         try:
-            return str(self._reference.decode(ids, skip_special_tokens))
+            return str(self._core.reference.decode(ids, skip_special_tokens))
         except (TypeError, OverflowError) as error:
             raise type(error)(
                 f"decode takes one row of non-negative integer ids ({error})."
@@ -171,71 +166,54 @@ class Tokenizer:
 
     def save(self, path: str | Path) -> None:
         """Write a tokenizer.json, to `path`, or into it if it is a folder or ends with a slash."""
+        if self._core.is_greedy:
+            raise ValueError(
+                "A tokenizer.json cannot describe greedy encoding: whoever loaded it would get "
+                "BPE's ids. Save the original tokenizer, and call greedy() after loading it."
+            )
         file = Path(path).expanduser()
         if file.is_dir() or not os.path.basename(path):
             file /= TOKENIZER_FILE
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(self._source.text)
+        file.write_bytes(self._core.source.text)
 
     def __repr__(self) -> str:
-        return f"<hfplug.Tokenizer {self._source.digest[:12]} backend={self.backend!r}>"
+        name = self._core.source.digest[:12] + " greedy" * self._core.is_greedy
+        return f"<hfplug.Tokenizer {name} backend={self.backend!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        core = self._core
+        build = _restore_greedy if core.is_greedy else type(self)
         # The version is there for `datasets`, which hashes the pickle of a user's function.
-        return _restore, (type(self), self._source, self._config, self._workers, ENGINE_VERSION)
-
-    def _frame(self, add_special_tokens: bool) -> Frame:
-        return self._backend.special_frame if add_special_tokens else BARE
-
-    @property
-    def _original_source(self) -> Source:
-        """The tokenizer.json that has all the tokens, spelled as its users know them."""
-        return self._source
-
-    @cached_property
-    def _reference(self) -> Any:
-        """The same tokenizer in `tokenizers`, for decoding and vocabulary look-ups."""
-        return self._source.reference()
-
-    @cached_property
-    def _special_tokens(self) -> dict[str, int]:
-        return declared_special_tokens(self._source)
-
-    def _token_id(self, token: str) -> int | None:
-        """A special token's id is at hand if the engine confirms it. Others need `_reference`."""
-        declared = self._special_tokens.get(token)
-        if declared is not None and self._backend.encode_one(token.encode()) == [declared]:
-            return declared
-        found: int | None = self._reference.token_to_id(token)
-        return found
-
-    def _end_of_text_id(self, token: str | int | None = None, argument: str = "eos_token=") -> int:
-        """The id of the user's `token`, if any. Errors tell the user to pass `argument`."""
-        if token is None:
-            token = self._config.get("eos_token") or well_known_end(
-                list(self._special_tokens), argument
-            )
-        if isinstance(token, str):
-            if (found := self._token_id(token)) is not None:
-                return found
-        elif 0 <= token < 2**31 and self._reference.id_to_token(token) is not None:
-            return int(token)
-        raise ValueError(
-            f"The end-of-text token {token!r} is not in the vocabulary. "
-            f"Pass one that is as {argument}."
-        )
+        return _restore, (build, core.original_source, core.config, core.workers, ENGINE_VERSION)
 
 
-def _restore(
-    cls: type[Tokenizer], source: Source, config: Config, workers: int | None, _version: str
-) -> Tokenizer:
-    return cls(source, config, workers=workers)
-
-
-def as_tokenizer(tok: Any) -> Tokenizer:
-    """Accept a Tokenizer, a hub name, a path or a Hugging Face tokenizer."""
-    if isinstance(tok, Tokenizer):
+def core_of(tok: Any) -> Core:
+    """The core of a Tokenizer, a hub name, a path or a Hugging Face tokenizer."""
+    if isinstance(tok, Core):
         return tok
     if isinstance(tok, str | os.PathLike):
-        return Tokenizer.from_pretrained(tok if isinstance(tok, str) else Path(tok))
-    return Tokenizer.from_hf(tok)
+        tok = Tokenizer.from_pretrained(tok if isinstance(tok, str) else Path(tok))
+    elif not isinstance(tok, Tokenizer):
+        tok = Tokenizer.from_hf(tok)
+    core: Core = tok._core  # noqa: SLF001 (the one way in)
+    return core
+
+
+def tokenizer_of(core: Core) -> Tokenizer:
+    tok = Tokenizer.__new__(Tokenizer)
+    tok._core = core  # noqa: SLF001 (the one way out)
+    return tok
+
+
+# Pickles name these two, so they keep their place and their parameters for good.
+def _restore(
+    build: Callable[..., Tokenizer], source: Source, config: Config, workers: int | None, _: str
+) -> Tokenizer:
+    return build(source, config, workers=workers)
+
+
+def _restore_greedy(source: Source, config: Config, workers: int | None) -> Tokenizer:
+    from hfplug.greedy import GreedyCore
+
+    return tokenizer_of(GreedyCore(source, config, workers))

@@ -19,10 +19,10 @@ import pyarrow.parquet as pq
 import tokenizers
 
 import hfplug
+from hfplug.arrays.arrow import list_array
 from hfplug.backends.loading import load_tables
 from hfplug.backends.native import NativeBackend
 from hfplug.inputs import as_texts
-from hfplug.outputs import list_array
 
 BATCH = 500
 
@@ -42,12 +42,12 @@ def every_code_point() -> list[str]:
 
 
 def reference_ids(tok: hfplug.Tokenizer, texts: list[str], keep: Path | None) -> pa.Array:
-    key = json.dumps([tokenizers.__version__, tok._source.digest, texts]).encode()
+    key = json.dumps([tokenizers.__version__, tok._core.source.digest, texts]).encode()
     path = keep / f"{hashlib.sha256(key).hexdigest()}.parquet" if keep else None
     if path and path.exists():
         return pq.read_table(path)["ids"].combine_chunks()
     batches = (texts[start : start + BATCH] for start in range(0, len(texts), BATCH))
-    rows = ([row.ids for row in tok._reference.encode_batch_fast(batch)] for batch in batches)
+    rows = ([row.ids for row in tok._core.reference.encode_batch_fast(batch)] for batch in batches)
     ids = pa.concat_arrays([pa.array(batch, pa.list_(pa.int32())) for batch in rows])
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,10 +59,12 @@ def failed_routes(path: Path, texts: list[str], keep: Path | None) -> list[str]:
     sequential = hfplug.Tokenizer.from_file(path, workers=1, strict=True)
     parallel = hfplug.Tokenizer.from_file(path, workers=2, strict=True)
     expected = reference_ids(sequential, texts, keep)
-    frame = sequential._backend.special_frame
-    evicting = NativeBackend(load_tables(sequential._source), 16).encode(as_texts(texts), frame)
+    row_template = sequential._core.backend.row_template
+    evicting = NativeBackend(load_tables(sequential._core.source), 16).encode(
+        as_texts(texts), row_template
+    )
     bare = [
-        np.concatenate([frame.prefix, row, frame.suffix])
+        np.concatenate([row_template.prefix, row, row_template.suffix])
         for row in parallel.encode_batch(texts, add_special_tokens=False).to_numpy(False)
     ]
     counts = pc.list_value_length(expected).to_numpy()

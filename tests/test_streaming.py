@@ -53,10 +53,10 @@ def test_any_breaks_give_the_ids_of_the_whole(name):
 
 def test_rows_of_a_few_bytes_give_the_ids_of_the_whole(name):
     """Small blocks make a cut of nearly every place that the backend calls safe."""
-    backend = references.load(name)._backend
+    backend = references.load(name)._core.backend
     text = "".join(random.Random(1).choices(TRICKY, k=2000 if hfplug.COMPILED else 200))
     rows = divide_stream(backend, broken(text.encode(), 1, 4), block_bytes=1)
-    ids = joined(backend.encode(row, backend.special_frame).ids for row in rows)
+    ids = joined(backend.encode(row, backend.row_template).ids for row in rows)
     assert [ids] == references.reference_ids(name, [text])
 
 
@@ -94,7 +94,7 @@ def test_ids_come_before_the_stream_ends(gpt2):
 
 
 def test_rows_stay_near_the_block_size(gpt2):
-    rows = list(divide_stream(gpt2._backend, [b"some words " * 10_000], block_bytes=1000))
+    rows = list(divide_stream(gpt2._core.backend, [b"some words " * 10_000], block_bytes=1000))
     assert max(row.nbytes for row in rows) < 1100
     assert [row.continued for row in rows] == [False] + [True] * (len(rows) - 1)
     assert [row.unfinished for row in rows] == [True] * (len(rows) - 1) + [False]
@@ -106,7 +106,7 @@ def test_a_stretch_with_no_cut_is_searched_in_linear_time(gpt2):
 
         def next_cut(self, data, start, end):
             self.searched += end - start
-            return gpt2._backend.next_cut(data, start, end)
+            return gpt2._core.backend.next_cut(data, start, end)
 
     backend = Counting()
     assert [row.nbytes for row in divide_stream(backend, [b"a"] * 20_000)] == [20_000]

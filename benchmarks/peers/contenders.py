@@ -65,7 +65,7 @@ class Hfplug(Contender):
         import hfplug
 
         self.tok = hfplug.Tokenizer.from_file(path, workers=cores, strict=True)
-        self.tok._scheduler.warm_up()
+        self.tok._core.scheduler.warm_up()
 
     def prepare(self, texts: pa.Array) -> Any:
         return texts

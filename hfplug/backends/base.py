@@ -2,21 +2,21 @@
 
 from typing import Protocol
 
-from hfplug.buffers import BARE, Bytes, Frame, Int64s, Rows, Texts
+from hfplug.arrays.flat import BARE, Bytes, Int64s, Rows, RowTemplate, Texts
 
 
 class Backend(Protocol):
     """Encodes in the calling process. Threads may share one, and it survives a fork."""
 
     name: str
-    special_frame: Frame  # what `add_special_tokens=True` puts around one text
+    row_template: RowTemplate  # what `add_special_tokens=True` puts around one text
 
-    def encode(self, texts: Texts, frame: Frame = BARE) -> Rows: ...
+    def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows: ...
 
     def count(self, texts: Texts) -> Int64s:
         """The number of ids in each bare row."""
 
-    def encode_one(self, text: bytes, frame: Frame = BARE) -> list[int]:
+    def encode_one(self, text: bytes, row_template: RowTemplate = BARE) -> list[int]:
         """The ids of one short document, at the least cost for each call."""
 
     def next_cut(self, data: Bytes, start: int, end: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hfplug.buffers import BARE, Bytes, Frame, Int64s, Rows, Texts, bounds_of
+from hfplug.arrays.flat import BARE, Bytes, Int64s, Rows, RowTemplate, Texts, bounds_of
 from hfplug.spec.source import Source
 
 TEXT = -1  # where a template holds the text
@@ -20,32 +20,34 @@ class FallbackBackend:
         self._reference.post_processor = None
         specials = tuple(token for token in self._template if token != TEXT)
         before = [*self._template, TEXT].index(TEXT)
-        self.special_frame = Frame(specials[:before], specials[before:])
+        self.row_template = RowTemplate(specials[:before], specials[before:])
 
-    def _layout(self, frame: Frame) -> list[int]:
-        """A template may hold the text twice, which a frame cannot say."""
-        prefix, suffix = self.special_frame.prefix, self.special_frame.suffix
-        if frame.prefix == prefix and frame.suffix[: len(suffix)] == suffix:
-            return [*self._template, *frame.suffix[len(suffix) :]]
-        return [*frame.prefix, *[TEXT] * self._template.count(TEXT), *frame.suffix]
+    def _layout(self, row_template: RowTemplate) -> list[int]:
+        """A template may hold the text twice, which a row_template cannot say."""
+        prefix, suffix = self.row_template.prefix, self.row_template.suffix
+        if row_template.prefix == prefix and row_template.suffix[: len(suffix)] == suffix:
+            return [*self._template, *row_template.suffix[len(suffix) :]]
+        return [*row_template.prefix, *[TEXT] * self._template.count(TEXT), *row_template.suffix]
 
-    def _encode(self, strings: list[str], frame: Frame) -> list[list[int]]:
-        layout = self._layout(frame)
-        bodies = (row.ids[: frame.limit] for row in self._reference.encode_batch_fast(strings))
+    def _encode(self, strings: list[str], row_template: RowTemplate) -> list[list[int]]:
+        layout = self._layout(row_template)
+        bodies = (
+            row.ids[: row_template.limit] for row in self._reference.encode_batch_fast(strings)
+        )
         return [
             list(chain.from_iterable(body if token == TEXT else [token] for token in layout))
             for body in bodies
         ]
 
-    def encode(self, texts: Texts, frame: Frame = BARE) -> Rows:
-        rows = self._encode(texts.strings(), frame)
+    def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows:
+        rows = self._encode(texts.strings(), row_template)
         return Rows(np.fromiter(chain.from_iterable(rows), np.int32), bounds_of(map(len, rows)))
 
     def count(self, texts: Texts) -> Int64s:
         return np.diff(self.encode(texts).bounds)
 
-    def encode_one(self, text: bytes, frame: Frame = BARE) -> list[int]:
-        return self._encode([text.decode()], frame)[0]
+    def encode_one(self, text: bytes, row_template: RowTemplate = BARE) -> list[int]:
+        return self._encode([text.decode()], row_template)[0]
 
     def next_cut(self, data: Bytes, start: int, end: int) -> int:
         return end

@@ -7,13 +7,13 @@ from weakref import WeakSet
 
 import numpy as np
 
-from hfplug.buffers import BARE, Alignment, Bytes, Frame, Int32s, Int64s, Rows, Texts
+from hfplug.arrays.flat import BARE, Alignment, Bytes, Int32s, Int64s, Rows, RowTemplate, Texts
+from hfplug.arrays.vecs import from_vec, to_vec, with_vecs
 from hfplug.engine.aligner import Aligner
 from hfplug.engine.cache import BUCKETS, EMPTY, WORDS, Cache
 from hfplug.engine.encoder import Encoder, padded
 from hfplug.engine.ints import Ints, Table
 from hfplug.engine.output import NO_LIMIT, Sink
-from hfplug.vecs import from_vec, to_vec, with_vecs
 
 
 class Engine(NamedTuple):
@@ -27,7 +27,7 @@ class NativeBackend:
     name = "native"
 
     def __init__(self, tables: Table, buckets: int = BUCKETS) -> None:
-        self.special_frame = Frame(tuple(tables["prefix"]), tuple(tables["suffix"]))
+        self.row_template = RowTemplate(tuple(tables["prefix"]), tuple(tables["suffix"]))
         self.post_processor: dict[str, Any] | None = tables["post_processor"]
         self._tables = with_vecs(tables)
         self._buckets = buckets
@@ -35,22 +35,24 @@ class NativeBackend:
         self._lock = Lock()
         _BACKENDS.add(self)
 
-    def encode(self, texts: Texts, frame: Frame = BARE) -> Rows:
-        framing = len(texts) * (len(frame.prefix) + len(frame.suffix))
+    def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows:
+        framing = len(texts) * (len(row_template.prefix) + len(row_template.suffix))
         expected = texts.nbytes // 2
-        if frame.limit is not None:
-            expected = min(expected, len(texts) * frame.limit)
+        if row_template.limit is not None:
+            expected = min(expected, len(texts) * row_template.limit)
         ids = _IdBuffer(expected + framing)
-        bounds = self._run(texts, frame, ids.append)
+        bounds = self._run(texts, row_template, ids.append)
         return Rows(ids.finish(), bounds)
 
     def count(self, texts: Texts) -> Int64s:
         return np.diff(self._run(texts, BARE, None))
 
-    def encode_one(self, text: bytes, frame: Frame = BARE) -> list[int]:
+    def encode_one(self, text: bytes, row_template: RowTemplate = BARE) -> list[int]:
         with self._lock:
             engine = self._take()
-            ids = engine.encoder.encode_one(text, frame.prefix, frame.suffix, _limit(frame))
+            ids = engine.encoder.encode_one(
+                text, row_template.prefix, row_template.suffix, _limit(row_template)
+            )
             self._idle = engine
         return ids
 
@@ -73,9 +75,9 @@ class NativeBackend:
         starts, ends, words = map(_array, (found.starts, found.ends, found.words))
         return Alignment(rows, starts, ends, words, found.spellings)
 
-    def _run(self, texts: Texts, frame: Frame, sink: Sink | None) -> Int64s:
+    def _run(self, texts: Texts, row_template: RowTemplate, sink: Sink | None) -> Int64s:
         data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
-        prefix, suffix, limit = frame.prefix, frame.suffix, _limit(frame)
+        prefix, suffix, limit = row_template.prefix, row_template.suffix, _limit(row_template)
         with self._lock:
             engine = self._take()
             ends = engine.encoder.encode(
@@ -121,8 +123,8 @@ def _new_cache(buckets: int) -> Cache:
     return Cache(slots, from_vec(slots).ctypes.data, arena, buckets)
 
 
-def _limit(frame: Frame) -> int:
-    return NO_LIMIT if frame.limit is None else min(frame.limit, NO_LIMIT)
+def _limit(row_template: RowTemplate) -> int:
+    return NO_LIMIT if row_template.limit is None else min(row_template.limit, NO_LIMIT)
 
 
 def _array(values: Ints) -> Int32s:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hfplug.cli.output import note
-from hfplug.scheduling.executors import EXECUTORS
+from hfplug.parallel.tasks.executors import EXECUTORS
 
 if TYPE_CHECKING:
-    from hfplug.corpus.sources import Corpus
+    from hfplug.corpus.read import Corpus
     from hfplug.tokenizer import Tokenizer
 
 
@@ -121,7 +121,7 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def corpus_from(args: argparse.Namespace) -> "Corpus":
-    from hfplug.corpus.sources import ReadOptions, open_locations
+    from hfplug.corpus.read import ReadOptions, open_locations
 
     given = {f.name: getattr(args, f.name) for f in fields(ReadOptions) if hasattr(args, f.name)}
     corpus = open_locations(args.sources, ReadOptions(**given))

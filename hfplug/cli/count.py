@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hfplug.corpus.presentation.subject import subjects_of
-    from hfplug.corpus.presentation.summary import count_summary
+    from hfplug.corpus.report.subject import subjects_of
+    from hfplug.corpus.report.summary import count_summary
 
     subjects = subjects_of(measure_from(args, corpus_from(args), totals_only=True, max_files=0))
     if args.json:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from hfplug.cli import arguments
 from hfplug.cli.output import note
-from hfplug.scheduling.executors import executor_named
+from hfplug.parallel.tasks.executors import executor_named
 
 if TYPE_CHECKING:
-    from hfplug.corpus.sources import Corpus
-    from hfplug.corpus.statistics.comparison import Comparison
+    from hfplug.corpus.read import Corpus
+    from hfplug.corpus.stats.comparison import Comparison
 
 
 def _share(text: str) -> float:
@@ -36,11 +36,14 @@ def add_measuring_arguments(parser: argparse.ArgumentParser) -> None:
 def measure_from(
     args: argparse.Namespace, corpus: "Corpus", *, totals_only: bool, **options: Any
 ) -> "Comparison":
-    from hfplug.corpus.statistics.measuring import measure
-    from hfplug.corpus.statistics.meters import Settings
+    from hfplug.corpus.stats.measuring import measure
+    from hfplug.corpus.stats.meters import Settings
+    from hfplug.tokenizer import core_of
 
     run = executor_named(arguments.executor_from(args), for_stream=corpus.one_shot)
-    tokenizers = {name: arguments.tokenizer_from(name, args.workers) for name in args.tokenizer}
+    tokenizers = {
+        name: core_of(arguments.tokenizer_from(name, args.workers)) for name in args.tokenizer
+    }
     totals_only = totals_only and args.sample is None
     settings = Settings(args.add_special_tokens, totals_only, args.sample, args.seed)
     results = measure(

@@ -11,7 +11,7 @@ from fractions import Fraction
 
 from hfplug.cli import arguments
 from hfplug.cli.output import print_fields, print_json
-from hfplug.corpus.plans.plan import MAX_SHARDS, TARGET_BYTES
+from hfplug.corpus.plan.plan import MAX_SHARDS, TARGET_BYTES
 
 _AMOUNT = re.compile(r"(-?\d+(?:\.\d+)?(?:e\d{1,2})?) *(?:([kmgtp])(i?))?b?")
 
@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hfplug.corpus.plans.planning import plan_shards
+    from hfplug.corpus.plan.planning import plan_shards
 
     if not args.sources and {args.total_bytes, args.total_examples, args.total_tokens} == {None}:
         raise ValueError("Give a SOURCE, or --total-bytes, --total-tokens or --total-examples.")

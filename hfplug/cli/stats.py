@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hfplug.corpus.presentation.subject import subjects_of
+    from hfplug.corpus.report.subject import subjects_of
 
     corpus = corpus_from(args)
     inputs = [part.name for part in corpus.parts] + args.tokenizer
@@ -48,16 +48,16 @@ def run(args: argparse.Namespace) -> int:
     if args.save:
         result.save(args.save)
     if args.report:
-        from hfplug.corpus.presentation.report import render_report
+        from hfplug.corpus.report.report import render_report
 
         args.report.write_text(render_report(result, args.max_length), "utf-8")
         note(f"wrote {args.report}")
     if args.json:
-        from hfplug.corpus.presentation.summary import stats_summary
+        from hfplug.corpus.report.summary import stats_summary
 
         print_json(stats_summary(subjects_of(result), args.max_length))
     else:
-        from hfplug.corpus.presentation.terminal import print_result
+        from hfplug.corpus.report.terminal import print_result
 
         print_result(result, args.max_length)
     return 0

@@ -16,7 +16,7 @@ from hfplug.cli.output import note, print_fields, print_json
 from hfplug.cli.plan import add_sizing_arguments
 
 if TYPE_CHECKING:
-    from hfplug.corpus.output.result import Output
+    from hfplug.corpus.write.result import Output
 
 _FORMATS = ("parquet", "megatron", "nanogpt", "datatrove")
 _MESSAGES_SHOWN = 10
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hfplug.corpus.output.run import tokenize
+    from hfplug.corpus.write.run import tokenize
 
     if (args.rank is None) != (args.world_size is None):
         raise ValueError("Give both --rank and --world-size, or neither.")

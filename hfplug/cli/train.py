@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
         progress=not args.quiet,
     )
     tok.save(path)
-    model = json.loads(tok._source.text)["model"]
+    model = json.loads(path.read_bytes())["model"]
     size, merges = len(model["vocab"]), len(model["merges"])
     if size < args.vocab_size:
         note(f"the text gave only {size:,} tokens: no pair was left that could be merged")

@@ -29,11 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from hfplug.corpus.checking import check_corpus
     from hfplug.corpus.progress import show_progress
+    from hfplug.tokenizer import core_of
 
     corpus = arguments.corpus_from(args)
     tok = arguments.tokenizer_from(args.tokenizer, args.workers)
     with show_progress("Verifying", corpus.size, quiet=args.quiet) as advance:
-        check = check_corpus(corpus, tok, args.add_special_tokens, args.limit, advance)
+        check = check_corpus(corpus, core_of(tok), args.add_special_tokens, args.limit, advance)
     skipped = check.skipped.in_words()
     if skipped:
         note(str(skipped))

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hfplug.buffers import Texts
+from hfplug.arrays.flat import Texts
+from hfplug.core import Core
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.sources import Corpus
-from hfplug.corpus.statistics.skips import Skipped
-from hfplug.tokenizer import Tokenizer
+from hfplug.corpus.read import Corpus
+from hfplug.corpus.stats.skips import Skipped
 from hfplug.verification.comparison import compare_batch
 from hfplug.verification.mismatch import Mismatch
 
@@ -26,13 +26,13 @@ class Check:
 
 
 def check_corpus(
-    corpus: Corpus, tok: Tokenizer, add_special_tokens: bool, limit: int | None, advance: Advance
+    corpus: Corpus, core: Core, add_special_tokens: bool, limit: int | None, advance: Advance
 ) -> Check:
     """A mismatch's `document` is its row in its file."""
     check = Check()
     for part in corpus.parts:
         row = 0
-        for batch in part.batches(None, tok._config):
+        for batch in part.batches(None, core.config):
             check.skipped += Skipped.of(batch.skipped)
             present = np.ones(len(batch.texts), bool) if batch.nulls is None else ~batch.nulls
             rows = np.flatnonzero(present)[: limit and limit - check.documents]
@@ -40,7 +40,7 @@ def check_corpus(
                 # Null rows are empty, so the others lie end to end without them.
                 texts = Texts(batch.texts.data, batch.texts.bounds[np.append(rows, rows[-1] + 1)])
                 tokens, found = compare_batch(
-                    tok, texts, add_special_tokens and not batch.templated, 0
+                    core, texts, add_special_tokens and not batch.templated, 0
                 )
                 check.documents += len(texts)
                 check.bytes += texts.nbytes

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hfplug.buffers import Texts
+from hfplug.arrays.flat import Texts
 from hfplug.inputs.checks import Nulls, check_size, null_error
 
 _OFFSET_TYPES = {pa.string().id: np.int32, pa.large_string().id: np.int64}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hfplug.buffers import Texts, bounds_of
+from hfplug.arrays.flat import Texts, bounds_of
 from hfplug.inputs.checks import Nulls, check_size, encode_text, is_null
 
 

@@ -8,10 +8,11 @@ from datatrove.pipeline import tokens
 from datatrove.pipeline.tokens.tokenizer import TokenizedFile
 from datatrove.utils.batching import batched
 
-from hfplug.buffers import Frame
-from hfplug.corpus.output.encoding import id_limit
+from hfplug.arrays.flat import BARE
+from hfplug.core import Core
+from hfplug.corpus.write.encoding import id_limit
 from hfplug.inputs import as_texts
-from hfplug.tokenizer import Tokenizer, as_tokenizer
+from hfplug.tokenizer import core_of
 
 
 class _Step:
@@ -20,8 +21,8 @@ class _Step:
     tokenizer_name_or_path: Any
 
     @cached_property
-    def _tok(self) -> Tokenizer:
-        return as_tokenizer(self.tokenizer_name_or_path)
+    def core(self) -> Core:
+        return core_of(self.tokenizer_name_or_path)
 
 
 class TokensCounter(_Step, tokens.TokensCounter):  # type: ignore[misc]
@@ -30,9 +31,9 @@ class TokensCounter(_Step, tokens.TokensCounter):  # type: ignore[misc]
     name = "📊 Counter (hfplug)"
 
     def run(self, data: Any, rank: int = 0, world_size: int = 1) -> Any:
-        backend = self._tok._backend
-        frame = backend.special_frame
-        added = len(frame.prefix) + len(frame.suffix) + bool(self.count_eos_token)
+        backend = self.core.backend
+        row_template = backend.row_template
+        added = row_template.special_tokens + bool(self.count_eos_token)
         for batch in batched(data, self.batch_size):
             with self.track_time(unit="batch"):
                 counts = backend.count(as_texts([document.text for document in batch])) + added
@@ -57,17 +58,17 @@ class DocumentTokenizer(_Step, tokens.DocumentTokenizer):  # type: ignore[misc]
 
     @cached_property
     def token_size(self) -> int:
-        return 2 if id_limit(self._tok) <= 1 << 16 else 4
+        return 2 if id_limit(self.core) <= 1 << 16 else 4
 
     def write_unshuffled(self, data: Any, filename: str) -> Any:
-        backend = self._tok._backend
-        frame = backend.special_frame
+        backend = self.core.backend
+        row_template = backend.row_template
         if self.eos_token:  # as in datatrove, it takes the place of the tokenizer's special tokens
-            frame = Frame(suffix=(self._tok._end_of_text_id(self.eos_token),))
+            row_template = BARE.ending_with(self.core.eos_id(self.eos_token))
         file = self._open(filename)
         for batch in batched(data, self.batch_size):
             with self.track_time(unit="batch"):
-                rows = backend.encode(as_texts([document.text for document in batch]), frame)
+                rows = backend.encode(as_texts([document.text for document in batch]), row_template)
                 ids = rows.ids.astype(f"<u{self.token_size}")
                 file.write_bytes(ids.view(np.uint8).data, rows.bounds[1:].tolist())
             for length in np.diff(rows.bounds).tolist():

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hfplug.arrays.vecs import from_vec, to_vec, with_vecs
 from hfplug.engine.ints import Table
 from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, number_pairs
 from hfplug.engine.lookup.word_map import load_word_map
@@ -16,7 +17,6 @@ from hfplug.tables.charsets import Array, code_points, look_up, sparse_table
 from hfplug.tables.models import fallback_ids, words_of
 from hfplug.tables.unicode import BYTE_ALPHABET
 from hfplug.tables.words import Words
-from hfplug.vecs import from_vec, to_vec, with_vecs
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hfplug.arrays.vecs import from_vec, with_vecs
 from hfplug.engine.ints import Table
 from hfplug.engine.lookup.char_table import BASIC_PLANE
 from hfplug.engine.pipeline import LAST_BIT
@@ -11,7 +12,6 @@ from hfplug.engine.steps.added_tokens import OPENER
 from hfplug.engine.steps.precompiled import Precompiled
 from hfplug.engine.steps.split import GAP
 from hfplug.tables.charsets import Array, look_up
-from hfplug.vecs import from_vec, with_vecs
 
 CHARS = np.arange(BASIC_PLANE)
 

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from hfplug.arrays.vecs import from_vec, to_vec, with_vecs
 from hfplug.engine.ints import Table
 from hfplug.engine.lookup.pair_map import number_pairs
 from hfplug.engine.pipeline import load_step
@@ -19,7 +20,6 @@ from hfplug.tables.charsets import CharSet, code_points, sparse_table, sum_table
 from hfplug.tables.regex.automaton import compile_pattern
 from hfplug.tables.unicode import BYTE_ALPHABET, charset, mapping
 from hfplug.tables.words import Words
-from hfplug.vecs import from_vec, to_vec, with_vecs
 
 SPACE = ord(" ")
 HANGUL_SYLLABLES = CharSet.between(0xAC00, 0xD7A3)

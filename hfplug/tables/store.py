@@ -16,7 +16,7 @@ import numpy as np
 
 from hfplug.engine.ints import Table
 from hfplug.spec.source import Source
-from hfplug.tables.version import ENGINE_VERSION
+from hfplug.version import ENGINE_VERSION
 
 FORMAT_VERSION = 1
 MOST_FILES = 32

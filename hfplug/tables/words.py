@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hfplug.buffers import bounds_of
+from hfplug.arrays.flat import bounds_of
+from hfplug.arrays.vecs import from_vec, to_vec
 from hfplug.engine.ints import Table
 from hfplug.engine.lookup.pair_map import KEY_LIMIT
 from hfplug.engine.lookup.trie_builder import build_trie
 from hfplug.engine.lookup.word_map import build_word_map
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.tables.charsets import Array, code_points
-from hfplug.vecs import from_vec, to_vec
 
 
 @dataclass(frozen=True)

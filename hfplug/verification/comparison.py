@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from hfplug.buffers import Texts
+from hfplug.arrays.flat import Texts
+from hfplug.core import Core
 from hfplug.inputs import as_texts
 from hfplug.inputs.containers import as_rows, is_arrow
-from hfplug.tokenizer import Tokenizer, as_tokenizer
+from hfplug.tokenizer import core_of
 from hfplug.verification.mismatch import Mismatch, locate_mismatch
 
 _BATCH_ROWS = 1000
@@ -49,18 +50,18 @@ def verify(tok: Any, texts: Any, add_special_tokens: bool = True) -> Verificatio
 
     It runs at the speed of `tokenizers`, a batch at a time, so `texts` may be of any size.
     """
-    tokenizer = as_tokenizer(tok)
+    core = core_of(tok)
     documents = tokens = 0
     mismatches: list[Mismatch] = []
     total = len(texts) if isinstance(texts, Sized) else None
     with tqdm(total=total, desc="Verifying", unit=" documents", delay=_QUIET_SECONDS) as progress:
         for batch in _batches(texts):
-            count, found = compare_batch(tokenizer, batch, add_special_tokens, documents)
+            count, found = compare_batch(core, batch, add_special_tokens, documents)
             documents += len(batch)
             tokens += count
             mismatches += found
             progress.update(len(batch))
-    return Verification(documents, tokens, tokenizer.backend, mismatches)
+    return Verification(documents, tokens, core.backend.name, mismatches)
 
 
 def _runs_of_rows(rows: Any) -> Iterator[Any]:
@@ -83,20 +84,25 @@ def _batches(texts: Any) -> Iterator[Texts]:
 
 
 def compare_batch(
-    tok: Tokenizer, texts: Texts, add_special_tokens: bool, first: int
+    core: Core, texts: Texts, add_special_tokens: bool, first: int
 ) -> tuple[int, list[Mismatch]]:
     """The number of tokens, and the documents that differ, numbered from `first`."""
-    frame = tok._frame(add_special_tokens)
-    rows = tok._scheduler.encode(texts, frame)
+    row_template = core.row_template(add_special_tokens)
+    rows = core.encode(texts, row_template)
     strings = texts.strings()
-    encodings = tok._reference.encode_batch_fast(strings, add_special_tokens=add_special_tokens)
+    encodings = core.reference.encode_batch_fast(strings, add_special_tokens=add_special_tokens)
     found = []
     for row, (start, end) in enumerate(pairwise(rows.bounds.tolist())):
         expected, actual = encodings[row].ids, rows.ids[start:end].tolist()
         if actual != expected:
             found.append(
                 locate_mismatch(
-                    tok._reference, first + row, strings[row], expected, actual, len(frame.prefix)
+                    core.reference,
+                    first + row,
+                    strings[row],
+                    expected,
+                    actual,
+                    len(row_template.prefix),
                 )
             )
     return len(rows.ids), found

@@ -7,9 +7,9 @@ import pytest
 
 import hfplug
 from hfplug.cli.main import COMMANDS, main
-from hfplug.scheduling.scheduler import Scheduler
+from hfplug.parallel.batch.scheduler import Scheduler
 from tests import references
-from tests.sources.writing import write
+from tests.corpus.read.writing import write
 
 TEXTS = ["Hello, world", "naïve café", ""]
 
@@ -86,8 +86,8 @@ def test_a_sample_is_marked(run, tmp_path):
 def test_verify_fails_on_a_wrong_id(run, corpus, monkeypatch):
     encode = Scheduler.encode
 
-    def spoiled(self, texts, frame):
-        rows = encode(self, texts, frame)
+    def spoiled(self, texts, row_template):
+        rows = encode(self, texts, row_template)
         rows.ids[rows.bounds[1] + 1] += 1
         return rows
 

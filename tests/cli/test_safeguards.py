@@ -10,7 +10,7 @@ import pytest
 import hfplug
 from hfplug.cli.main import main
 from tests import references
-from tests.sources.writing import write
+from tests.corpus.read.writing import write
 
 ROWS = [{"text": "Hello"}, {"text": None}, {"text": "world"}]
 

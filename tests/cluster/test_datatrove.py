@@ -7,10 +7,10 @@ from datatrove.pipeline.readers import ParquetReader
 from datatrove.pipeline.tokens.megatron_tokenizer import MegatronDocumentTokenizer
 
 import hfplug
-from hfplug.corpus.formats.datatrove import _abridge
+from hfplug.corpus.write.formats.datatrove import _abridge
 from hfplug.integrations import datatrove as steps
-from tests.output.corpora import TEXTS, save_jsonl, save_parquet
-from tests.output.readers import contents, read_folder
+from tests.corpus.write.corpora import TEXTS, save_jsonl, save_parquet
+from tests.corpus.write.readers import contents, read_folder
 from tests.references import reference_ids, tokenizer_path
 
 END_TOKENS = {"gpt2": "<|endoftext|>", "xlmr": "</s>"}  # two and four bytes an id

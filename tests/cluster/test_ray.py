@@ -14,9 +14,9 @@ from ray.cluster_utils import Cluster
 import hfplug
 from hfplug.cli.main import main
 from hfplug.errors import SourceError
-from hfplug.scheduling.ray_tasks import private_nodes, run_ray_tasks
-from tests.output.corpora import TEXTS, save_jsonl
-from tests.output.readers import contents, read_folder
+from hfplug.parallel.tasks.ray import private_nodes, run_ray_tasks
+from tests.corpus.write.corpora import TEXTS, save_jsonl
+from tests.corpus.write.readers import contents, read_folder
 from tests.references import reference_ids, tokenizer_path
 
 NOTICE_DEATHS_SOON = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200}
@@ -85,7 +85,7 @@ def test_count_and_stats(cluster, source, command, capsys, monkeypatch):
         used.append(args)
         return run_ray_tasks(*args)
 
-    monkeypatch.setattr("hfplug.scheduling.ray_tasks.run_ray_tasks", watched)
+    monkeypatch.setattr("hfplug.parallel.tasks.ray.run_ray_tasks", watched)
     words = [command, str(source), str(source), "-t", str(tokenizer_path("gpt2")), "--json"]
     assert main([*words, "--executor", "ray"]) == 0
     on_ray = json.loads(capsys.readouterr().out)

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from hfplug.arrays.flat import RowTemplate, Texts
 from hfplug.backends.loading import load_tables
 from hfplug.backends.native import NativeBackend
-from hfplug.buffers import Frame, Texts
 from hfplug.spec.source import Source
 
 
@@ -20,8 +20,8 @@ def as_lists(values, bounds):
     return [values[start:end].tolist() for start, end in pairwise(bounds)]
 
 
-def encode(backend, texts, frame=None):
-    rows = backend.encode(Texts.from_strings(texts), frame or Frame())
+def encode(backend, texts, row_template=None):
+    rows = backend.encode(Texts.from_strings(texts), row_template or RowTemplate())
     return as_lists(rows.ids, rows.bounds)
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import hfplug
-from hfplug.buffers import Frame, Texts
+from hfplug.arrays.flat import RowTemplate, Texts
 from hfplug.engine.cache import CLAIMS
 from hfplug.engine.encoder import MOST_GAPS, MOST_KNOWN
 from hfplug.engine.models.lanes import LONGEST
@@ -86,15 +86,15 @@ def test_rows_are_framed_and_limited_around_gaps(seed, limit):
     words = [random_word(rng, rng.randint(1, 12)) for _ in range(30)]
     texts = [" ".join(rng.choices(words, k=rng.choice([0, 1, 3, 150]))) for _ in range(5)]
     expected = [[901, 902, *row.ids[:limit], 903] for row in reference.encode_batch(texts)]
-    frame = Frame((901, 902), (903,), limit)
-    assert checks.encode(checks.native(reference), texts, frame) == expected
+    row_template = RowTemplate((901, 902), (903,), limit)
+    assert checks.encode(checks.native(reference), texts, row_template) == expected
 
 
 def test_more_rows_and_ids_than_can_wait():
     reference = random_bpe(random.Random(0), 0)
     texts = ["", "a"] * (MOST_GAPS // 2 + 1) + [" abc" * (MOST_KNOWN // 2)]
     expected = [[9, *row.ids] for row in reference.encode_batch(texts)]
-    assert checks.encode(checks.native(reference), texts, Frame((9,))) == expected
+    assert checks.encode(checks.native(reference), texts, RowTemplate((9,))) == expected
 
 
 @pytest.mark.skipif(not hfplug.COMPILED, reason="too slow when interpreted")
@@ -114,7 +114,7 @@ def test_an_interrupted_call_leaves_nothing_behind():
     backend = checks.native(reference)
     engine = backend._idle
     with pytest.raises(KeyboardInterrupt):
-        backend._run(Texts.from_strings(["abc ccc", "жa abc"]), Frame(), interrupt)
+        backend._run(Texts.from_strings(["abc ccc", "жa abc"]), RowTemplate(), interrupt)
     checks.assert_same_ids(backend, reference, ["ccc abc", "жa"])
     assert backend._idle is not engine
 

@@ -7,7 +7,7 @@ import random
 import pytest
 
 import hfplug
-from hfplug.buffers import Frame
+from hfplug.arrays.flat import RowTemplate
 from hfplug.errors import UnsupportedError
 from tests.engine import checks
 from tests.engine.random_pipelines import random_text, random_tokenizer
@@ -42,7 +42,7 @@ def test_a_random_pipeline_gives_the_reference_ids(seed):
 
     expected = checks.assert_same_ids(backend, reference, texts)
     assert [checks.encode_in_parts(backend, text) for text in texts[:10]] == expected[:10]
-    assert checks.encode(backend, texts, Frame(limit=3)) == [ids[:3] for ids in expected]
+    assert checks.encode(backend, texts, RowTemplate(limit=3)) == [ids[:3] for ids in expected]
     model = json.loads(reference.to_str())["model"]
     affixes = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
     if not (affixes and model.get("byte_fallback")):  # there, HF's offsets run past the text

@@ -3,7 +3,7 @@
 import pytest
 
 import hfplug
-from hfplug.buffers import Frame
+from hfplug.arrays.flat import RowTemplate
 from hfplug.spec.source import Source
 from tests import references
 from tests.engine import checks
@@ -42,13 +42,13 @@ def test_a_cache_that_evicts_and_every_way_to_divide(name, hard_texts):
     expected = checks.assert_same_ids(backend, references.reference(name), texts)
     assert [checks.encode_in_parts(backend, text) for text in texts] == expected
     for limit in (0, 1, 700):
-        framed = checks.encode(backend, texts, Frame((7,), (8, 9), limit))
+        framed = checks.encode(backend, texts, RowTemplate((7,), (8, 9), limit))
         assert framed == [[7, *ids[:limit], 8, 9] for ids in expected]
 
 
 def test_prose_has_safe_cuts(name):
     """Without them the ids would still be right, but nothing would be cached or run in parallel."""
-    backend = references.load(name)._backend
+    backend = references.load(name)._core.backend
     text = "Rain is likely today so bring boots and a map of the river " * 3
     assert len(checks.parts(backend, text)) >= 30
 
@@ -56,7 +56,9 @@ def test_prose_has_safe_cuts(name):
 def test_offsets_and_words(name, hard_texts):
     reference = Source(references.tokenizer_path(name).read_bytes()).reference()
     reference.post_processor = None
-    checks.assert_same_alignment(references.load(name)._backend, reference, shortened(hard_texts))
+    checks.assert_same_alignment(
+        references.load(name)._core.backend, reference, shortened(hard_texts)
+    )
 
 
 def test_every_code_point(name):

@@ -3,11 +3,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hfplug.arrays.vecs import to_vec, with_vecs
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.lookup.trie import ROOT, Trie
 from hfplug.tables.charsets import code_points
 from hfplug.tables.words import Words
-from hfplug.vecs import to_vec, with_vecs
 
 # Some lie a power of two apart, and so wrap round into one cell of a small array.
 TEXT = st.text("\x00\x01abcdefgh\u00a1\u00e1\u0161\u0461", max_size=6)

@@ -1,1 +1,1 @@
-from tests.plug.conftest import no_fallback as no_fallback
+from tests.integrations.transformers.conftest import no_fallback as no_fallback

@@ -6,7 +6,7 @@ import torch
 import transformers
 from tokenizers.decoders import DecodeStream
 
-from tests.plug.comparing import assert_same_call, assert_same_value, pair_of
+from tests.integrations.transformers.comparing import assert_same_call, assert_same_value, pair_of
 
 TEXTS = ["A warm, funny film.", "Dull.", "Zoë's 東京 scenes drag on and on 😴", "I loved it"]
 CHAT = [

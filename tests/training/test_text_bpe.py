@@ -30,7 +30,7 @@ def texts():
 
 def learned(tokenizer):
     is_ours = isinstance(tokenizer, hfplug.Tokenizer)
-    model = json.loads(tokenizer._source.text if is_ours else tokenizer.to_str())["model"]
+    model = json.loads(tokenizer._core.source.text if is_ours else tokenizer.to_str())["model"]
     return model["vocab"], model["merges"]
 
 
@@ -94,7 +94,7 @@ def test_like_keeps_the_pipeline_and_the_special_tokens(like, texts):
     )
     assert learned(ours) == learned(theirs)
     assert hfplug.verify(ours, texts).ok
-    assert ours._reference.encode("").tokens == original.encode("").tokens
+    assert ours._core.reference.encode("").tokens == original.encode("").tokens
     assert ours.decode(ours.encode(""), False) == original.decode(original.encode("").ids, False)
     assert ours.decode(ours.encode("an unseen 🦆")) == "an unseen 🦆"
 

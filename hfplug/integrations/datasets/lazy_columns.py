@@ -13,7 +13,7 @@ from typing import Any, Self
 import pyarrow as pa
 from datasets.formatting.formatting import LazyDict, LazyRow
 
-from hfplug.assembly.lists import Column, SpanColumn
+from hfplug.postprocess.lists import Column, SpanColumn
 
 Columns = dict[str, Any]  # Arrow arrays of one length, by name
 

@@ -3,8 +3,8 @@
 import warnings
 from typing import Any
 
-from hfplug.assembly.options import Padding, Truncation
-from hfplug.tokenizer import Tokenizer
+from hfplug.core import Core
+from hfplug.postprocess.options import Padding, Truncation
 
 _PADDINGS: dict[Any, str | None] = {True: "longest", False: None, "do_not_pad": None}
 _PADDINGS |= {name: name for name in ("longest", "max_length")}
@@ -14,7 +14,7 @@ _NO_MODEL_LIMIT = 10**20  # transformers takes a larger model_max_length to mean
 
 
 def resolve_lengths(
-    tok: Tokenizer,
+    core: Core,
     *,
     padding: bool | str,
     truncation: bool | str | None,
@@ -25,7 +25,7 @@ def resolve_lengths(
     truncation_side: str | None,
     pad_token: str | None,
 ) -> tuple[Truncation | None, Padding | None]:
-    config = tok._config
+    config = core.config
     if truncation is None:
         truncation = max_length is not None and padding is False
     mode = _choose("padding", padding, _PADDINGS)
@@ -48,7 +48,7 @@ def resolve_lengths(
         return cut, None
 
     token = config.get("pad_token", "") if pad_token is None else pad_token
-    pad_id = tok._reference.token_to_id(token)
+    pad_id = core.reference.token_to_id(token)
     if pad_id is None:
         cause = f"{token!r} is not in the vocabulary" if token else "the tokenizer names none"
         raise ValueError(

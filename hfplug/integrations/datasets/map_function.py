@@ -5,14 +5,15 @@ from typing import Any
 
 from datasets.utils._dill import pklregister
 
-from hfplug.buffers import Frame, Rows, Texts
+from hfplug.arrays.flat import Rows, RowTemplate, Texts
+from hfplug.core import Core
 from hfplug.inputs import Nulls, as_texts
 from hfplug.inputs.checks import check_nulls_option
 from hfplug.integrations.datasets.batches import Batch
 from hfplug.integrations.datasets.lazy_columns import Columns
-from hfplug.tables.version import ENGINE_VERSION
-from hfplug.tokenizer import as_tokenizer
+from hfplug.tokenizer import core_of, tokenizer_of
 from hfplug.verification.spot_checks import spot_check_rows
+from hfplug.version import ENGINE_VERSION
 
 
 class MapFunction:
@@ -33,10 +34,14 @@ class MapFunction:
         if not 0 <= verify <= 1:
             raise ValueError(f"verify is a share of the documents, from 0 to 1, not {verify!r}.")
         check_nulls_option(nulls)
-        self.tokenizer = as_tokenizer(tok)
+        self.tokenizer = tokenizer_of(core_of(tok))
         self.column = column
         self.nulls = nulls
         self.verify = float(verify)
+
+    @property
+    def core(self) -> Core:
+        return core_of(self.tokenizer)
 
     def __call__(self, given: Any, *others: Any) -> Any:
         if others:
@@ -53,16 +58,16 @@ class MapFunction:
     def texts(self, batch: Batch, column: str) -> Texts:
         return as_texts(batch.column(column), self.nulls, f"this batch of column {column!r}")
 
-    def encode(self, texts: Texts, frame: Frame) -> Rows:
-        rows = self.tokenizer._scheduler.encode(texts, frame)
+    def encode(self, texts: Texts, row_template: RowTemplate) -> Rows:
+        rows = self.core.encode(texts, row_template)
         if self.verify:
-            spot_check_rows(self.tokenizer, texts, frame, rows, self.verify)
+            spot_check_rows(self.core, texts, row_template, rows, self.verify)
         return rows
 
 
 def _save_for_fingerprint(pickler: Any, function: MapFunction) -> None:
     """Give the hasher of `datasets` what decides the output. Workers get the ordinary pickle."""
-    tokenizer = function.tokenizer
-    described = [ENGINE_VERSION, tokenizer._source.digest, tokenizer._config]
+    core = function.core
+    described = [ENGINE_VERSION, core.source.digest, core.config]
     state = vars(function) | {"tokenizer": json.dumps(described, sort_keys=True)}
     pickler.save_reduce(tuple, ([function.__name__, state],), obj=function)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hfplug.buffers import Int64s, Texts, bounds_of
+from hfplug.arrays.flat import Int64s, Texts, bounds_of
 from hfplug.inputs import Nulls, as_texts
 from hfplug.inputs.checks import null_error
 from hfplug.inputs.containers import as_rows, is_arrow

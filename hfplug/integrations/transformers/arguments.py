@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hfplug.assembly.options import Options, Padding, Truncation, choose_columns
-from hfplug.assembly.recipe import Recipe
-from hfplug.assembly.sides import Side
-from hfplug.buffers import bounds_of
+from hfplug.arrays.flat import bounds_of
 from hfplug.errors import UnsupportedError
 from hfplug.inputs import as_texts
+from hfplug.postprocess.options import Options, Padding, Truncation, choose_columns
+from hfplug.postprocess.recipe import Recipe
+from hfplug.postprocess.sides import Side
 
 _SEQUENCES = (list, tuple)
 _SHORT_CHARACTERS = 8192

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+from hfplug.core import Core
 from hfplug.engine.layout import StrideError
 from hfplug.errors import FallbackWarning, UnsupportedError
 from hfplug.integrations.transformers.arguments import (
@@ -14,7 +15,6 @@ from hfplug.integrations.transformers.arguments import (
 )
 from hfplug.integrations.transformers.engines import Engines, processor_state
 from hfplug.integrations.transformers.results import encode_sample, encode_sides
-from hfplug.tokenizer import Tokenizer
 
 
 class Encoder:
@@ -42,7 +42,7 @@ class Encoder:
         self.warn(reason)
         return result
 
-    def engine(self, split_special_tokens: bool) -> Tokenizer:
+    def engine(self, split_special_tokens: bool) -> Core:
         """The engine for the owner as it is now. Raises UnsupportedError if there is none."""
         backend = self.owner._tokenizer
         engines = self._engines
@@ -83,7 +83,7 @@ class Encoder:
             _refuse_unknown(others)
         if split_special_tokens is None:
             split_special_tokens = owner.split_special_tokens
-        tok = self.engine(split_special_tokens is not False and as_flag(split_special_tokens))
+        core = self.engine(split_special_tokens is not False and as_flag(split_special_tokens))
 
         in_words = is_split_into_words is not False and as_flag(is_split_into_words)
         short = not (in_words or return_offsets_mapping or return_overflowing_tokens)
@@ -118,10 +118,10 @@ class Encoder:
         )
 
         if texts:
-            result, lengths = encode_sample(tok, recipe, texts, return_tensors)
+            result, lengths = encode_sample(core, recipe, texts, return_tensors)
         else:
             batched = is_batch(text, in_words)
-            result, lengths = encode_sides(tok, recipe, sides, batched, return_tensors)
+            result, lengths = encode_sides(core, recipe, sides, batched, return_tensors)
         if max_length is None and max(lengths) > owner.model_max_length:
             length = next(length for length in lengths if length > owner.model_max_length)
             owner._eventual_warn_about_too_long_sequence(range(length), max_length, verbose)

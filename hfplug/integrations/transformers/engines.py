@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from hfplug.core import Core
 from hfplug.errors import UnsupportedError
 from hfplug.integrations.transformers.watch import Watch
 from hfplug.spec.source import Source
-from hfplug.tokenizer import Tokenizer
 
 
 class Engines:
@@ -15,9 +15,9 @@ class Engines:
         self.watch = Watch(backend)
         self._backend = backend
         self._workers = workers
-        self._built: dict[bool, Tokenizer | str] = {}  # an engine, or why there is none
+        self._built: dict[bool, Core | str] = {}  # an engine, or why there is none
 
-    def get(self, split_special_tokens: bool) -> Tokenizer:
+    def get(self, split_special_tokens: bool) -> Core:
         built = self._built.get(split_special_tokens)
         if built is None:
             try:
@@ -29,7 +29,7 @@ class Engines:
             raise UnsupportedError(built)
         return built
 
-    def _build(self, split_special_tokens: bool) -> Tokenizer:
+    def _build(self, split_special_tokens: bool) -> Core:
         if getattr(self._backend.model, "alpha", None):
             raise UnsupportedError("Unigram sampling (alpha)")
         # Each call applies the post-processor itself, since translation models keep changing it.
@@ -38,7 +38,7 @@ class Engines:
         text = text.replace(key + processor_state(self._backend), key + b"null", 1)
         source = Source(text, live=True, split_special_tokens=split_special_tokens)
         try:
-            return Tokenizer(source, workers=self._workers, strict=True)
+            return Core(source, {}, self._workers, strict=True)
         except UnsupportedError as error:  # the component's name, less the advice about `strict`
             raise UnsupportedError(str(error.__context__ or error)) from None
 

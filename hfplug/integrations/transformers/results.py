@@ -6,41 +6,41 @@ from typing import Any
 import numpy as np
 from transformers import BatchEncoding
 
-from hfplug.assembly.arrays import to_arrays
-from hfplug.assembly.batch import assemble
-from hfplug.assembly.encodings import Call, LazyEncoding
-from hfplug.assembly.lists import to_lists
-from hfplug.assembly.recipe import Recipe
-from hfplug.assembly.short import encode_short
-from hfplug.assembly.sides import Side
-from hfplug.tokenizer import Tokenizer
+from hfplug.core import Core
+from hfplug.postprocess.arrays import to_arrays
+from hfplug.postprocess.batch import assemble
+from hfplug.postprocess.encodings import Call, LazyEncoding
+from hfplug.postprocess.lists import to_lists
+from hfplug.postprocess.recipe import Recipe
+from hfplug.postprocess.short import encode_short
+from hfplug.postprocess.sides import Side
 
 _TENSOR_TYPES = ("np", "pt")
 
 
 def encode_sample(
-    tok: Tokenizer, recipe: Recipe, texts: tuple[str, ...], return_tensors: Any
+    core: Core, recipe: Recipe, texts: tuple[str, ...], return_tensors: Any
 ) -> tuple[Any, list[int]]:
     """The result for one short text or pair, and the length of its row."""
-    data: dict[str, Any] = encode_short(tok, recipe, texts)
+    data: dict[str, Any] = encode_short(core, recipe, texts)
     lengths = [len(data["input_ids"])]
     if return_tensors is not None:
         data = {name: row if name == "length" else [row] for name, row in data.items()}
         if return_tensors in _TENSOR_TYPES:
             arrays = {name: np.array(rows, np.int64) for name, rows in data.items()}
             data, return_tensors = _as_tensors(arrays, return_tensors), None
-    encodings = [LazyEncoding(Call(tok, recipe, texts, None), 0)]
+    encodings = [LazyEncoding(Call(core, recipe, texts, None), 0)]
     return _wrap(data, encodings, len(texts), return_tensors), lengths
 
 
 def encode_sides(
-    tok: Tokenizer, recipe: Recipe, sides: list[Side], batched: bool, return_tensors: Any
+    core: Core, recipe: Recipe, sides: list[Side], batched: bool, return_tensors: Any
 ) -> tuple[Any, list[int]]:
     """The result, and the length of each of its rows."""
-    batch = assemble(tok, recipe, sides)
+    batch = assemble(core, recipe, sides)
     lengths = batch.per_row("length").tolist()
     # These come first: they set off the garbage collector, which would walk the lists.
-    call = Call(tok, recipe, sides, batch)
+    call = Call(core, recipe, sides, batch)
     encodings = list(map(LazyEncoding, repeat(call), range(len(lengths))))
     if return_tensors in _TENSOR_TYPES and (arrays := to_arrays(batch)):
         data, return_tensors = _as_tensors(arrays, return_tensors), None

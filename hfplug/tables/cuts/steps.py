@@ -5,6 +5,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from hfplug.arrays.vecs import from_vec, with_vecs
 from hfplug.engine.ints import Table
 from hfplug.engine.pipeline import load_step
 from hfplug.engine.steps import graphemes
@@ -19,7 +20,6 @@ from hfplug.tables.cuts.seams import CHARS, INSIDE, UNKNOWN, UNSAFE, PairTable, 
 from hfplug.tables.regex.automaton import compile_pattern
 from hfplug.tables.steps import added_token_patterns
 from hfplug.tables.unicode import charset
-from hfplug.vecs import from_vec, with_vecs
 
 ASCII = 0x80
 IS_UNKNOWN = CHARS == UNKNOWN

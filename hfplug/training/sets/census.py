@@ -6,10 +6,10 @@ import numpy as np
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from hfplug.buffers import Int32s, Int64s
+from hfplug.arrays.flat import Int32s, Int64s
+from hfplug.arrays.vecs import to_vec
 from hfplug.engine.training.set_records import ABSENT, SetRecords
-from hfplug.scheduling.tasks import run_tasks
-from hfplug.vecs import to_vec
+from hfplug.parallel.tasks.local import run_tasks
 
 # A worker must be started and sent its records, and its counts must be added to the others'.
 # It earns that back from about this many pairs, if the same ones keep coming up.

@@ -13,12 +13,12 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64
 from numpy.typing import NDArray
 
-from hfplug.buffers import Int32s, Int64s, bounds_of
+from hfplug.arrays.arrow import list_array
+from hfplug.arrays.flat import Int32s, Int64s, bounds_of
 from hfplug.engine.training.set_codec import SetCodec
 from hfplug.engine.training.set_records import ABSENT
 from hfplug.errors import TokenizerFileError
 from hfplug.inputs.containers import as_rows, is_arrow
-from hfplug.outputs import list_array
 from hfplug.training.sets.mapping import SetEncodeFn
 from hfplug.training.sets.records import Atoms, as_array, flattened
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hfplug.buffers import Int32s, Int64s, bounds_of
+from hfplug.arrays.flat import Int32s, Int64s, bounds_of
 from hfplug.engine.training.set_records import ABSENT
 from hfplug.inputs.containers import as_rows, is_arrow
 from hfplug.training.options import whole_number

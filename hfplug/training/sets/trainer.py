@@ -5,7 +5,7 @@ from typing import Any
 from hfplug.corpus.progress import show_progress
 from hfplug.engine.training.set_merger import SetMerger
 from hfplug.engine.training.set_records import ABSENT
-from hfplug.scheduling.cores import resolve_workers
+from hfplug.parallel.cores import resolve_workers
 from hfplug.training.options import whole_number
 from hfplug.training.sets.census import index_records, parallel_census, useful_workers
 from hfplug.training.sets.model import SetBPE, SetBPEReport

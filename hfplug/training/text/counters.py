@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hfplug.arrays.flat import BARE, Int32s, Int64s, Texts, bounds_of
 from hfplug.backends.fallback import FallbackBackend
 from hfplug.backends.loading import load_backend, load_tables
 from hfplug.backends.native import Engine, NativeBackend
-from hfplug.buffers import BARE, Int32s, Int64s, Texts, bounds_of
 from hfplug.engine.training.word_census import WordCensus
 from hfplug.errors import UnsupportedError
 from hfplug.spec.source import Source

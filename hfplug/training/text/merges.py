@@ -4,7 +4,7 @@ import numpy as np
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.buffers import Int32s, Int64s
+from hfplug.arrays.flat import Int32s, Int64s
 from hfplug.corpus.progress import show_progress
 from hfplug.engine.training.word_merger import WordMerger
 from hfplug.training.text.counters import Words

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from hfplug.loading.config import Config
+from hfplug.core import Core
+from hfplug.spec.loading.config import Config
 from hfplug.spec.source import Source
+from hfplug.spec.spelling import bpe_description, is_byte_level, steps_of
 from hfplug.tables.unicode import BYTE_ALPHABET, BYTE_TOKENS
-from hfplug.tokenizer import Tokenizer
-from hfplug.training.spelling import bpe_description, is_byte_level, steps_of
 
 _MODEL_DEFAULTS = {
     "type": "BPE",
@@ -48,7 +48,7 @@ class Template:
     config: Config
 
     @classmethod
-    def of(cls, like: Tokenizer | None, special_tokens: Iterable[str]) -> "Template":
+    def of(cls, like: Core | None, special_tokens: Iterable[str]) -> "Template":
         """GPT-2's pipeline or that of `like`, whose special tokens come before the others."""
         template = cls._like(like) if like else cls(_GPT2_STAGES, _MODEL_DEFAULTS, {}, {})
         for token in _checked(special_tokens):
@@ -56,8 +56,8 @@ class Template:
         return template
 
     @classmethod
-    def _like(cls, like: Tokenizer) -> "Template":
-        described = bpe_description(like._original_source, "like=")
+    def _like(cls, like: Core) -> "Template":
+        described = bpe_description(like.original_source, "like=")
         stages = {name: described.get(name) for name in _GPT2_STAGES}
         model = {key: described["model"].get(key, usual) for key, usual in _MODEL_DEFAULTS.items()}
         specials = {
@@ -66,11 +66,11 @@ class Template:
             if token["special"]
         }
         # These must have an id, whether or not the file marks them as special.
-        named = [token for key, token in like._config.items() if key.endswith("_token")]
+        named = [token for key, token in like.config.items() if key.endswith("_token")]
         inserted = [token for token, _, _ in _inserted_tokens(stages["post_processor"])]
         for token in filter(None, [model["unk_token"], *inserted, *named]):
             specials.setdefault(token, _SPECIAL_FLAGS)
-        return cls(stages, model, specials, dict(like._config))
+        return cls(stages, model, specials, dict(like.config))
 
     def reserved_tokens(self) -> list[str]:
         """The tokens that come before the alphabet."""

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from hfplug.corpus.progress import show_progress
-from hfplug.corpus.sources import ReadOptions, open_corpus
-from hfplug.scheduling.cores import resolve_workers
-from hfplug.tokenizer import Tokenizer, as_tokenizer
+from hfplug.corpus.read import ReadOptions, open_corpus
+from hfplug.parallel.cores import resolve_workers
+from hfplug.tokenizer import Tokenizer, core_of
 from hfplug.training.options import whole_number
 from hfplug.training.text.merges import Vocabulary, learn_merges
 from hfplug.training.text.template import Template
@@ -42,7 +42,7 @@ def train_bpe(
     min_frequency = whole_number(min_frequency, "min_frequency", 0)
     if max_token_length is not None:
         max_token_length = whole_number(max_token_length, "max_token_length", 1)
-    template = Template.of(None if like is None else as_tokenizer(like), special_tokens)
+    template = Template.of(None if like is None else core_of(like), special_tokens)
     # Before the source is read, since it may be long and readable only once.
     Vocabulary([*template.reserved_tokens(), *template.initial_alphabet()]).check_fits(vocab_size)
 

@@ -7,9 +7,9 @@ from functools import partial
 from itertools import chain
 
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.sources import Batch, Corpus, Fault, Part
-from hfplug.loading.config import Config
-from hfplug.scheduling.tasks import run_tasks
+from hfplug.corpus.read import Batch, Corpus, Fault, Part
+from hfplug.parallel.tasks.local import run_tasks
+from hfplug.spec.loading.config import Config
 from hfplug.spec.source import Source
 from hfplug.training.text.counters import WordCounter, Words, add_up, word_counter
 

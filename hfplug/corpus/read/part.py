@@ -1,0 +1,72 @@
+"""A stretch of whole documents that can be read on its own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hfplug.backends.base import Backend
+from hfplug.corpus.read.batches import Batch, batches_of
+from hfplug.corpus.read.faults import Fault
+from hfplug.corpus.read.options import ReadOptions
+from hfplug.corpus.read.records import Item
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part(ABC):
+    """A file or dataset, or the range `start:stop` of one. Picklable unless it is one-shot.
+
+    The range counts what the format can seek to: row groups, rows or bytes. `dataclasses.replace`
+    with the start, stop, size and documents of a range gives that range back from the whole.
+    """
+
+    name: str  # of the file or split, as shown to the user
+    identity: str  # of the whole file or dataset; changes when its contents do
+    options: ReadOptions
+    size: int  # about the bytes of text; on disk if compressed, and 0 if unknown
+    documents: int | None = None  # if known without reading
+    start: int = 0
+    stop: int | None = None
+
+    @property
+    def one_shot(self) -> bool:
+        """Whether it can be read only once, and only by this process."""
+        return False
+
+    def split(self, target_bytes: int) -> list["Part"]:
+        """Consecutive ranges of about `target_bytes`, as far as the format allows."""
+        return [self]
+
+    @abstractmethod
+    def _read(self) -> Iterator[Item]: ...
+
+    def items(self) -> Iterator[Item]:
+        """The stored documents, for readers that feed several tokenizers at once."""
+        for item in self._read():
+            if isinstance(item, Fault) and not self.options.skip_bad:
+                raise item.error()
+            yield item
+
+    def batches(
+        self, backend: Backend | None = None, config: Mapping[str, Any] | None = None
+    ) -> Iterator[Batch]:
+        """The documents in order.
+
+        A long text file comes in pieces that end at `backend`'s safe cuts, or whole without a
+        backend. Chat messages go through the template in `config`, a tokenizer's `_config`.
+        """
+        for item in self.items():
+            yield from batches_of(item, backend, config or {})
+
+
+def gather(sizes: Iterable[int], target_bytes: int) -> Iterator[tuple[int, int, int]]:
+    """Cut a sequence into runs of about `target_bytes`: the start, stop and size of each."""
+    start = stop = total = 0
+    for size in sizes:
+        if total and total + size // 2 > target_bytes:
+            yield start, stop, total
+            start, total = stop, 0
+        stop += 1
+        total += size
+    if stop > start:
+        yield start, stop, total

@@ -1,0 +1,55 @@
+"""Tables for a terminal."""
+
+import io
+from collections.abc import Sequence
+
+import rich.box
+import rich.table
+from rich.console import Console
+
+from hfplug.corpus.display import visible
+from hfplug.corpus.report.subject import subjects_of
+from hfplug.corpus.report.tables import Table, headline, tables_of
+from hfplug.corpus.stats.result import Result
+
+_MOST_ROWS = 20
+_UNWRAPPED = 10_000  # columns, for output that no terminal shows
+
+
+def print_result(
+    result: Result, max_lengths: Sequence[int], file: io.StringIO | None = None
+) -> None:
+    # Markup and emoji codes are off, so that a token such as [bold] stays text.
+    console = Console(file=file, markup=False, emoji=False, highlight=False, force_jupyter=False)
+    if not console.is_terminal:
+        console.width = _UNWRAPPED
+    subjects = subjects_of(result)
+    console.print(headline(subjects))
+    for table in tables_of(subjects, max_lengths, _MOST_ROWS):
+        console.print(f"\n{table.title}", style="bold")
+        console.print(_rich_table(table, console.options.ascii_only))
+
+
+def render_text(result: Result) -> str:
+    text = io.StringIO()
+    print_result(result, (), text)
+    lines = [line.rstrip() for line in text.getvalue().splitlines()]
+    if skipped := subjects_of(result)[0].stats.skipped:
+        lines += ["", *map(visible, str(skipped).split("\n"))]
+    return "\n".join(lines)
+
+
+def _rich_table(table: Table, ascii_only: bool) -> rich.table.Table:
+    box = None if ascii_only else rich.box.SIMPLE_HEAD
+    shown = rich.table.Table(box=box, show_edge=False, header_style="dim", padding=(0, 0, 0, 1))
+    for index, heading in enumerate(table.header):
+        is_text = index in table.text_columns
+        shown.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    for row in table.rows:
+        shown.add_row(
+            *(
+                cell.replace("█", "#") if ascii_only and not cell.strip("█") else cell
+                for cell in row
+            )
+        )
+    return shown

@@ -1,0 +1,56 @@
+"""How often each whole number occurs: token ids, or document lengths."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hfplug.arrays.flat import Int64s
+
+
+def _none() -> Int64s:
+    return np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """`values` rise strictly, and each has a count above 0."""
+
+    values: Int64s = field(default_factory=_none)
+    counts: Int64s = field(default_factory=_none)
+
+    @classmethod
+    def of(cls, numbers: Int64s) -> "Tally":
+        return cls(*np.unique(numbers, return_counts=True))
+
+    @classmethod
+    def sum(cls, tallies: Sequence["Tally"]) -> "Tally":
+        tallies = [tally for tally in tallies if len(tally.values)]
+        if len(tallies) < 2:
+            return tallies[0] if tallies else cls()
+        size = max(int(tally.values[-1]) for tally in tallies) + 1
+        if size < 16 * sum(len(tally.values) for tally in tallies):
+            dense = np.zeros(size, np.int64)
+            for tally in tallies:
+                np.add.at(dense, tally.values, tally.counts)
+            values = np.flatnonzero(dense != 0)
+            return cls(values, dense[values])
+        values = np.concatenate([tally.values for tally in tallies])
+        order = np.argsort(values, kind="stable")
+        starts = np.flatnonzero(np.diff(values[order], prepend=-1))
+        counts = np.concatenate([tally.counts for tally in tallies])
+        return cls(values[order[starts]], np.add.reduceat(counts[order], starts))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Tally)
+            and np.array_equal(self.values, other.values)
+            and np.array_equal(self.counts, other.counts)
+        )
+
+    def count_of(self, values: Sequence[int]) -> int:
+        return int(self.counts[np.isin(self.values, values)].sum())
+
+    def at_rank(self, rank: int) -> int:
+        """The number that would stand at index `rank` if all were sorted."""
+        return int(self.values[np.searchsorted(np.cumsum(self.counts), rank, "right")])

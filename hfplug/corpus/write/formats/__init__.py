@@ -1,0 +1,14 @@
+"""The files that trainers read. Each writer takes a stream of ids in constant memory."""
+
+from hfplug.corpus.write.formats.base import Writer
+from hfplug.corpus.write.formats.datatrove import DatatroveWriter
+from hfplug.corpus.write.formats.megatron import MegatronWriter
+from hfplug.corpus.write.formats.nanogpt import NanoGptWriter
+from hfplug.corpus.write.formats.parquet import ParquetWriter
+
+FORMATS: dict[str, type[Writer]] = {
+    "parquet": ParquetWriter,
+    "megatron": MegatronWriter,
+    "nanogpt": NanoGptWriter,
+    "datatrove": DatatroveWriter,
+}

@@ -1,0 +1,88 @@
+"""What the writers of all formats share."""
+
+from abc import ABC, abstractmethod
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hfplug.arrays.flat import Int64s, Rows
+from hfplug.corpus.write.formats.files import Checksum, OutputFile, read_blocks
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What a format needs to know of the tokenizer. Every id is below `size`."""
+
+    name: str
+    size: int
+    id_bytes: int
+
+
+def with_suffix(stem: Path, suffix: str) -> Path:
+    return stem.with_name(stem.name + suffix)
+
+
+class Writer(ABC):
+    """Writes one shard as the files `stem + suffix`. The first suffix is the file of ids."""
+
+    suffixes: ClassVar[tuple[str, ...]]
+    appends_eos: ClassVar[bool] = True
+    largest_narrow_vocabulary: ClassVar[int] = 1 << 16  # that gets two bytes an id by default
+
+    def __init__(self, stem: Path, vocabulary: Vocabulary) -> None:
+        self.stem = stem
+        self.vocabulary = vocabulary
+        self.documents = 0
+        self.tokens = 0
+        self._pending = 0  # ids written so far of a document that has not ended
+        self._resources = ExitStack()
+        self._files = {
+            suffix: self._resources.enter_context(closing(OutputFile(with_suffix(stem, suffix))))
+            for suffix in self.suffixes
+        }
+        self._data = self._files[self.suffixes[0]]
+
+    def write(self, rows: Rows, *, unfinished: bool = False) -> None:
+        """Add documents. If the last is `unfinished`, the next call's first row continues it."""
+        if len(rows.ids) and (largest := int(rows.ids.max())) >= self.vocabulary.size:
+            raise ValueError(
+                f"id {largest} does not fit: the files are laid out for "
+                f"{self.vocabulary.size} ids of {self.vocabulary.id_bytes} bytes"
+            )
+        ends = rows.bounds[1:-1] if unfinished else rows.bounds[1:]
+        lengths = np.diff(ends, prepend=-self._pending)
+        # No id is negative, so signed and unsigned ones have the same bytes.
+        dtype = "<u2" if self.vocabulary.id_bytes == 2 else "<i4"
+        self._write(np.ascontiguousarray(rows.ids, dtype), lengths)
+        self._pending += len(rows.ids) - int(lengths.sum())
+        self.documents += len(lengths)
+        self.tokens += len(rows.ids)
+
+    def append(self, stem: Path, documents: int, tokens: int) -> None:
+        """Add a finished shard of this format and vocabulary. Not to be mixed with `write`."""
+        self._append(stem)
+        self.documents += documents
+        self.tokens += tokens
+
+    def finish(self) -> dict[str, Checksum]:
+        """Complete the files, and give the checksum of each by its name."""
+        self._finish()
+        return {self.stem.name + suffix: file.finish() for suffix, file in self._files.items()}
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @abstractmethod
+    def _write(self, ids: NDArray[Any], lengths: Int64s) -> None:
+        """Store `ids`. `lengths` are the whole lengths of the documents that end among them."""
+
+    def _append(self, stem: Path) -> None:
+        for block in read_blocks(with_suffix(stem, self.suffixes[0])):
+            self._data.write(block)
+
+    def _finish(self) -> None:  # noqa: B027 (a flat file needs no ending)
+        """Write what follows the last document."""

@@ -1,0 +1,40 @@
+"""datatrove's `.ds`: flat ids, an index of uint64 document ends, and three lines of metadata."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hfplug.arrays.flat import Int64s
+from hfplug.corpus.write.formats.base import Writer, with_suffix
+from hfplug.corpus.write.formats.files import read_blocks
+
+
+class DatatroveWriter(Writer):
+    suffixes = (".ds", ".ds.index", ".ds.metadata")
+
+    def _write(self, ids: NDArray[Any], lengths: Int64s) -> None:
+        self._data.write(ids)
+        self._write_ends(self.tokens - self._pending + np.cumsum(lengths))
+
+    def _append(self, stem: Path) -> None:
+        super()._append(stem)
+        for block in read_blocks(with_suffix(stem, ".ds.index")):
+            self._write_ends(self.tokens + np.frombuffer(block, "<i8"))
+
+    def _write_ends(self, ends: Int64s) -> None:
+        self._files[".ds.index"].write(ends.astype("<u8"))
+
+    def _finish(self) -> None:
+        name = re.sub(r"[|\r\n]", "_", self.vocabulary.name)  # readers split the text at these
+        lines = [f"{name}|{self.vocabulary.id_bytes}", str(self.tokens), _abridge(self.tokens)]
+        self._files[".ds.metadata"].write("\n".join(lines).encode())
+
+
+def _abridge(tokens: int) -> str:
+    """Three digits, a metric prefix and T for tokens: 1.23 MT."""
+    thousands, digits = divmod(int(f"{tokens:.2e}".partition("e")[2]), 3)  # after rounding
+    prefix = ("", *"kMGTPE")[thousands]
+    return f"{tokens / 1000**thousands:.{2 - digits}f} {prefix}T"

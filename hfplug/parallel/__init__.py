@@ -1,0 +1,1 @@
+"""Where work runs: `batch` shares one call between processes, and `tasks` a whole corpus."""

@@ -1,0 +1,1 @@
+"""One batch, divided between the caller and its worker processes."""

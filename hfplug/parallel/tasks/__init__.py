@@ -1,0 +1,1 @@
+"""A corpus as independent tasks, on local processes or on Ray."""

@@ -1,0 +1,33 @@
+"""Choose where a corpus's tasks run."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+EXECUTORS = ("local", "ray")
+NEEDS_FILES = (
+    "needs files or a datasets.Dataset, and this source is a stream, which only one process can "
+    "read. Name its files instead, as in 'hf://datasets/OWNER/NAME/**/*.parquet'."
+)
+
+
+class Executor(Protocol):
+    def __call__(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task], workers: int | None = None
+    ) -> Iterator[Result]: ...
+
+
+def executor_named(name: str, *, for_stream: bool = False) -> Executor:
+    if name == "local":
+        from hfplug.parallel.tasks.local import run_tasks
+
+        return run_tasks
+    if name == "ray":
+        if for_stream:
+            raise ValueError(f"--executor ray {NEEDS_FILES}")
+        from hfplug.parallel.tasks.ray import run_ray_tasks
+
+        return run_ray_tasks
+    raise ValueError(f"executor must be one of {', '.join(EXECUTORS)}, not {name!r}")

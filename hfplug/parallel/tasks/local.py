@@ -1,0 +1,44 @@
+"""Run independent tasks, such as the shards of a corpus, on worker processes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import TypeVar
+
+from hfplug.parallel.cores import allowance, allowing, resolve_workers
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def run_tasks(
+    function: Callable[[Task], Result], tasks: Iterable[Task], workers: int | None = None
+) -> Iterator[Result]:
+    """Yield `function(task)` for each task, in order, with `workers` processes busy.
+
+    `function` is pickled once, by dill, so it may be a closure or hold a tokenizer. Tasks and
+    results are pickled by `pickle`. `tasks` is read only a few items ahead of the results.
+    A task's exception is raised here in its turn. A task whose worker was killed runs again,
+    so it must be safe to repeat. Closing or dropping the iterator stops the workers.
+
+    With one worker, or one task, the work is done in this process.
+    """
+    return _run(function, iter(tasks), min(resolve_workers(workers), allowance()))
+
+
+def _run(
+    function: Callable[[Task], Result], tasks: Iterator[Task], workers: int
+) -> Iterator[Result]:
+    first = list(islice(tasks, min(workers, 2)))
+    in_parallel = len(first) > 1
+    tasks = chain(iter(first), tasks)
+    del first  # a task may be large
+    if in_parallel:
+        from hfplug.parallel.tasks.crew import Crew
+
+        with Crew(function, workers) as crew:
+            yield from crew.results(tasks)
+    else:
+        for task in tasks:
+            with allowing(workers):  # a lone task may use the cores through its tokenizer
+                result = function(task)
+            yield result

@@ -1,0 +1,174 @@
+"""Stand-ins for `tokenizers.Encoding` that align the text only when something is asked of them."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hfplug.core import Core
+from hfplug.engine.layout import PADDING, SECOND, SPECIAL
+from hfplug.inputs import one_text
+from hfplug.postprocess.batch import AlignedBatch, Batch, view
+from hfplug.postprocess.recipe import Recipe
+from hfplug.postprocess.sides import Side
+
+
+class Call:
+    """What one call encoded, kept so that its rows can be aligned later. None of it changes."""
+
+    __slots__ = ("_batches", "_sides", "_core", "recipe")
+
+    def __init__(
+        self, core: Core, recipe: Recipe, sides: Sequence[Side | str], batch: Batch | None
+    ) -> None:
+        self._core = core
+        self.recipe = recipe
+        self._sides = sides
+        self._batches = {recipe.overflow: batch} if isinstance(batch, AlignedBatch) else {}
+
+    def aligned(self, overflow: bool) -> AlignedBatch:
+        if overflow not in self._batches:
+            sides = [
+                Side(one_text(side.encode())) if isinstance(side, str) else side
+                for side in self._sides
+            ]
+            self._batches[overflow] = AlignedBatch(self._core, self.recipe, sides, overflow)
+        return self._batches[overflow]
+
+    def row(self, index: int) -> "Row":
+        return Row(self.aligned(self.recipe.overflow), index)
+
+    def overflowing(self, index: int) -> list["Row"]:
+        """The other windows of a sample, if row `index` is its first."""
+        if self.recipe.options.truncation is None:
+            return []
+        batch = self.aligned(True)
+        samples = view(batch.layout.samples)
+        sample = samples[index] if self.recipe.overflow else index
+        first, end = np.searchsorted(samples, [sample, sample + 1]).tolist()
+        if self.recipe.overflow and index != first:
+            return []
+        return [Row(batch, other) for other in range(first + 1, end)]
+
+
+class Row:
+    """The attributes of an Encoding, read off one row of a batch."""
+
+    def __init__(self, batch: AlignedBatch, index: int) -> None:
+        self._batch = batch
+        self._index = index
+        self._span = slice(*batch.bounds[index : index + 2].tolist())
+
+    def ids(self) -> Any:
+        return self._batch.ids[self._span].tolist()
+
+    def offsets(self) -> Any:
+        starts, ends = self._batch.spans()
+        return list(zip(starts[self._span].tolist(), ends[self._span].tolist(), strict=True))
+
+    def word_ids(self) -> list[int | None]:
+        return [None if word < 0 else word for word in self._batch.words()[self._span].tolist()]
+
+    def sequence_ids(self) -> list[int | None]:
+        length = self._span.stop - self._span.start
+        ranges = self._sequence_ranges()
+        sequences: list[int | None] = [None] * length
+        for sequence in range(max(len(ranges), 1)):
+            start, end = ranges.get(sequence, (0, length))
+            sequences[start:end] = [sequence] * (end - start)
+        return sequences
+
+    def tokens(self) -> list[str]:
+        batch = self._batch
+        padding = batch.recipe.options.padding
+        spell = batch.core.reference.model.id_to_token
+        tokens: list[str] = []
+        for role, origin, size in self._runs():
+            if role < PADDING:
+                found = batch.alignments[role & SECOND]
+                ids = enumerate(found.rows.ids[origin : origin + size].tolist(), origin)
+                tokens += [found.spellings.get(at) or spell(id_) for at, id_ in ids]
+            elif role >= SPECIAL:
+                tokens.append(batch.recipe.template.specials[role - SPECIAL].token)
+            elif padding:
+                tokens += [padding.token] * size
+        return tokens
+
+    def state(self, overflowing: list["Row"]) -> dict[str, Any]:
+        """The row as `tokenizers` pickles an Encoding."""
+        return {
+            "ids": self.ids(),
+            "type_ids": self._mask("token_type_ids"),
+            "tokens": self.tokens(),
+            "words": self.word_ids(),
+            "offsets": self.offsets(),
+            "special_tokens_mask": self._mask("special_tokens_mask"),
+            "attention_mask": self._mask("attention_mask"),
+            "overflowing": [row.state([]) for row in overflowing],
+            "sequence_ranges": {
+                sequence: {"start": start, "end": end}
+                for sequence, (start, end) in self._sequence_ranges().items()
+            },
+        }
+
+    def _mask(self, name: str) -> list[int]:
+        values = self._batch.recipe.masks[name].tolist()
+        return [values[role] for role, _, size in self._runs() for _ in range(size)]
+
+    def _sequence_ranges(self) -> dict[int, tuple[int, int]]:
+        recipe = self._batch.recipe
+        ranges = {}
+        at = 0
+        for role, _, size in self._runs():
+            if role < PADDING and (
+                recipe.template.marks_sequences or (recipe.paired and role <= SECOND)
+            ):
+                ranges[role & SECOND] = (at, at + size)
+            at += size
+        return ranges
+
+    def _runs(self) -> list[tuple[int, int, int]]:
+        layout = self._batch.layout
+        roles, origins, sizes = layout.roles, layout.origins, layout.sizes
+        count = len(layout.slots)
+        runs = range(self._index * count, (self._index + 1) * count)
+        return [(roles[run], origins[run], sizes[run]) for run in runs]
+
+
+class LazyEncoding:
+    """Answers the common questions from buffers, and becomes a real Encoding for all others."""
+
+    __slots__ = ("_call", "_index", "_real")
+
+    def __init__(self, call: Call, index: int) -> None:
+        self._call = call
+        self._index = index
+        self._real: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if self._real is None and name in ("ids", "offsets", "word_ids", "sequence_ids", "tokens"):
+            return getattr(self._call.row(self._index), name)()
+        return getattr(self._realize(), name)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return repr(self._realize())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        real = self._realize()
+        return type(real), (), real.__getstate__()
+
+    def _realize(self) -> Any:
+        if self._real is None:
+            from tokenizers import Encoding
+
+            state = self._call.row(self._index).state(self._call.overflowing(self._index))
+            real = Encoding()
+            real.__setstate__(json.dumps(state).encode())
+            self._real = real
+        return self._real

@@ -1,1 +1,0 @@
-"""Where work runs: the size policy and the worker processes."""

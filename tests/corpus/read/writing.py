@@ -1,0 +1,75 @@
+"""Write the same records in every format, and read texts back."""
+
+import csv
+import io
+import json
+import pickle
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hfplug.corpus.read import ReadOptions, open_corpus
+
+
+def _delimited(records, delimiter):
+    text = io.StringIO(newline="")
+    writer = csv.DictWriter(text, list(records[0]), delimiter=delimiter)
+    writer.writeheader()
+    writer.writerows(records)
+    return text.getvalue().encode()
+
+
+def _columnar(records, write):
+    sink = pa.BufferOutputStream()
+    table = pa.Table.from_pylist(records)
+    with write(sink, table.schema) as writer:
+        writer.write_table(table, 3)
+    return sink.getvalue().to_pybytes()
+
+
+def json_lines(records, **options):
+    return "".join(json.dumps(record, **options) + "\n" for record in records).encode()
+
+
+WRITERS = {
+    "parquet": lambda records: _columnar(records, pq.ParquetWriter),
+    "arrow": lambda records: _columnar(records, pa.ipc.new_stream),
+    "feather": lambda records: _columnar(records, pa.ipc.new_file),
+    "jsonl": json_lines,
+    "ndjson": lambda records: json_lines(records, ensure_ascii=False),
+    "json": lambda records: json.dumps(records, indent=1).encode(),
+    "csv": lambda records: _delimited(records, ","),
+    "tsv": lambda records: _delimited(records, "\t"),
+}
+CODECS = {"gz": "gzip", "zst": "zstd"}
+
+
+def write(path, content):
+    """Write bytes, text, or records in the format of the suffix. Compress by the suffix too."""
+    suffixes = path.name.split(".")[1:]
+    if isinstance(content, list):
+        content = WRITERS[suffixes[0]](content)
+    if isinstance(content, str):
+        content = content.encode()
+    if suffixes and suffixes[-1] in CODECS:
+        content = pa.compress(content, CODECS[suffixes[-1]], asbytes=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
+
+
+def batches(source, target_bytes=1 << 30, **options):
+    corpus = open_corpus(source, ReadOptions(**options))
+    runs = corpus.runs(target_bytes)
+    if not corpus.one_shot:
+        runs = pickle.loads(pickle.dumps(runs))
+    return [batch for run in runs for part in run for batch in part.batches()]
+
+
+def read(source, target_bytes=1 << 30, **options):
+    texts = []
+    for batch in batches(source, target_bytes, **options):
+        nulls = [False] * len(batch.texts) if batch.nulls is None else batch.nulls
+        pairs = zip(batch.texts.strings(), nulls, strict=True)
+        texts += [None if is_null else text for text, is_null in pairs]
+    return texts

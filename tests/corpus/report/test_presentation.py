@@ -1,0 +1,64 @@
+from html.parser import HTMLParser
+
+import pytest
+import tokenizers
+
+import hfplug
+
+HOSTILE = ["<script>", "[bold]", "\x1b[31m", "$x_{$", ":smile:", "</style>", "\u202e日本"]
+SHOWN = ["<script>", "[bold]", r"\x1b[31m", "$x_{$", ":smile:", "</style>", r"\u202e日本"]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.texts = [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for key, value in attributes if key.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def hostile(gpt2):
+    reference = tokenizers.Tokenizer.from_str(gpt2._core.source.text.decode())
+    reference.add_tokens(HOSTILE)
+    records = [{"text": token, "group": token} for token in HOSTILE]
+    return hfplug.stats(records, {"<img src=x>": reference}, group_by="group")
+
+
+def test_users_text_stays_text_in_the_terminal(hostile):
+    text = repr(hostile)
+    assert "\x1b" not in text
+    for token in SHOWN:
+        assert f'"{token}"' in text
+
+
+def test_users_text_stays_text_in_the_page_and_the_notebook(hostile, tmp_path):
+    hostile.report(tmp_path / "report.html", max_length=4)
+    report = Page((tmp_path / "report.html").read_text("utf-8"))
+    for page in (report, Page(hostile._repr_html_())):
+        assert not {"script", "img"} & set(page.tags)
+        assert {f'"{token}"' for token in SHOWN} <= set(page.texts)
+        assert all(link.startswith("#") for link in page.links)
+    assert report.tags.count("svg") == 4
+    assert all(report.texts.count(token) == 2 for token in SHOWN)  # in a plot and in a table
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("texts", [[], [None], [""], ["a"]])
+def test_next_to_nothing_still_shows(texts, gpt2, bert, tmp_path):
+    results = hfplug.stats(texts, [gpt2, bert])
+    results.report(tmp_path / "report.html")
+    assert "documents" in repr(results)
+    assert "documents" in Page((tmp_path / "report.html").read_text("utf-8")).texts
+
+
+@pytest.mark.parametrize("max_length", [[8, 16], "8"])
+def test_a_report_takes_one_max_length(hostile, tmp_path, max_length):
+    with pytest.raises(TypeError, match="max_length is one number"):
+        hostile.report(tmp_path / "report.html", max_length)

@@ -1,0 +1,199 @@
+import os
+import resource
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count
+
+import pytest
+import tokenizers
+
+import hfplug
+from hfplug.corpus.write.encoding import Encoding
+from hfplug.corpus.write.formats import FORMATS
+from hfplug.errors import OutputError
+from tests.corpus.write.corpora import TEXTS, save_jsonl
+from tests.corpus.write.readers import contents, read_folder
+from tests.references import reference_ids
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
+
+
+@pytest.fixture
+def run(source, gpt2):
+    return partial(hfplug.tokenize, source, gpt2, format="megatron", min_shards=4, workers=1)
+
+
+@pytest.fixture
+def undisturbed(tmp_path):
+    def contents_after(run):
+        return contents(run(tmp_path / "undisturbed").folder)
+
+    return contents_after
+
+
+def killed_at(step, work):
+    """Do `work` in a process that dies just before its `step`-th change to a folder."""
+    if pid := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        assert status in (0, -signal.SIGKILL)
+        return status != 0
+    steps = count()
+
+    def dying(change, *args, **kwargs):
+        if next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return change(*args, **kwargs)
+
+    for name in ("replace", "rename", "unlink"):
+        setattr(os, name, partial(dying, getattr(os, name)))
+    try:
+        work()
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def test_a_kill_at_any_step_of_an_overwrite_and_a_merge(source, out, tmp_path, undisturbed):
+    tiny = tokenizers.Tokenizer(tokenizers.models.BPE({"e": 0, "n": 1, "$": 2}, []))
+    run = partial(hfplug.tokenize, source, hfplug.Tokenizer.from_hf(tiny), workers=1)
+    new = partial(run, format="megatron", eos_token="$", min_shards=2, merge=True, overwrite=True)
+    expected = undisturbed(new)
+    old = run(tmp_path / "old", format="nanogpt", min_shards=2, append_eos=False).folder
+    shards = contents(new(tmp_path / "shards", merge=False).folder)
+    whole = {*expected.values(), *contents(old).values(), *shards.values()}
+    for step in count():
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(old, out)
+        if not killed_at(step, partial(new, out)):
+            break
+        assert all(path.read_bytes() in whole for path in out.iterdir() if path.is_file())
+        new(out)
+        assert contents(out) == expected
+    assert step > 15
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_only_damaged_shards_are_written_again(run, out, format):
+    first = run(out, format=format)
+    expected = contents(out)
+    assert (first.written, run(out, format=format).written) == (4, 0)
+    step = len(FORMATS[format].suffixes)
+    cut, flipped, gone = first.files[0], first.files[2 * step - 1], first.files[2 * step]
+    os.truncate(cut, 10)
+    flipped.write_bytes(flipped.read_bytes()[:-1] + b"?")
+    gone.unlink()
+    assert run(out, format=format).written == 3
+    assert contents(out) == expected
+
+
+def test_a_merged_file_is_kept_or_mended(run, out):
+    run(out)
+    merged = run(out, merge=True)
+    expected = contents(out)
+    assert (merged.written, run(out).written, contents(out)) == (0, 0, expected)
+    merged.files[0].write_bytes(merged.files[0].read_bytes()[::-1])
+    assert (run(out, merge=True).written, contents(out)) == (4, expected)
+
+
+def test_a_full_disk(run, out, undisturbed):
+    run = partial(run, format="parquet", merge=True)
+    expected = undisturbed(run)
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for limit in (100, 100_000, 300_000):  # for the manifest, a shard, and the merged file
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+        try:
+            with pytest.raises(OSError, match="make room and run the same command again"):
+                run(out)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        assert not [name for name in contents(out) if "runs" in name and ".lock" not in name]
+    assert (run(out).written, contents(out)) == (0, expected)
+
+
+def test_other_output_is_refused_and_kept(run, out, source, bert):
+    run(out)
+    (out / "notes.txt").write_text("mine")
+    before = contents(out)
+
+    def refuse(message, attempt=run, **options):
+        with pytest.raises(OutputError, match=f"{message}.*--overwrite"):
+            attempt(out, **options)
+        assert contents(out) == before
+
+    refuse("another tokenizer", partial(hfplug.tokenize, source, bert))
+    refuse("format was 'megatron' and is now 'nanogpt'", format="nanogpt")
+    refuse("eos_id was 50256", append_eos=False)
+    refuse("skip_bad was the default and is now True", skip_bad=True)
+    refuse("min_shards was 4", min_shards=2)
+    save_jsonl(source, TEXTS[::-1])
+    refuse("texts.jsonl is new or has changed")
+    run(out, format="parquet", min_shards=1, overwrite=True)
+    assert sorted(os.listdir(out)) == ["__hfplug__", "notes.txt", "shard-000000.parquet"]
+    assert read_folder(out, "parquet") == reference_ids("gpt2", TEXTS[::-1])
+
+
+@pytest.mark.parametrize("text", [None, "", "[]", '{"version": 2}'])
+def test_shards_without_a_readable_manifest_are_refused(run, out, text):
+    run(out)
+    manifest = out / "__hfplug__" / "manifest.json"
+    manifest.unlink() if text is None else manifest.write_text(text)
+    with pytest.raises(OutputError, match="manifest"):
+        run(out)
+    assert run(out, overwrite=True).written == 4
+
+
+def test_ranks_divide_the_plan(run, out, undisturbed):
+    run(out, format="parquet")
+    job = partial(run, merge=True, overwrite=True)
+    results = [job(out, rank=rank, world_size=5) for rank in (4, 3, 0, 2, 1)]
+    assert [result.written for result in results] == [0, 1, 1, 1, 1]
+    assert [result.complete for result in results] == [False] * 4 + [True]
+    assert contents(out) == undisturbed(job)
+
+
+@pytest.mark.parametrize("merge", [False, True])
+def test_runs_at_the_same_time(run, out, undisturbed, merge):
+    job = partial(run, min_shards=12, merge=merge)
+    ranks = [(0, 1), (0, 1), (0, 2), (1, 2), (2, 3)]
+    with ThreadPoolExecutor(len(ranks)) as threads:
+        results = list(threads.map(lambda r: job(out, rank=r[0], world_size=r[1]), ranks))
+    assert results[0].complete and results[1].complete
+    assert contents(out) == undisturbed(job)
+
+
+def test_a_running_job_is_not_overwritten(run, out, undisturbed, monkeypatch):
+    expected = undisturbed(run)
+    monkeypatch.setattr("hfplug.corpus.write.folder._PATIENCE", 0)
+    write = Encoding.write
+
+    def interfere_and_write(*args):
+        with ThreadPoolExecutor(1) as other, pytest.raises(OutputError, match="Another run"):
+            other.submit(run, out, format="parquet", overwrite=True).result()
+        return write(*args)
+
+    monkeypatch.setattr(Encoding, "write", interfere_and_write)
+    assert contents(run(out).folder) == expected
+
+
+def test_a_stream_resumes_if_it_is_the_same(out, gpt2, undisturbed, monkeypatch):
+    monkeypatch.setattr("hfplug.corpus.read.records.BATCH_ROWS", 7)
+    texts = [f"text {n}" for n in range(100, 140)]
+
+    def run(folder, texts=texts, **options):
+        return hfplug.tokenize(iter(texts), gpt2, folder, target_bytes=40, workers=1, **options)
+
+    def broken():
+        yield from texts[:20]
+        raise KeyboardInterrupt
+
+    expected = undisturbed(run)
+    with pytest.raises(KeyboardInterrupt):
+        run(out, broken())
+    assert 0 < run(out).written < 8
+    for other in (texts[:-1], texts[:5], [*texts, "more"], ["text 101", *texts[1:]]):
+        with pytest.raises(OutputError, match="a stream with other documents"):
+            run(out, other)
+    assert (run(out).written, contents(out)) == (0, expected)
+    assert run(out, ["a"], overwrite=True).documents == 1

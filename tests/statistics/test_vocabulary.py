@@ -1,7 +1,0 @@
-from hfplug.corpus.output.encoding import id_limit
-from tests import references
-
-
-def test_the_id_limit_is_that_of_tokenizers(name):
-    tok = references.load(name)
-    assert id_limit(tok) == max(tok._reference.get_vocab().values()) + 1
