@@ -38,7 +38,7 @@ def rows(files):
 def measured(source, tok, task_bytes, workers=1, totals_only=False, **options):
     corpus = open_corpus(source, ReadOptions(**options))
     how = Settings(totals_only=totals_only)
-    return measure(corpus, {"t": tok}, how, workers=workers, task_bytes=task_bytes)["t"]
+    return measure(corpus, {"t": tok._core}, how, workers=workers, task_bytes=task_bytes)["t"]
 
 
 @pytest.mark.parametrize(("workers", "task_bytes"), [(1, 1 << 30), (1, 900), (3, 9000)])
