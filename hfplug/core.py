@@ -7,8 +7,10 @@ from hfplug.arrays.flat import BARE, Int64s, Rows, RowTemplate, Texts
 from hfplug.backends.loading import load_backend
 from hfplug.parallel.batch.scheduler import Scheduler
 from hfplug.spec.loading.config import Config
-from hfplug.spec.loading.special_tokens import declared_special_tokens, well_known_end
 from hfplug.spec.source import Source
+from hfplug.spec.vocabulary import Vocabulary, read_vocabulary
+
+_WELL_KNOWN_ENDS = ("<|endoftext|>", "<|end_of_text|>", "<｜end▁of▁sentence｜>", "</s>", "<eos>")
 
 
 class Core:
@@ -42,33 +44,51 @@ class Core:
 
     @cached_property
     def reference(self) -> Any:
-        """The same tokenizer in `tokenizers`, for decoding and vocabulary look-ups."""
+        """The same tokenizer in `tokenizers`, for decoding and for checking ids."""
         return self.source.reference()
 
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return read_vocabulary(self.original_source)
+
+    @cached_property
+    def id_limit(self) -> int:
+        """One more than the largest id. A vocabulary may have gaps, so its length will not do."""
+        around = self.row_template(True)
+        return max([max(self.vocabulary.tokens, default=0), *around.prefix, *around.suffix]) + 1
+
     def token_id(self, token: str) -> int | None:
-        """A special token's id is at hand if the engine confirms it. Others need `reference`."""
-        declared = self._special_tokens.get(token)
-        if declared is not None and self.backend.encode_one(token.encode()) == [declared]:
-            return declared
-        found: int | None = self.reference.token_to_id(token)
-        return found
+        # Reading a large vocabulary is slow, so first try the id written beside a special token.
+        written = self._special_tokens.get(token)
+        if written is not None and self.backend.encode_one(token.encode()) == [written]:
+            return written
+        return self.vocabulary.ids.get(token)
 
     def eos_id(self, token: str | int | None = None, argument: str = "eos_token=") -> int:
         """The id of the user's `token`, if any. Errors tell the user to pass `argument`."""
         if token is None:
-            token = self.config.get("eos_token") or well_known_end(
-                list(self._special_tokens), argument
-            )
+            token = self.config.get("eos_token") or self._well_known_end(argument)
         if isinstance(token, str):
             if (found := self.token_id(token)) is not None:
                 return found
-        elif 0 <= token < 2**31 and self.reference.id_to_token(token) is not None:
+        elif token in self.vocabulary.tokens:
             return int(token)
         raise ValueError(
             f"The end-of-text token {token!r} is not in the vocabulary. "
             f"Pass one that is as {argument}."
         )
 
+    def _well_known_end(self, argument: str) -> str:
+        candidates = [name for name in _WELL_KNOWN_ENDS if name in self._special_tokens]
+        if len(candidates) != 1:
+            shown = ", ".join(map(repr, (candidates or list(self._special_tokens))[:8]))
+            raise ValueError(
+                f"This tokenizer does not say which token ends a text. Pass it as {argument}"
+                + (f"; its special tokens include {shown}." if shown else ".")
+            )
+        return candidates[0]
+
     @cached_property
     def _special_tokens(self) -> dict[str, int]:
-        return declared_special_tokens(self.original_source)
+        added = self.original_source.added_tokens()
+        return {token["content"]: token["id"] for token in added if token["special"]}

@@ -5,25 +5,15 @@ So the vocabulary is respelled as a byte-level one: a literal "▁" or "<0x41>" 
 cannot pass for a space or an "A". Special tokens are left out, and no text can produce them.
 """
 
-import json
 from typing import Any, NoReturn
 
 from hfplug.core import Core
+from hfplug.spec.byte_tokens import BYTE_TOKENS, from_byte_level, to_byte_level
+from hfplug.spec.document import Json, added_token, byte_level, components, compose, is_byte_level
 from hfplug.spec.loading.config import Config
 from hfplug.spec.source import Source
-from hfplug.spec.spelling import bpe_description, is_byte_level, steps_of
-from hfplug.tables.unicode import BYTE_ALPHABET, BYTE_TOKENS
 
 _UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
-_LETTERS = frozenset(BYTE_ALPHABET)
-_TO_BYTES = {ord(letter): byte for byte, letter in enumerate(BYTE_ALPHABET)}
-_PLAIN_BYTE_LEVEL = {
-    "type": "ByteLevel",
-    "add_prefix_space": False,
-    "trim_offsets": False,
-    "use_regex": False,
-}
-_EXACT_MATCH = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 _NO_REFERENCE = (
     "`tokenizers` has no greedy encoding, so it can neither check these ids nor stand in for them. "
     "Use the original tokenizer here."
@@ -36,10 +26,10 @@ class GreedyCore(Core):
     is_greedy = True
 
     def __init__(self, original: Source, config: Config, workers: int | None = None) -> None:
-        described = bpe_description(original, "greedy()")
-        self.reference = _Spellings(described, original.reference())
+        document = original.bpe_document("greedy()")
+        self.reference = _Spellings(document, original.reference())
         # Strict, because the fallback would give BPE's ids.
-        super().__init__(_greedy_source(described, self.reference), config, workers, strict=True)
+        super().__init__(_greedy_source(document, self.reference), config, workers, strict=True)
         self.original_source = original
 
 
@@ -56,14 +46,14 @@ class _GreedySource(Source):
 class _Spellings:
     """The bytes of each id. It stands in for the `tokenizers` tokenizer, but does not encode."""
 
-    def __init__(self, described: dict[str, Any], reference: Any) -> None:
-        model = described["model"]
+    def __init__(self, document: Json, reference: Any) -> None:
+        model = document["model"]
         if model.get("continuing_subword_prefix") or model.get("end_of_word_suffix"):
             raise _not_lossless("its tokens mark the edges of words instead of keeping spaces")
         self._reference = reference
         self.added = reference.get_added_tokens_decoder()
         self.special = {at for at, token in self.added.items() if token.special}
-        self.byte_level = is_byte_level(described)
+        self.byte_level = is_byte_level(document)
         self.bytes_of = {at: token.content.encode() for at, token in self.added.items()}
         self.matched: dict[bytes, int] = {}
 
@@ -85,11 +75,7 @@ class _Spellings:
             )
 
     def _spelled(self, token: str) -> bytes:
-        if not self.byte_level:
-            return token.replace("▁", " ").encode()
-        if _LETTERS.issuperset(token):
-            return token.translate(_TO_BYTES).encode("latin-1")
-        return token.encode()
+        return from_byte_level(token) if self.byte_level else token.replace("▁", " ").encode()
 
     def decode(self, ids: list[int], skip_special_tokens: bool = True) -> str:
         self._reference.decode([at for at in ids if at not in self.bytes_of])  # for its errors
@@ -109,38 +95,27 @@ def _not_lossless(cause: str) -> ValueError:
     )
 
 
-def _greedy_source(described: dict[str, Any], vocabulary: _Spellings) -> Source:
+def _greedy_source(document: Json, spellings: _Spellings) -> Source:
     added = [
-        {"id": at, "content": token.content, **_EXACT_MATCH}
-        for at, token in sorted(vocabulary.added.items())
-        if not token.special and vocabulary.bytes_of[at] == token.content.encode()
+        added_token(at, token.content)
+        for at, token in sorted(spellings.added.items())
+        if not token.special and spellings.bytes_of[at] == token.content.encode()
     ]
-    vocab = {
-        spelled.decode("latin-1").translate(BYTE_ALPHABET): at
-        for spelled, at in vocabulary.matched.items()
+    vocab = {to_byte_level(spelled): at for spelled, at in spellings.matched.items()}
+    stages = {
+        "pre_tokenizer": _lossless_splits(document) if spellings.byte_level else byte_level(),
+        "post_processor": document.get("post_processor"),
+        "decoder": byte_level(),
     }
-    greedy = {
-        "version": "1.0",
-        "truncation": None,
-        "padding": None,
-        "added_tokens": added,
-        "normalizer": None,
-        "pre_tokenizer": _lossless_splits(described)
-        if vocabulary.byte_level
-        else _PLAIN_BYTE_LEVEL,
-        "post_processor": described.get("post_processor"),
-        "decoder": _PLAIN_BYTE_LEVEL,
-        "model": {"type": "BPE", "greedy": True, "vocab": vocab, "merges": []},
-    }
+    text = compose(added, stages, {"type": "BPE", "greedy": True, "vocab": vocab, "merges": []})
     # Live, so that added tokens keep their ids although the special ones have left gaps.
-    text = json.dumps(greedy, ensure_ascii=False).encode()
     return _GreedySource(text, live=True, split_special_tokens=True)
 
 
-def _lossless_splits(described: dict[str, Any]) -> dict[str, Any]:
+def _lossless_splits(document: Json) -> Json:
     """The pre-tokenizer, less whatever adds or removes text."""
     kept = []
-    for step in steps_of(described.get("pre_tokenizer")):
+    for step in components(document.get("pre_tokenizer")):
         if step["type"] == "ByteLevel":
             kept.append(step | {"add_prefix_space": False})
         elif (
@@ -148,5 +123,5 @@ def _lossless_splits(described: dict[str, Any]) -> dict[str, Any]:
         ):
             kept.append(step)
     if all(step["type"] != "ByteLevel" for step in kept):  # it was the normalizer
-        kept.append(_PLAIN_BYTE_LEVEL)
+        kept.append(byte_level())
     return {"type": "Sequence", "pretokenizers": kept}

@@ -6,7 +6,6 @@ examples:
 """
 
 import argparse
-import json
 import os
 from pathlib import Path
 
@@ -54,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from hfplug.spec.document import parse
     from hfplug.training.text.trainer import train_bpe
 
     corpus = arguments.corpus_from(args)
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
         progress=not args.quiet,
     )
     tok.save(path)
-    model = json.loads(path.read_bytes())["model"]
+    model = parse(path.read_bytes())["model"]
     size, merges = len(model["vocab"]), len(model["merges"])
     if size < args.vocab_size:
         note(f"the text gave only {size:,} tokens: no pair was left that could be merged")

@@ -1,14 +1,14 @@
 """The model of a tokenizer.json."""
 
-import json
 from typing import Any
 
 from hfplug.errors import UnsupportedError
+from hfplug.spec.document import Json, parse
 from hfplug.spec.pipeline import Bpe, Model, Unigram, WordLevel, WordPiece
 from hfplug.spec.source import Source
 
 
-def read_model(part: dict[str, Any], source: Source) -> Model:
+def read_model(part: Json, source: Source) -> Model:
     match kind := part.get("type") or _kind_by_shape(part):
         case "BPE":
             return _bpe(part)
@@ -22,7 +22,7 @@ def read_model(part: dict[str, Any], source: Source) -> Model:
     raise UnsupportedError(f"the model {kind}")
 
 
-def _kind_by_shape(part: dict[str, Any]) -> str:
+def _kind_by_shape(part: Json) -> str:
     """Older files do not name their model."""
     if "merges" in part:
         return "BPE"
@@ -31,7 +31,7 @@ def _kind_by_shape(part: dict[str, Any]) -> str:
     return "WordPiece" if "max_input_chars_per_word" in part else "WordLevel"
 
 
-def _bpe(part: dict[str, Any]) -> Bpe:
+def _bpe(part: Json) -> Bpe:
     if part.get("dropout"):
         raise UnsupportedError("BPE dropout")
     return Bpe(
@@ -53,12 +53,12 @@ def _without_header(merges: list[Any]) -> list[Any]:
     return merges[1:] if is_header else merges
 
 
-def _unigram(part: dict[str, Any], source: Source) -> Unigram:
+def _unigram(part: Json, source: Source) -> Unigram:
     if part.get("alpha"):
         raise UnsupportedError("Unigram sampling")
     if not source.live:
         # Rust parses many scores to other floats than Python does, and ids change with them.
-        part = json.loads(source.reference().model.__getstate__())
+        part = parse(source.reference().model.__getstate__())
     vocab = {piece: token for token, (piece, _) in enumerate(part["vocab"])}
     scores = [score for _, score in part["vocab"]]
     return Unigram(vocab, scores, part["unk_id"], part["byte_fallback"])

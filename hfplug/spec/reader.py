@@ -3,14 +3,15 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.spec.document import Json, parse
 from hfplug.spec.models import read_model
 from hfplug.spec.pipeline import AddedToken, AddedTokens, Model, Pipeline, Step, Unigram
 from hfplug.spec.post_processors import read_post_processor
 from hfplug.spec.source import Source
 from hfplug.spec.steps import read_normalizer, read_pre_tokenizer
+from hfplug.spec.vocabulary import added_ids
 
 SAVE_AGAIN = "download or save it again"
 
@@ -31,7 +32,7 @@ def damage_explained() -> Iterator[None]:
 
 
 def read_pipeline(source: Source) -> Pipeline:
-    document = json.loads(source.text)
+    document = parse(source.text)
     if (version := document.get("version", "1.0")) != "1.0":
         raise TokenizerFileError(
             f"it has format version {version}, and hfplug reads version 1.0, as tokenizers 0.23 "
@@ -48,22 +49,12 @@ def read_pipeline(source: Source) -> Pipeline:
 
 
 def _added_tokens(
-    entries: list[dict[str, Any]], model: Model, source: Source
+    entries: list[Json], model: Model, source: Source
 ) -> tuple[tuple[AddedToken, ...], tuple[AddedToken, ...]]:
     """The tokens that are found before normalization, and those found after it."""
-    next_id = len(model.scores) if isinstance(model, Unigram) else len(model.vocab)
-    ids: dict[str, int] = {}
-    by_id = {}
-    for entry in entries:
-        content = entry["content"]
-        if not content:
-            continue
-        # From a file, the written id is not trusted: a new token takes the next free one.
-        token = entry["id"] if source.live else ids.get(content, model.vocab.get(content))
-        if token is None:
-            token, next_id = next_id, next_id + 1
-        ids[content] = token
-        by_id[token] = entry
+    size = len(model.scores) if isinstance(model, Unigram) else len(model.vocab)
+    ids = added_ids(source, entries, model.vocab, size)
+    by_id = {ids[entry["content"]]: entry for entry in entries if entry["content"]}
     special = {entry["content"] for entry in entries if entry["special"]}
 
     def tokens(normalized: bool) -> tuple[AddedToken, ...]:

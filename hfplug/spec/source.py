@@ -1,15 +1,12 @@
 """A tokenizer.json as it was given to us: all that is pickled, hashed or sent to a worker."""
 
 import hashlib
-import json
-import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from hfplug.errors import TokenizerFileError, UnsupportedError
-
-_ADDED_TOKENS = re.compile(rb'"added_tokens"\s*:\s*(?=\[)')
+from hfplug.spec.document import Json, dump, parse, parse_head, parse_without_merges, with_head
 
 
 @dataclass(frozen=True)
@@ -33,13 +30,13 @@ class Source:
         except Exception as error:  # tokenizers raises no narrower type
             raise UnsupportedError(f"a component that is written in Python ({error})") from None
         rest = text[text.index('"added_tokens":') :]
-        text = '{"version":"1.0","truncation":null,"padding":null,' + rest
+        text = ('{"version":"1.0","truncation":null,"padding":null,' + rest).encode()
         if demoted := _demoted_special_ids(tokenizer):
-            document = json.loads(text)
+            document = parse(text)
             for token in document["added_tokens"]:
                 token["special"] |= token["id"] in demoted
-            text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-        return cls(text.encode(), True, tokenizer.encode_special_tokens)
+            text = dump(document)
+        return cls(text, True, tokenizer.encode_special_tokens)
 
     @cached_property
     def digest(self) -> str:
@@ -50,12 +47,19 @@ class Source:
     def __reduce__(self) -> tuple[Any, ...]:
         return Source, (self.text, self.live, self.split_special_tokens)
 
-    def added_tokens(self) -> list[dict[str, Any]]:
-        """The entries of "added_tokens", without the seconds that parsing the model can take."""
-        if not (found := _ADDED_TOKENS.search(self.text)):
-            return []
-        rest = str(memoryview(self.text)[found.end() :], "utf-8")
-        return list(json.JSONDecoder().raw_decode(rest)[0])
+    def added_tokens(self) -> list[Json]:
+        return list(parse_head(self.text).get("added_tokens", []))
+
+    def without_post_processor(self) -> "Source":
+        return replace(self, text=with_head(self.text, {"post_processor": None}))
+
+    def bpe_document(self, needed_by: str) -> Json:
+        """The document, less its merges, of what must be a BPE tokenizer."""
+        document = parse_without_merges(self.text)
+        if "merges" not in document["model"]:  # older files do not name the model's type
+            kind = type(self.reference().model).__name__
+            raise ValueError(f"{needed_by} needs a BPE tokenizer, but this one's model is {kind}.")
+        return document
 
     def reference(self) -> Any:
         """A new `tokenizers.Tokenizer` that defines the right ids. It neither pads nor cuts."""
@@ -68,7 +72,7 @@ class Source:
         if self.live:
             reference = self._with_written_ids(reference)
         if self.live and isinstance(reference.model, tokenizers.models.Unigram):
-            model = json.loads(self.text)["model"]
+            model = parse(self.text)["model"]
             pieces = [(piece, score) for piece, score in model["vocab"]]
             reference.model = tokenizers.models.Unigram(
                 pieces, model["unk_id"], model["byte_fallback"]
@@ -83,9 +87,9 @@ class Source:
         written = {token["content"]: token["id"] for token in self.added_tokens()}
         if all(reference.token_to_id(content) == id for content, id in written.items()):
             return reference
-        # An added token keeps the id that the model gives it while the file is read.
+        # An added token that the model has keeps its id there, so read the file with a stand-in.
         numbering = {"type": "WordLevel", "vocab": written, "unk_token": ""}
-        restored = reference.from_str(json.dumps(json.loads(self.text) | {"model": numbering}))
+        restored = reference.from_buffer(dump(parse_head(self.text) | {"model": numbering}))
         restored.model = reference.model
         return restored
 

@@ -2,9 +2,9 @@
 
 from base64 import b64decode
 from itertools import pairwise
-from typing import Any
 
 from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.spec.document import Json
 from hfplug.spec.pipeline import (
     TO_BYTES,
     EnsurePrefix,
@@ -28,7 +28,7 @@ WORDS_OR_SIGNS = r"\p{hf:word}+|[^\p{hf:word}\p{hf:space}]+"
 PUNCTUATION = r"\p{hf:punctuation}"
 
 
-def read_normalizer(part: dict[str, Any] | None) -> list[Step]:
+def read_normalizer(part: Json | None) -> list[Step]:
     if part is None:
         return []
     match kind := part.get("type"):
@@ -59,7 +59,7 @@ def read_normalizer(part: dict[str, Any] | None) -> list[Step]:
     raise UnsupportedError(f"the normalizer {kind or 'with no type'}")
 
 
-def read_pre_tokenizer(part: dict[str, Any] | None) -> list[Step]:
+def read_pre_tokenizer(part: Json | None) -> list[Step]:
     if part is None:
         return []
     match kind := part.get("type"):
@@ -95,7 +95,7 @@ def _is_idle(step: Step, after: Step) -> bool:
     return after == SPLIT_AT_SPACES and isinstance(step, ReplaceChar) and step.char == " "
 
 
-def _bert_normalizer(part: dict[str, Any]) -> list[Step]:
+def _bert_normalizer(part: Json) -> list[Step]:
     steps: list[Step] = []
     if part["clean_text"]:
         steps.append(MapChars("bert_clean"))
@@ -108,7 +108,7 @@ def _bert_normalizer(part: dict[str, Any]) -> list[Step]:
     return steps
 
 
-def _metaspace(part: dict[str, Any]) -> list[Step]:
+def _metaspace(part: Json) -> list[Step]:
     marker = part["replacement"]
     scheme = _one_of(part.get("prepend_scheme", "always"), ("always", "first", "never"))
     if part.get("add_prefix_space") is False and scheme != "never":
@@ -121,7 +121,7 @@ def _metaspace(part: dict[str, Any]) -> list[Step]:
     return steps
 
 
-def _pattern(part: dict[str, Any]) -> str:
+def _pattern(part: Json) -> str:
     pattern: dict[str, str] = part["pattern"]
     return pattern["Regex"] if "Regex" in pattern else _escape(pattern["String"])
 

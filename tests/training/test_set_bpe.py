@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hfplug import SetBPE, train_set_bpe
 from hfplug.errors import TokenizerFileError
-from hfplug.training.sets import census
+from hfplug.training.sets import pair_counts
 from tests.training import naive
 
 BINS = [2, 2, 3]
@@ -80,8 +80,8 @@ def test_fractional_weights_are_counted_exactly():
 def test_workers_do_not_change_the_result(monkeypatch):
     random = np.random.default_rng(0)
     codes, weights = random.integers(0, 5, (301, 6)), random.integers(0, 9, 301)
-    monkeypatch.setattr(census, "PAIRS_PER_WORKER", 1)
-    monkeypatch.setattr(census, "REPEATS_PER_WORKER", 0)
+    monkeypatch.setattr(pair_counts, "PAIRS_PER_WORKER", 1)
+    monkeypatch.setattr(pair_counts, "REPEATS_PER_WORKER", 0)
     one, two = (train_set_bpe(codes, [5] * 6, 200, weights, workers=n) for n in (1, 2))
     assert two.merges == one.merges
     assert vars(two.report) == vars(one.report) | {"workers": 2}

@@ -3,29 +3,32 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from hfplug.errors import TokenizerFileError
 from hfplug.spec.loading.class_defaults import class_defaults
 
-Config = dict[str, Any]
 
-_TOKENS = ("bos_token", "eos_token", "pad_token", "unk_token")
-_SETTINGS = (
-    "chat_template",
-    "model_input_names",
-    "model_max_length",
-    "pad_token_type_id",
-    "padding_side",
-    "truncation_side",
-)
+class Config(TypedDict, total=False):
+    """Under transformers' names. A setting that nothing states is absent."""
+
+    bos_token: str
+    eos_token: str
+    pad_token: str
+    unk_token: str
+    chat_template: Any  # a text, or several by name
+    model_input_names: list[str]
+    model_max_length: float
+    pad_token_type_id: int
+    padding_side: str
+    truncation_side: str
 
 
 def _known_settings(get: Callable[[str], Any]) -> Config:
-    config = {name: get(name) for name in (*_TOKENS, *_SETTINGS) if get(name) is not None}
-    for name in config.keys() & _TOKENS:
-        token = config[name]
-        config[name] = token["content"] if isinstance(token, dict) else str(token)
+    config = {name: get(name) for name in Config.__annotations__ if get(name) is not None}
+    for name, token in config.items():
+        if name.endswith("_token"):
+            config[name] = token["content"] if isinstance(token, dict) else str(token)
     # Through JSON, so that nothing is shared with a live tokenizer that may change.
     copy: Config = json.loads(json.dumps(config))
     return copy
@@ -46,7 +49,7 @@ def stored_config(find: Callable[[str], Path | None]) -> Config:
     return _known_settings((defaults | stored).get)
 
 
-def _read_settings(path: Path | None) -> Config:
+def _read_settings(path: Path | None) -> dict[str, Any]:
     if path is None:
         return {}
     try:

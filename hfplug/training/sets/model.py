@@ -113,7 +113,7 @@ class SetBPE:
                 )
             merges = [(low, high) for low, high in stored["merges"]]
             model = cls(stored["bins"], merges, SetBPEReport(**stored["report"]))
-            _check_merges(model._atoms, merges)
+            _check_merges(Atoms(model.bins), merges)
         except (KeyError, TypeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise TokenizerFileError(f"Cannot load {path} as a set BPE: {cause}") from None

@@ -7,8 +7,8 @@ from hfplug.engine.training.set_merger import SetMerger
 from hfplug.engine.training.set_records import ABSENT
 from hfplug.parallel.cores import resolve_workers
 from hfplug.training.options import whole_number
-from hfplug.training.sets.census import index_records, parallel_census, useful_workers
 from hfplug.training.sets.model import SetBPE, SetBPEReport
+from hfplug.training.sets.pair_counts import count_pairs_in_parallel, index_records, useful_workers
 from hfplug.training.sets.records import Atoms, as_array, exact_weights
 
 MAX_CELLS = 2_000_000_000  # records and tokens are numbered in 32 bits
@@ -61,7 +61,7 @@ def train_set_bpe(
     with show_progress("Merging", room, quiet=not progress, unit=" merges") as advance:
         records = index_records(cells, weights, dimensions, len(atoms) + room)
         keys, counts = (
-            parallel_census(cells, weights, dimensions, workers)
+            count_pairs_in_parallel(cells, weights, dimensions, workers)
             if workers > 1
             else records.census()
         )

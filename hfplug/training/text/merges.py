@@ -15,7 +15,7 @@ _CODE_POINTS = 0x110000
 _FIRST, _LAST, _PLACES = 1, 2, 4  # a letter's place in its word, as bits
 
 
-class Vocabulary:
+class VocabularyBuilder:
     """Tokens in the order of their ids."""
 
     def __init__(self, tokens: list[str]) -> None:
@@ -49,7 +49,7 @@ def learn_merges(
             f"The distinct words of the text have {len(words.letters):,} letters, and the limit "
             f"is {MAX_LETTERS:,}. Train on a sample."
         )
-    vocabulary = Vocabulary(template.reserved_tokens())
+    vocabulary = VocabularyBuilder(template.reserved_tokens())
     symbols = _spell(words, template, vocabulary)
     vocabulary.check_fits(vocab_size)
     tokens = vocabulary.tokens
@@ -75,7 +75,7 @@ def learn_merges(
     return vocabulary.ids, list(dict.fromkeys(merges))
 
 
-def _spell(words: Words, template: Template, vocabulary: Vocabulary) -> vec[i32]:
+def _spell(words: Words, template: Template, vocabulary: VocabularyBuilder) -> vec[i32]:
     """Add the alphabet to `vocabulary`, and return the letters of the words as its ids."""
     seen = np.zeros(_CODE_POINTS, np.bool_)
     seen[words.letters] = True
@@ -92,7 +92,7 @@ def _spell(words: Words, template: Template, vocabulary: Vocabulary) -> vec[i32]
 
 
 def _affixed(
-    symbols: Int32s, bounds: Int64s, prefix: str, suffix: str, vocabulary: Vocabulary
+    symbols: Int32s, bounds: Int64s, prefix: str, suffix: str, vocabulary: VocabularyBuilder
 ) -> Int32s:
     """Put `prefix` on all but each word's first letter, and `suffix` on its last."""
     marked = symbols * _PLACES

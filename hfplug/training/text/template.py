@@ -1,16 +1,15 @@
 """All of a BPE tokenizer but its vocabulary and merges."""
 
 import copy
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from hfplug.core import Core
+from hfplug.spec.byte_tokens import BYTE_ALPHABET, BYTE_TOKENS
+from hfplug.spec.document import STAGES, Json, added_token, components, compose, is_byte_level
 from hfplug.spec.loading.config import Config
 from hfplug.spec.source import Source
-from hfplug.spec.spelling import bpe_description, is_byte_level, steps_of
-from hfplug.tables.unicode import BYTE_ALPHABET, BYTE_TOKENS
 
 _MODEL_DEFAULTS = {
     "type": "BPE",
@@ -29,22 +28,15 @@ _GPT2_STAGES = {
     "post_processor": _BYTE_LEVEL | {"trim_offsets": False},
     "decoder": _BYTE_LEVEL | {"trim_offsets": True},
 }
-_SPECIAL_FLAGS = {
-    "single_word": False,
-    "lstrip": False,
-    "rstrip": False,
-    "normalized": False,
-    "special": True,
-}
 
 
 @dataclass(frozen=True)
 class Template:
-    """`stages` and `model` are parts of a tokenizer.json, and `specials` has flags by content."""
+    """Parts of a tokenizer.json. `specials` holds entries of "added_tokens" by their content."""
 
-    stages: dict[str, Any]
-    model: dict[str, Any]
-    specials: dict[str, dict[str, bool]]
+    stages: Json
+    model: Json
+    specials: dict[str, Json]
     config: Config
 
     @classmethod
@@ -52,25 +44,25 @@ class Template:
         """GPT-2's pipeline or that of `like`, whose special tokens come before the others."""
         template = cls._like(like) if like else cls(_GPT2_STAGES, _MODEL_DEFAULTS, {}, {})
         for token in _checked(special_tokens):
-            template.specials.setdefault(token, _SPECIAL_FLAGS)
+            template.specials.setdefault(token, added_token(0, token, special=True))
         return template
 
     @classmethod
     def _like(cls, like: Core) -> "Template":
-        described = bpe_description(like.original_source, "like=")
-        stages = {name: described.get(name) for name in _GPT2_STAGES}
-        model = {key: described["model"].get(key, usual) for key, usual in _MODEL_DEFAULTS.items()}
+        document = like.original_source.bpe_document("like=")
+        stages = {name: document.get(name) for name in STAGES}
+        model = {key: document["model"].get(key, usual) for key, usual in _MODEL_DEFAULTS.items()}
         specials = {
-            token["content"]: {flag: token[flag] for flag in _SPECIAL_FLAGS}
-            for token in described.get("added_tokens", ())
+            token["content"]: added_token(**token)
+            for token in document.get("added_tokens", ())
             if token["special"]
         }
         # These must have an id, whether or not the file marks them as special.
-        named = [token for key, token in like.config.items() if key.endswith("_token")]
+        named = [str(token) for key, token in like.config.items() if key.endswith("_token")]
         inserted = [token for token, _, _ in _inserted_tokens(stages["post_processor"])]
         for token in filter(None, [model["unk_token"], *inserted, *named]):
-            specials.setdefault(token, _SPECIAL_FLAGS)
-        return cls(stages, model, specials, dict(like.config))
+            specials.setdefault(token, added_token(0, token, special=True))
+        return cls(stages, model, specials, like.config.copy())
 
     def reserved_tokens(self) -> list[str]:
         """The tokens that come before the alphabet."""
@@ -85,28 +77,20 @@ class Template:
 
         Its model takes whole words. With BPE, a safe cut could fall inside one.
         """
-        stages = self.stages | {"post_processor": None}
-        return _source(stages, [], {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"})
+        model = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
+        return Source(compose([], self.stages | {"post_processor": None}, model))
 
     def filled(self, vocab: dict[str, int], merges: list[tuple[str, str]]) -> Source:
         stages = copy.deepcopy(self.stages)
         for token, ids, at in _inserted_tokens(stages["post_processor"]):
             ids[at] = vocab[token]
-        added = [
-            {"id": vocab[token], "content": token, **flags}
-            for token, flags in self.specials.items()
-        ]
-        return _source(stages, added, self.model | {"vocab": vocab, "merges": merges})
-
-
-def _source(stages: dict[str, Any], added: list[Any], model: dict[str, Any]) -> Source:
-    header = {"version": "1.0", "truncation": None, "padding": None, "added_tokens": added}
-    return Source(json.dumps({**header, **stages, "model": model}, ensure_ascii=False).encode())
+        added = [entry | {"id": vocab[token]} for token, entry in self.specials.items()]
+        return Source(compose(added, stages, self.model | {"vocab": vocab, "merges": merges}))
 
 
 def _inserted_tokens(post_processor: Any) -> Iterator[tuple[str, list[Any], int]]:
     """Each token that a post-processor inserts, with the list and index that hold its id."""
-    for step in steps_of(post_processor):
+    for step in components(post_processor):
         for name in ("cls", "sep"):
             if name in step:
                 yield step[name][0], step[name], 1

@@ -22,13 +22,13 @@ _LARGEST_TASK = 8  # in units of TASK_BYTES
 
 
 @dataclass
-class _Tally:
+class _Counts:
     tables: list[Words]
     nbytes: int = 0
     skipped: int = 0
     first_skipped: Fault | None = None
 
-    def include(self, other: "_Tally") -> None:
+    def include(self, other: "_Counts") -> None:
         self.tables += other.tables
         self.skipped += other.skipped
         self.first_skipped = self.first_skipped or other.first_skipped
@@ -45,22 +45,22 @@ def count_words(
     batches = _batches(corpus.parts, counter, config)
     tasks: Iterable[_Task] = ()
     if workers == 1 or counter.name != "native":
-        tally = _count(counter, batches, advance)
+        counts = _count(counter, batches, advance)
     elif runs := _runs_for_workers(corpus, workers):
-        tally, tasks = _Tally([]), runs
+        counts, tasks = _Counts([]), runs
     else:
         # Only this process can read the source. If it proves long, workers count the rest.
-        tally = _count(counter, _take(batches, 2 * TASK_BYTES), advance)
+        counts = _count(counter, _take(batches, 2 * TASK_BYTES), advance)
         tasks = iter(lambda: list(_take(batches, TASK_BYTES)), [])
     for other in run_tasks(partial(_run_task, splitter, config), tasks, workers):
-        tally.include(other)
+        counts.include(other)
         advance(other.nbytes)
-    if tally.first_skipped:
+    if counts.first_skipped:
         warnings.warn(
-            f"Skipped {tally.skipped:,} bad record(s). The first: {tally.first_skipped.error()}",
+            f"Skipped {counts.skipped:,} bad record(s). The first: {counts.first_skipped.error()}",
             stacklevel=3,
         )
-    return add_up(tally.tables)
+    return add_up(counts.tables)
 
 
 def _runs_for_workers(corpus: Corpus, workers: int) -> list[tuple[Part, ...]]:
@@ -83,19 +83,19 @@ def _take(batches: Iterator[Batch], nbytes: int) -> Iterator[Batch]:
             return
 
 
-def _run_task(splitter: Source, config: Config, task: _Task) -> _Tally:
+def _run_task(splitter: Source, config: Config, task: _Task) -> _Counts:
     counter = word_counter(splitter)
     batches = task if isinstance(task, list) else _batches(task, counter, config)
     return _count(counter, batches, lambda nbytes: None)
 
 
-def _count(counter: WordCounter, batches: Iterable[Batch], advance: Advance) -> _Tally:
-    tally = _Tally([])
+def _count(counter: WordCounter, batches: Iterable[Batch], advance: Advance) -> _Counts:
+    counts = _Counts([])
     for batch in batches:
         counter.add(batch.texts)
-        tally.nbytes += batch.texts.nbytes
-        tally.skipped += len(batch.skipped)
-        tally.first_skipped = tally.first_skipped or next(iter(batch.skipped), None)
+        counts.nbytes += batch.texts.nbytes
+        counts.skipped += len(batch.skipped)
+        counts.first_skipped = counts.first_skipped or next(iter(batch.skipped), None)
         advance(batch.texts.nbytes)
-    tally.tables.append(counter.words())
-    return tally
+    counts.tables.append(counter.words())
+    return counts

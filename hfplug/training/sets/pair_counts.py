@@ -30,7 +30,7 @@ def useful_workers(cells: Int32s, atoms: int, workers: int) -> int:
     return max(1, min(workers, len(cells), int(pairs / share)))
 
 
-def parallel_census(
+def count_pairs_in_parallel(
     cells: Int32s, weights: Int64s, dimensions: Int32s, workers: int
 ) -> tuple[vec[i64], vec[i64]]:
     """What `SetRecords.census` gives for all the records."""
