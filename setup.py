@@ -19,8 +19,8 @@ GCC_OPTIONS = [
 def compiled_engine() -> list[Extension]:
     from mypyc.build import mypycify
 
-    modules = sorted(str(path) for path in Path("hfplug/engine").rglob("*.py"))
-    modules = [module for module in modules if not module.endswith("__init__.py")]
+    paths = sorted(Path("hfplug/engine").rglob("*.py"))
+    modules = [str(path) for path in paths if path.name not in ("__init__.py", "tables.py")]
     # One unit, so that calls between the engine's modules are plain C calls.
     options = ["--config-file=", "--follow-imports=skip"]
     extensions = mypycify([*options, *modules], group_name="hfplug.engine.compiled")

@@ -40,12 +40,3 @@ def to_vec(values: ArrayLike, dtype: type[np.generic] = np.int32, capacity: int 
     start = from_vec(vector).ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE
     _madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
     return extend(vector, array[1:])
-
-
-def with_vecs(table: Any) -> Any:
-    """A table for the engine: the same, with a vec in place of each array."""
-    if isinstance(table, np.ndarray):
-        return to_vec(table, table.dtype.type)
-    if isinstance(table, dict):
-        return {name: with_vecs(part) for name, part in table.items()}
-    return list(map(with_vecs, table)) if isinstance(table, list) else table

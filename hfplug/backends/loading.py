@@ -8,7 +8,7 @@ from hfplug.backends.base import Backend
 from hfplug.backends.fallback import FallbackBackend
 from hfplug.backends.native import NativeBackend
 from hfplug.engine.build_info import COMPILED
-from hfplug.engine.ints import Table
+from hfplug.engine.tables import Tables
 from hfplug.errors import FallbackWarning, UnsupportedError
 from hfplug.spec.source import Source
 from hfplug.tables.store import read_tables, write_tables
@@ -36,7 +36,7 @@ def load_backend(source: Source, *, strict: bool = False) -> Backend:
     return backend
 
 
-def load_tables(source: Source) -> Table:
+def load_tables(source: Source) -> Tables:
     tables = read_tables(source)
     if tables is None:
         tables = _build(source)
@@ -44,7 +44,7 @@ def load_tables(source: Source) -> Table:
     return tables
 
 
-def _build(source: Source) -> Table:
+def _build(source: Source) -> Tables:
     from hfplug.spec.reader import damage_explained, read_pipeline
     from hfplug.tables.builder import build_tables
 

@@ -1,5 +1,6 @@
 """The engine, behind the interface of a backend."""
 
+import json
 import os
 from threading import Lock
 from typing import Any, NamedTuple
@@ -8,12 +9,13 @@ from weakref import WeakSet
 import numpy as np
 
 from hfplug.arrays.flat import BARE, Alignment, Bytes, Int32s, Int64s, Rows, RowTemplate, Texts
-from hfplug.arrays.vecs import from_vec, to_vec, with_vecs
+from hfplug.arrays.vecs import from_vec, to_vec
 from hfplug.engine.aligner import Aligner
 from hfplug.engine.cache import BUCKETS, EMPTY, WORDS, Cache
 from hfplug.engine.encoder import Encoder, padded
-from hfplug.engine.ints import Ints, Table
+from hfplug.engine.ints import Ints
 from hfplug.engine.output import NO_LIMIT, Sink
+from hfplug.engine.tables import Tables
 
 
 class Engine(NamedTuple):
@@ -26,10 +28,10 @@ class NativeBackend:
 
     name = "native"
 
-    def __init__(self, tables: Table, buckets: int = BUCKETS) -> None:
-        self.row_template = RowTemplate(tuple(tables["prefix"]), tuple(tables["suffix"]))
-        self.post_processor: dict[str, Any] | None = tables["post_processor"]
-        self._tables = with_vecs(tables)
+    def __init__(self, tables: Tables, buckets: int = BUCKETS) -> None:
+        self.row_template = RowTemplate(tuple(tables.prefix), tuple(tables.suffix))
+        self.post_processor: dict[str, Any] | None = json.loads(tables.post_processor)
+        self._tables = tables
         self._buckets = buckets
         self._idle: Engine | None = self._new_engine()
         self._lock = Lock()
@@ -74,6 +76,9 @@ class NativeBackend:
         rows = Rows(_array(found.ids), _array(found.row_ends).astype(np.int64))
         starts, ends, words = map(_array, (found.starts, found.ends, found.words))
         return Alignment(rows, starts, ends, words, found.spellings)
+
+    def renew_lock(self) -> None:
+        self._lock = Lock()
 
     def _run(self, texts: Texts, row_template: RowTemplate, sink: Sink | None) -> Int64s:
         data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
@@ -137,7 +142,7 @@ _BACKENDS: WeakSet[NativeBackend] = WeakSet()
 def _unlock_in_child() -> None:
     """A thread that held a lock is gone after a fork."""
     for backend in _BACKENDS:
-        backend._lock = Lock()
+        backend.renew_lock()
 
 
 if hasattr(os, "register_at_fork"):

@@ -15,7 +15,7 @@ from hfplug.engine.ints import Boxed, Ints
 from hfplug.engine.lookup.word_map import HEADER, empty_word_map
 from hfplug.engine.models.base import Tokens
 from hfplug.engine.pipeline import Pipeline
-from hfplug.engine.steps.pieces import PLAIN, SPAN, Text
+from hfplug.engine.steps.pieces import PLAIN, SPAN_FIELDS, Text
 
 MOST_REMEMBERED: Final = 1 << 22  # numbers; then the memory starts over
 FIELDS: Final = 3
@@ -62,7 +62,7 @@ class Aligner:
         text = pieces.text
         spans = pieces.spans
         word: i64 = 0
-        for at in range(0, spans.size, SPAN):
+        for at in range(0, spans.size, SPAN_FIELDS):
             start = spans.at(at)
             end = spans.at(at + 1)
             if spans.at(at + 2) != PLAIN:

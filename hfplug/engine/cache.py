@@ -28,7 +28,7 @@ WORDS: Final = BUCKET * (BUCKETS + 1)  # one bucket to spare
 WORD_MASK: Final = BUCKET * BUCKETS - 1
 EMPTY: Final[u64] = 0xFFFF_FFFF_FFFF_FFFF  # both words of the key of no text
 SHORT: Final = 15
-LONGEST: Final = 512
+LONGEST_CHUNK: Final = 512
 MOST_IDS: Final = 2048
 INLINE: Final = 4
 CLAIM: Final = 3  # words
@@ -164,7 +164,7 @@ class Cache:
 
     def fetch(self, text: bytes, start: i64, end: i64, opening: bool, out: Ints) -> bool:
         """Append the ids of any one chunk, if they are here."""
-        if end - start > LONGEST:
+        if end - start > LONGEST_CHUNK:
             self.low = self.high = EMPTY  # so that its claim matches no other chunk
             return False
         place = self._make_key(text, start, end, opening)
@@ -203,7 +203,7 @@ class Cache:
     ) -> None:
         """Keep the ids of a claimed chunk. Of two that claimed one slot, the later stays."""
         count = last - first
-        if end - start > LONGEST or count > MOST_IDS:
+        if end - start > LONGEST_CHUNK or count > MOST_IDS:
             return
         slots = self.slots
         high = self.claims[CLAIM * claim + 1]

@@ -8,7 +8,7 @@ means that only a token could hold the two together, and `joined` is a Bloom fil
 One more cut needs a third character: the one before the last space of a run, which goes with the
 word after it. Without it, each indented word would be a chunk of its own. It is made only in ASCII.
 
-A character that clings, such as an accent, may change the one before it. So it also withdraws the
+A character that combines, such as an accent, may change the one before it. So it also withdraws the
 cut before that one.
 """
 
@@ -19,14 +19,14 @@ from librt.vecs import vec
 from mypy_extensions import i64, u8, u32, u64
 
 from hfplug.engine import utf8
-from hfplug.engine.ints import Table
+from hfplug.engine.tables import CutTable
 
 # The same numbers as UNSAFE, INSIDE and BETWEEN in hfplug.tables.cuts.seams.
 NEVER: Final = 0
 UNLESS_JOINED: Final = 1
 ALWAYS: Final = 2
 
-# Between two ASCII characters there is a cut if their pair offers more than the next pair needs.
+# Between two ASCII characters there is a cut if their pair's level exceeds the next threshold.
 BEFORE_WORD: Final = 1
 ANYWHERE: Final = 2
 SPACE: Final = 0x20
@@ -35,10 +35,10 @@ SPACE: Final = 0x20
 LEFT_CLASS_SHIFT: Final = 16
 FIRST_SHIFT: Final = 31
 LAST_SHIFT: Final = 47
-CLINGS: Final = 1 << 15
+COMBINES: Final = 1 << 15
 CLASS_MASK: Final = 0x7FFF
 CHAR_MASK: Final = 0xFFFF
-UNKNOWN_CHAR: Final = 0x10000  # stands for everything beyond the basic plane
+UNKNOWN_CHAR: Final = 0x10000  # BASIC_PLANE, spelled out for mypyc to fold; all beyond share it
 
 JOINED_BITS: Final = 20
 JOINED_BYTES: Final = 1 << JOINED_BITS - 3
@@ -74,14 +74,14 @@ def _leads() -> vec[i64]:
 
 @final
 class Cutter:
-    def __init__(self, table: Table) -> None:
-        self.offers: vec[u8] = table["offers"]
-        self.needs: vec[u8] = table["needs"]  # 0 for a space and a word, and else 1
-        self.ascii_clings: bool = table["ascii_clings"]
-        self.traits: vec[i64] = table["traits"]
-        self.verdicts: vec[u8] = table["verdicts"]
-        self.right_classes: i64 = table["right_classes"]
-        self.joined: vec[u8] = table["joined"]
+    def __init__(self, table: CutTable) -> None:
+        self.levels: vec[u8] = table.levels
+        self.thresholds: vec[u8] = table.thresholds  # 0 for a space and a word, and else 1
+        self.ascii_combines: bool = table.ascii_combines
+        self.traits: vec[i64] = table.traits
+        self.verdicts: vec[u8] = table.verdicts
+        self.right_classes: i64 = table.right_classes
+        self.joined: vec[u8] = table.joined
         self.leads = _leads()
         self.cuts = vec[u32]([0] * CAPACITY)
         self.count: i64 = 0
@@ -96,7 +96,7 @@ class Cutter:
         cuts[0] = u32(start)
         self.count = 1
         while at < stop:
-            if not self.ascii_clings:
+            if not self.ascii_combines:
                 at = self._find_in_ascii(text, at, stop)
             if at < stop:
                 at = self._find_in_unicode(text, at, stop)
@@ -110,16 +110,16 @@ class Cutter:
 
     def _find_in_ascii(self, text: bytes, at: i64, stop: i64) -> i64:
         """Go on by eights, while the bytes from `at - 1` to two past the eighth are ASCII."""
-        offers = self.offers
-        needs = self.needs
+        levels = self.levels
+        thresholds = self.thresholds
         cuts = self.cuts
         count = self.count
         # Known lengths and masked indices let the C compiler drop the bounds checks.
-        assert len(offers) == PAIRS and len(needs) == PAIRS and len(cuts) == CAPACITY
+        assert len(levels) == PAIRS and len(thresholds) == PAIRS and len(cuts) == CAPACITY
         first = read_u64_le(text, at - 1)
         if first & HIGH_BITS:
             return at
-        offer = offers[i64(first & 0xFFFF)]
+        level = levels[i64(first & 0xFFFF)]
         behind = first >> 8 & 0xFFFF
         while at < stop:
             at &= POSITION_MASK
@@ -132,10 +132,10 @@ class Cutter:
             count &= COUNT_MASK
             for step in range(i64(0), i64(8), 2):
                 cuts[count] = u32(at + step)
-                count += i64(offer > needs[i64(odd & 0xFFFF)])
+                count += i64(level > thresholds[i64(odd & 0xFFFF)])
                 cuts[count] = u32(at + step + 1)
-                count += i64(offers[i64(odd & 0xFFFF)] > needs[i64(even & 0xFFFF)])
-                offer = offers[i64(even & 0xFFFF)]
+                count += i64(levels[i64(odd & 0xFFFF)] > thresholds[i64(even & 0xFFFF)])
+                level = levels[i64(even & 0xFFFF)]
                 odd >>= 16
                 even >>= 16
             at += 8
@@ -165,7 +165,7 @@ class Cutter:
             lead = leads[i64(word & 0xFF)]
             char = (lead >> 16 | i64(word >> 2 & 0xFC0 | word >> 16 & 0x3F)) >> (lead & 0x1F)
             right = traits[i64(min(u64(char & POSITION_MASK), UNKNOWN_CHAR))]
-            if right & CLINGS and count > 1 and i64(cuts[count - 1]) == previous:
+            if right & COMBINES and count > 1 and i64(cuts[count - 1]) == previous:
                 count -= 1
             row = (left >> LEFT_CLASS_SHIFT & CLASS_MASK) * right_classes
             verdict = i64(verdicts[row + (right & CLASS_MASK)])

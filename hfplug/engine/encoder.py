@@ -13,10 +13,11 @@ from mypy_extensions import i64, u32
 from hfplug.engine import utf8
 from hfplug.engine.cache import Cache
 from hfplug.engine.cutter import LOOKAHEAD, SPAN, Cutter
-from hfplug.engine.ints import Boxed, Ints, Table
+from hfplug.engine.ints import Boxed, Ints
 from hfplug.engine.misses import Misses
 from hfplug.engine.output import Output, Sink
 from hfplug.engine.pipeline import Pipeline
+from hfplug.engine.tables import Tables
 
 TEXT_BLOCK: Final = 1 << 16
 SPARE_BYTES: Final = 24  # words are read past the end of the text
@@ -38,11 +39,11 @@ def padded(data: memoryview, start: i64, end: i64) -> bytes:
 class Encoder:
     """After a call that raised, it must not be used again."""
 
-    def __init__(self, table: Table, cache: Cache) -> None:
+    def __init__(self, table: Tables, cache: Cache) -> None:
         self.pipeline = Pipeline(table)
-        self.cutter = Cutter(table["cuts"])
+        self.cutter = Cutter(table.cuts)
         self.cache = cache
-        self.start_matters: bool = table["start_matters"]
+        self.start_matters: bool = table.start_matters
         self.misses = Misses(self.pipeline, cache)
         self.output = Output()
         self.known = self.output.known
@@ -112,9 +113,9 @@ class Encoder:
             span = SPAN
         return end
 
-    def _finish(self, framed: bool) -> None:
+    def _finish(self, special: bool) -> None:
         self._fill_gaps()
-        self.output.end_row(framed)
+        self.output.end_row(special)
         self.output.pass_on()
         self.data = NO_DATA
         self.text = b""
@@ -182,7 +183,7 @@ class Encoder:
         misses = self.misses
         output = self.output
         gaps = self.gaps
-        if misses.count > 0:
+        if misses.count() > 0:
             misses.encode(self.text)
         done: i64 = 0
         for at in range(0, gaps.size, 2):

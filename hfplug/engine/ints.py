@@ -5,8 +5,6 @@ from typing import Any, Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u64
 
-# What hfplug.tables builds for one component: numbers, flags, vecs and other tables.
-Table = dict[str, Any]
 # A vec that interpreted code passes in. mypyc 2.5 never frees an argument that is annotated as a
 # vec, so entry points take it boxed and assign it to a local.
 Boxed = Any

@@ -31,7 +31,7 @@ class StrideError(ValueError):
     """Windows would never advance. `tokenizers` panics on this."""
 
 
-class Cut:
+class Truncator:
     """How to truncate. `budget` is the room for text, after the special tokens."""
 
     def __init__(self, budget: i64, strategy: i64, stride: i64, left: bool) -> None:
@@ -85,11 +85,14 @@ class Cut:
         return (length - skipped - size if self.left else skipped), size
 
 
+Cut = Truncator
+
+
 class Layout:
     """The runs of a batch. `second` is empty unless the batch holds pairs."""
 
     def __init__(
-        self, slots_: Boxed, cut: Cut, first_: Boxed, second_: Boxed, overflow: bool
+        self, slots_: Boxed, truncator: Truncator, first_: Boxed, second_: Boxed, overflow: bool
     ) -> None:
         slots: vec[i64] = slots_
         first: vec[i64] = first_
@@ -101,7 +104,7 @@ class Layout:
         self.samples = vec[i64]()  # for each row, the input that it came from
         self.lengths = vec[i64]()
         self.longest: i64 = 0  # among the first rows of the samples, which alone set the padding
-        self._cut = cut
+        self._truncator = truncator
         self._first = first
         self._second = second
         self._first_width: i64 = 0
@@ -120,9 +123,9 @@ class Layout:
         second: i64 = 0
         if paired:
             second = self._second[sample + 1] - self._second[sample]
-        self._first_width, self._second_width = self._cut.share(first, second, paired)
-        outer = self._cut.count_windows(first, self._first_width)
-        inner = self._cut.count_windows(second, self._second_width)
+        self._first_width, self._second_width = self._truncator.share(first, second, paired)
+        outer = self._truncator.count_windows(first, self._first_width)
+        inner = self._truncator.count_windows(second, self._second_width)
         self.longest = max(self.longest, self._add_row(sample, 0, 0))
         if not overflow:
             return
@@ -144,7 +147,9 @@ class Layout:
             if role <= SECOND:
                 bounds = self._first if role == FIRST else self._second
                 width = self._first_width if role == FIRST else self._second_width
-                origin, size = self._cut.window(bounds[sample + 1] - bounds[sample], width, index)
+                origin, size = self._truncator.window(
+                    bounds[sample + 1] - bounds[sample], width, index
+                )
                 origin += bounds[sample]
                 if index > 0:
                     role += FIRST_OVERFLOW

@@ -1,4 +1,4 @@
-"""Rows of ids on their way out: framed, cut at their limit, and passed on a block at a time."""
+"""Rows of ids on their way out: limited, between special tokens, and passed on in blocks."""
 
 from collections.abc import Callable
 from typing import Any, Final, final
@@ -45,13 +45,13 @@ class Output:
         self.limit = limit
         self.size = self.total = 0
 
-    def start_row(self, framed: bool) -> None:
-        if framed:
+    def start_row(self, special: bool) -> None:
+        if special:
             self._push_all(self.prefix)
         self.room = self.limit
 
-    def end_row(self, framed: bool) -> None:
-        if framed:
+    def end_row(self, special: bool) -> None:
+        if special:
             self._push_all(self.suffix)
 
     def add_known(self, start: i64, end: i64) -> None:

@@ -5,7 +5,8 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import LARGE, Table
+from hfplug.engine import tables
+from hfplug.engine.ints import LARGE
 from hfplug.engine.lookup.char_table import BASIC_PLANE, clamp
 from hfplug.engine.models.base import Model, Tokens
 from hfplug.engine.models.bpe import Bpe
@@ -15,45 +16,45 @@ from hfplug.engine.models.unigram import Unigram
 from hfplug.engine.models.wordpiece import WordLevel, WordPiece
 from hfplug.engine.steps.added_tokens import AddedTokens
 from hfplug.engine.steps.edits import EnsurePrefix, MapChars, Prepend, Replace, Strip, ToBytes
-from hfplug.engine.steps.pieces import PLAIN, SPAN, Pieces, Step, Text
+from hfplug.engine.steps.pieces import PLAIN, SPAN_FIELDS, Pieces, Step, Text
 from hfplug.engine.steps.precompiled import Precompiled
 from hfplug.engine.steps.split import Split
 from hfplug.engine.steps.unicode_form import UnicodeForm
 
-LAST_BIT: Final = 30  # of `concerns`, which all later steps share
+LAST_BIT: Final = 30  # of `triggers`, which all later steps share
 STEPS: Final = {
-    "AddedTokens": AddedTokens,
-    "EnsurePrefix": EnsurePrefix,
-    "MapChars": MapChars,
-    "Precompiled": Precompiled,
-    "Prepend": Prepend,
-    "Replace": Replace,
-    "Split": Split,
-    "Strip": Strip,
-    "ToBytes": ToBytes,
-    "UnicodeForm": UnicodeForm,
+    tables.AddedTokensTable: AddedTokens,
+    tables.EnsurePrefixTable: EnsurePrefix,
+    tables.MapCharsTable: MapChars,
+    tables.PrecompiledTable: Precompiled,
+    tables.PrependTable: Prepend,
+    tables.ReplaceTable: Replace,
+    tables.SplitTable: Split,
+    tables.StripTable: Strip,
+    tables.ToBytesTable: ToBytes,
+    tables.UnicodeFormTable: UnicodeForm,
 }
 MODELS: Final = {
-    "Bpe": Bpe,
-    "Greedy": Greedy,
-    "Unigram": Unigram,
-    "WordLevel": WordLevel,
-    "WordPiece": WordPiece,
+    tables.BpeTable: Bpe,
+    tables.GreedyTable: Greedy,
+    tables.UnigramTable: Unigram,
+    tables.WordLevelTable: WordLevel,
+    tables.WordPieceTable: WordPiece,
 }
 
 
-def load_step(table: Table) -> Step:
-    step: Step = STEPS[table["kind"]](table)
+def load_step(table: tables.StepTable) -> Step:
+    step: Step = STEPS[type(table)](table)
     return step
 
 
 @final
 class Pipeline:
-    def __init__(self, table: Table) -> None:
-        self.steps = [load_step(step) for step in table["steps"]]
+    def __init__(self, table: tables.Tables) -> None:
+        self.steps = [load_step(step) for step in table.steps]
         # For each character, a bit for each step that may act on it. Most chunks skip most steps.
-        self.concerns: vec[i32] = table["concerns"]
-        self.model: Model = MODELS[table["model"]["kind"]](table["model"])
+        self.triggers: vec[i32] = table.triggers
+        self.model: Model = MODELS[type(table.model)](table.model)
         self.pieces = Pieces()
         self.queue = Queue()
 
@@ -61,22 +62,22 @@ class Pipeline:
         """The pieces that the model will see. They last until the next call."""
         pieces = self.pieces
         pieces.load(data, start, end, continued)
-        concerned = self._concerned_steps(pieces.text)
+        triggered = self._triggered_steps(pieces.text)
         for index in range(i64(len(self.steps))):
-            if concerned >> min(index, LAST_BIT) & 1:
+            if triggered >> min(index, LAST_BIT) & 1:
                 text = pieces.text
                 self.steps[index].apply(pieces)
                 if pieces.text is not text:
-                    concerned = self._concerned_steps(pieces.text)
+                    triggered = self._triggered_steps(pieces.text)
         return pieces
 
-    def _concerned_steps(self, text: Text) -> i64:
-        concerns = self.concerns
+    def _triggered_steps(self, text: Text) -> i64:
+        triggers = self.triggers
         chars = text.chars.items
-        assert len(concerns) == BASIC_PLANE + 1
+        assert len(triggers) == BASIC_PLANE + 1
         steps: i32 = 0
         for index in range(text.size()):
-            steps |= concerns[clamp(i64(chars[index]))]
+            steps |= triggers[clamp(i64(chars[index]))]
         return i64(steps)
 
     def enqueue(self, data: bytes, start: i64, end: i64, continued: bool) -> None:
@@ -84,7 +85,7 @@ class Pipeline:
         pieces = self.prepare(data, start, end, continued)
         spans = pieces.spans
         as_bytes = self.model.reads_bytes
-        for at in range(0, spans.size, SPAN):
+        for at in range(0, spans.size, SPAN_FIELDS):
             if spans.at(at + 2) != PLAIN:
                 self.queue.add_token(spans.at(at + 2))
             elif spans.at(at) < spans.at(at + 1):

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hfplug.arrays.vecs import from_vec, to_vec, with_vecs
-from hfplug.engine.ints import Table
+from hfplug.arrays.vecs import from_vec, to_vec
 from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, number_pairs
 from hfplug.engine.lookup.word_map import load_word_map
 from hfplug.engine.models.base import MISSING
 from hfplug.engine.models.merge_rules import find_last_merges, resolve_merges
 from hfplug.engine.models.merger import Merger
+from hfplug.engine.tables import BpeTable, CharRuns, GreedyTable, MergeTable
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.spec.pipeline import Bpe
 from hfplug.tables.charsets import Array, code_points, look_up, sparse_table
@@ -20,12 +20,12 @@ from hfplug.tables.words import Words
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class BpeTokens:
     """A BPE vocabulary with no affixes, in the units that the model reads."""
 
     byte_level: bool
     words: Words
-    alphabet: Table
+    alphabet: CharRuns
     fallback: Array  # ABSENT throughout if the byte tokens take part in merges
     whole_only: Words  # the tokens that only `ignore_merges` gives
 
@@ -35,7 +35,7 @@ def can_read_bytes(model: Bpe) -> bool:
     return not (model.prefix or model.suffix or model.byte_fallback)
 
 
-def build_bpe(model: Bpe, byte_level: bool) -> tuple[Table, Vocabulary | None]:
+def build_bpe(model: Bpe, byte_level: bool) -> tuple[BpeTable | GreedyTable, BpeTokens | None]:
     words = spelled_out = words_of(model.vocab)
     if np.bincount(words.ids, minlength=1).max() > 1:
         raise UnsupportedError("a BPE vocabulary that gives one id to two tokens")
@@ -44,23 +44,17 @@ def build_bpe(model: Bpe, byte_level: bool) -> tuple[Table, Vocabulary | None]:
     fallback = fallback_ids(model.vocab, model.byte_fallback)
     unknown = ABSENT if model.unknown is None else model.vocab.get(model.unknown, MISSING)
     alphabet = _alphabet(words)
-    vocabulary = Vocabulary(byte_level, words, alphabet, fallback, words.select(words.ids < 0))
-    table = {"byte_level": byte_level, "fallback": fallback, "unknown": unknown}
+    vocabulary = BpeTokens(byte_level, words, alphabet, fallback, words.select(words.ids < 0))
     if model.greedy:
         if model.prefix or model.suffix:
             raise TokenizerFileError(
                 "greedy encoding needs a vocabulary with no word prefix or suffix"
             )
         trie = words.select(~np.isin(words.ids, fallback)).trie()
-        return {"kind": "Greedy", "trie": trie, **table}, vocabulary
+        return GreedyTable(byte_level, to_vec(fallback), unknown, trie), vocabulary
 
     merges = _merges(model, spelled_out)
-    table |= {
-        "kind": "Bpe",
-        "prefix": np.frombuffer(model.prefix.encode(), np.uint8),
-        "suffix": np.frombuffer(model.suffix.encode(), np.uint8),
-        "fuse_unknown": model.fuse_unknown,
-    }
+    options = byte_level, to_vec(fallback), unknown, model.fuse_unknown, model.prefix, model.suffix
     if model.prefix or model.suffix:
         whole = words if model.ignore_merges else vocabulary.whole_only
         alphabets = [
@@ -68,7 +62,7 @@ def build_bpe(model: Bpe, byte_level: bool) -> tuple[Table, Vocabulary | None]:
             for suffix in ("", model.suffix)
             for prefix in ("", model.prefix)
         ]
-        return table | _merger(merges) | {"alphabets": alphabets, "whole": whole.word_map()}, None
+        return BpeTable(*options, alphabets, whole.word_map(), _merger(merges)), None
 
     symbols = look_up(alphabet, np.arange(words.units.max(initial=0) + 1))[words.units]
     spelled = words.made_of(symbols != ABSENT)
@@ -82,8 +76,8 @@ def build_bpe(model: Bpe, byte_level: bool) -> tuple[Table, Vocabulary | None]:
         merges = merges[:, np.sort(last_merges[last_merges != ABSENT])]
     if model.ignore_merges:
         vocabulary = replace(vocabulary, whole_only=words.select(~reachable))
-    table |= {"alphabets": [alphabet], "whole": vocabulary.whole_only.word_map()}
-    return table | _merger(merges), vocabulary
+    table = BpeTable(*options, [alphabet], vocabulary.whole_only.word_map(), _merger(merges))
+    return table, vocabulary
 
 
 def _as_bytes(words: Words) -> Words:
@@ -95,13 +89,13 @@ def _as_bytes(words: Words) -> Words:
     return words.select(words.made_of(words.units != ABSENT))
 
 
-def _alphabet(words: Words) -> Table:
+def _alphabet(words: Words) -> CharRuns:
     singles = words.select(words.lengths == 1)
     chars = map(chr, singles.units.tolist())
     return sparse_table(dict(zip(chars, singles.ids.tolist(), strict=True)), ABSENT)
 
 
-def _affixed_alphabet(vocab: dict[str, int], prefix: str, suffix: str) -> Table:
+def _affixed_alphabet(vocab: dict[str, int], prefix: str, suffix: str) -> CharRuns:
     size = len(prefix) + 1 + len(suffix)
     singles = {
         word[len(prefix)]: token
@@ -115,7 +109,7 @@ def _merges(model: Bpe, words: Words) -> Array:
     """Three rows, by rank: the ids of the left part, the right part and the result."""
     if len(model.merges) >= VALUE_MASK:
         raise UnsupportedError(f"a BPE model with {VALUE_MASK:,} merges or more")
-    vocab = load_word_map(with_vecs(words.word_map()))
+    vocab = load_word_map(words.word_map())
     merges = from_vec(resolve_merges(vocab, model.merges, model.prefix)).reshape(-1, 3)
     if len(merges) == len(model.merges):
         return merges.T
@@ -131,11 +125,11 @@ def _merges(model: Bpe, words: Words) -> Array:
     raise UnsupportedError("a merge whose right part lacks the continuing_subword_prefix")
 
 
-def _merger(merges: Array) -> Table:
+def _merger(merges: Array) -> MergeTable:
     ranks = number_pairs(to_vec(merges[0]), to_vec(merges[1]))
-    return {"ranks": from_vec(ranks.slots), "merged": np.ascontiguousarray(merges[2])}
+    return MergeTable(to_vec(from_vec(ranks.slots), np.uint64), to_vec(merges[2]))
 
 
 def _last_merges(merges: Array, words: Words) -> Array:
-    merger = Merger(with_vecs(_merger(merges)))
+    merger = Merger(_merger(merges))
     return from_vec(find_last_merges(merger, to_vec(words.units), to_vec(words.bounds)))

@@ -1,16 +1,20 @@
 """All the tables of one pipeline."""
 
-from hfplug.engine.ints import Table
+import json
+
+from hfplug.arrays.vecs import to_vec
+from hfplug.engine.tables import ModelTable, Tables
 from hfplug.spec import pipeline as spec
 from hfplug.tables.bpe import build_bpe, can_read_bytes
-from hfplug.tables.concerns import build_concerns
 from hfplug.tables.cuts.cutter import build_cutter
 from hfplug.tables.cuts.steps import minds_the_start
 from hfplug.tables.models import build_unigram, build_wordlevel, build_wordpiece
 from hfplug.tables.steps import build_step
+from hfplug.tables.triggers import build_triggers
 
 
-def build_tables(pipeline: spec.Pipeline) -> Table:
+def build_tables(pipeline: spec.Pipeline) -> Tables:
+    model: ModelTable
     steps, vocabulary = pipeline.steps, None
     match pipeline.model:
         case spec.Bpe():
@@ -24,16 +28,18 @@ def build_tables(pipeline: spec.Pipeline) -> Table:
         case spec.Unigram():
             model = build_unigram(pipeline.model)
     tables = [build_step(step) for step in steps]
-    return {
-        "steps": tables,
-        "concerns": build_concerns(tables),
-        "model": model,
-        "cuts": build_cutter(steps, tables, vocabulary),
-        "start_matters": any(
-            minds_the_start(step) or (isinstance(step, spec.EnsurePrefix) and step.first_only)
-            for step in steps
-        ),
-        "prefix": pipeline.post_processor.prefix,
-        "suffix": pipeline.post_processor.suffix,
-        "post_processor": pipeline.post_processor.description,
-    }
+    start_matters = any(
+        minds_the_start(step) or (isinstance(step, spec.EnsurePrefix) and step.first_only)
+        for step in steps
+    )
+    processor = pipeline.post_processor
+    return Tables(
+        tables,
+        to_vec(build_triggers(tables)),
+        model,
+        build_cutter(steps, tables, vocabulary),
+        start_matters,
+        list(processor.prefix),
+        list(processor.suffix),
+        json.dumps(processor.description),
+    )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hfplug.engine.ints import Table
+from hfplug.arrays.vecs import from_vec, to_vec
+from hfplug.engine.tables import CharRuns
 
 CODE_POINTS = 0x110000
 Array = NDArray[Any]
@@ -49,16 +50,14 @@ def run_starts(sets: Iterable[CharSet]) -> Array:
     return np.array(sorted({0}.union(*(chars.edges for chars in sets)) - {CODE_POINTS}))
 
 
-def runs_table(starts: Array, values: Array) -> Table:
+def runs_table(starts: Array, values: Array) -> CharRuns:
     """The table of a `CharTable`. The first run starts at 0."""
     differs = np.diff(values, prepend=values[0] - 1) != 0
-    return {
-        "edges": np.append(starts[differs], CODE_POINTS).astype(np.int32),
-        "values": np.append(values[differs], values[-1]).astype(np.int32),
-    }
+    edges = np.append(starts[differs], CODE_POINTS)
+    return CharRuns(to_vec(edges), to_vec(np.append(values[differs], values[-1])))
 
 
-def sum_table(weights: Sequence[tuple[CharSet, int]]) -> Table:
+def sum_table(weights: Sequence[tuple[CharSet, int]]) -> CharRuns:
     """A `CharTable` of the sum of the weights of the sets that hold each character."""
     starts = run_starts(chars for chars, _ in weights)
     values = np.zeros(len(starts), np.int64)
@@ -67,7 +66,7 @@ def sum_table(weights: Sequence[tuple[CharSet, int]]) -> Table:
     return runs_table(starts, values)
 
 
-def sparse_table(values: Mapping[str, int], default: int) -> Table:
+def sparse_table(values: Mapping[str, int], default: int) -> CharRuns:
     """A `CharTable` of a few characters' values."""
     codes = np.fromiter(map(ord, values), np.int64)
     starts = np.sort(np.concatenate([[0], codes, codes + 1]))
@@ -77,8 +76,10 @@ def sparse_table(values: Mapping[str, int], default: int) -> Table:
     return runs_table(starts, filled)
 
 
-def look_up(table: Table, codes: ArrayLike) -> Array:
-    values: Array = table["values"][np.searchsorted(table["edges"], codes, "right") - 1]
+def look_up(table: CharRuns, codes: ArrayLike) -> Array:
+    values: Array = from_vec(table.values)[
+        np.searchsorted(from_vec(table.edges), codes, "right") - 1
+    ]
     return values
 
 

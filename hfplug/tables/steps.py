@@ -5,15 +5,15 @@ from functools import cache
 
 import numpy as np
 
-from hfplug.arrays.vecs import from_vec, to_vec, with_vecs
-from hfplug.engine.ints import Table
+from hfplug.arrays.vecs import to_vec
+from hfplug.engine import tables
 from hfplug.engine.lookup.pair_map import number_pairs
 from hfplug.engine.pipeline import load_step
 from hfplug.engine.steps import added_tokens, graphemes
 from hfplug.engine.steps.edits import ITSELF
 from hfplug.engine.steps.pieces import Pieces
 from hfplug.engine.steps.split import GAP, MATCH, NOTHING
-from hfplug.engine.steps.unicode_form import CHANGES, CLINGS
+from hfplug.engine.steps.unicode_form import CHANGES, COMBINES
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.spec import pipeline as spec
 from hfplug.tables.charsets import CharSet, code_points, sparse_table, sum_table
@@ -25,51 +25,50 @@ SPACE = ord(" ")
 HANGUL_SYLLABLES = CharSet.between(0xAC00, 0xD7A3)
 
 
-def build_step(step: spec.Step) -> Table:
-    table: Table
+def build_step(step: spec.Step) -> tables.StepTable:
     match step:
         case spec.AddedTokens():
-            table = _added_tokens(step)
+            return _added_tokens(step)
         case spec.MapChars("byte_level"):
-            return {"kind": "ToBytes", "alphabet": code_points(BYTE_ALPHABET)}
-        case spec.MapChars(name):
-            table = _named_map(name)
+            return tables.ToBytesTable(to_vec(code_points(BYTE_ALPHABET)))
+        case spec.MapChars():
+            return _named_map(step.name)
         case spec.ReplaceChar(char, content):
-            return {"kind": "MapChars", **_char_map({char: content})}
+            return _char_map({char: content})
         case spec.Replace(pattern, content):
-            table = {"matcher": compile_pattern(pattern).table(), "content": code_points(content)}
+            matcher = compile_pattern(pattern).table()
+            return tables.ReplaceTable(matcher, to_vec(code_points(content)))
         case spec.UnicodeForm(compatible, composes):
-            table = _unicode_form(compatible, composes)
+            return _unicode_form(compatible, composes)
         case spec.Precompiled(charsmap):
-            table = _precompiled(charsmap)
+            return _precompiled(charsmap)
         case spec.Strip(left, right):
-            table = {"spaces": sum_table([(charset("hf:space"), 1)]), "left": left, "right": right}
+            return tables.StripTable(sum_table([(charset("hf:space"), 1)]), left, right)
         case spec.Prepend(content):
-            table = {"content": code_points(content)}
+            return tables.PrependTable(to_vec(code_points(content)))
         case spec.EnsurePrefix(char, first_only):
-            table = {"char": ord(char), "first_only": first_only}
+            return tables.EnsurePrefixTable(ord(char), first_only)
         case spec.Split():
-            table = _split(step)
-    return {"kind": type(step).__name__, **table}
+            return _split(step)
 
 
-def _split(step: spec.Split) -> Table:
+def _split(step: spec.Split) -> tables.SplitTable:
     delimiter, other = (GAP, MATCH) if step.invert else (MATCH, GAP)
     joins = {
         "MergedWithPrevious": [(other, delimiter)],
         "MergedWithNext": [(delimiter, other)],
         "Contiguous": [(MATCH, MATCH)],
     }
-    return {
-        "matcher": compile_pattern(step.pattern).table(),
-        "joins": sum(1 << 2 * first + second for first, second in joins.get(step.behavior, [])),
-        "dropped": delimiter if step.behavior == "Removed" else NOTHING,
-    }
+    return tables.SplitTable(
+        compile_pattern(step.pattern).table(),
+        joins=sum(1 << 2 * first + second for first, second in joins.get(step.behavior, [])),
+        dropped=delimiter if step.behavior == "Removed" else NOTHING,
+    )
 
 
 def added_token_patterns(step: spec.AddedTokens) -> list[str]:
     """What each token looks like in the text that the step sees."""
-    normalizers = [load_step(with_vecs(build_step(normalizer))) for normalizer in step.normalizers]
+    normalizers = [load_step(build_step(normalizer)) for normalizer in step.normalizers]
     pieces = Pieces()
     patterns = []
     for token in step.tokens:
@@ -83,7 +82,7 @@ def added_token_patterns(step: spec.AddedTokens) -> list[str]:
     return patterns
 
 
-def _added_tokens(step: spec.AddedTokens) -> Table:
+def _added_tokens(step: spec.AddedTokens) -> tables.AddedTokensTable:
     patterns = added_token_patterns(step)
     flags = [
         token.single_word * added_tokens.SINGLE_WORD
@@ -97,35 +96,36 @@ def _added_tokens(step: spec.AddedTokens) -> Table:
         (charset("hf:word"), added_tokens.WORD),
         (CharSet.of(pattern[0] for pattern in patterns), added_tokens.OPENER),
     ]
-    return {
-        "trie": Words.of(patterns, range(len(patterns))).trie(),
-        "ids": np.array([token.id for token in step.tokens], np.int32),
-        "flags": np.array(flags, np.int32),
-        "kinds": sum_table(kinds),
-    }
+    trie = Words.of(patterns, range(len(patterns))).trie()
+    ids = to_vec([token.id for token in step.tokens])
+    return tables.AddedTokensTable(trie, ids, to_vec(flags), sum_table(kinds))
 
 
-def _pooled(replacements: Iterable[Sequence[int]]) -> tuple[list[int], Table]:
+def _pooled(replacements: Iterable[Sequence[int]]) -> tuple[list[int], list[int]]:
     """Each replacement's place in a pool, and the pool."""
     places, pool = [], [0]
     for replacement in replacements:
         places.append(len(pool))
         pool += [len(replacement), *replacement]
-    return places, {"pool": np.array(pool, np.int32)}
+    return places, pool
 
 
-def _char_map(replacements: Mapping[str, str]) -> Table:
+def _char_map(replacements: Mapping[str, str]) -> tables.MapCharsTable:
     places, pool = _pooled(list(map(ord, text)) for text in replacements.values())
-    return {"index": sparse_table(dict(zip(replacements, places, strict=True)), 0), **pool}
+    return tables.MapCharsTable(
+        sparse_table(dict(zip(replacements, places, strict=True)), 0), to_vec(pool)
+    )
 
 
-def _set_map(replacements: Mapping[CharSet, Sequence[int]]) -> Table:
+def _set_map(replacements: Mapping[CharSet, Sequence[int]]) -> tables.MapCharsTable:
     places, pool = _pooled(replacements.values())
-    return {"index": sum_table(list(zip(replacements, places, strict=True))), **pool}
+    return tables.MapCharsTable(
+        sum_table(list(zip(replacements, places, strict=True))), to_vec(pool)
+    )
 
 
 @cache
-def _named_map(name: str) -> Table:
+def _named_map(name: str) -> tables.MapCharsTable:
     match name:
         case "bert_clean":
             control = charset("bert:control")
@@ -140,40 +140,38 @@ def _named_map(name: str) -> Table:
 
 
 @cache
-def _unicode_form(compatible: bool, composes: bool) -> Table:
+def _unicode_form(compatible: bool, composes: bool) -> tables.UnicodeFormTable:
     decompositions = mapping("nfkd" if compatible else "nfd")
     compositions = mapping("compositions") if composes else {}
     combining = mapping("combining")
-    clinging = {*combining, *(pair[1] for pair in compositions)}
+    combining_chars = {*combining, *(pair[1] for pair in compositions)}
     unchanged = {
         char for char in compositions.values() if decompositions[char] == mapping("nfd")[char]
     }
-    traits = {char: combining.get(char, 0) | CLINGS for char in clinging}
+    traits = {char: combining.get(char, 0) | COMBINES for char in combining_chars}
     for char, parts in decompositions.items():
-        traits[char] = CLINGS * (parts[0] in clinging) | CHANGES * (char not in unchanged)
+        traits[char] = COMBINES * (parts[0] in combining_chars) | CHANGES * (char not in unchanged)
     pairs = code_points("".join(compositions))
-    return {
-        **_char_map(decompositions),
-        "traits": sparse_table(traits, 0),
-        "composes": composes,
-        "pairs": from_vec(number_pairs(to_vec(pairs[::2]), to_vec(pairs[1::2])).slots),
-        "composites": code_points("".join(compositions.values())),
-    }
+    return tables.UnicodeFormTable(
+        _char_map(decompositions),
+        sparse_table(traits, 0),
+        composes,
+        number_pairs(to_vec(pairs[::2]), to_vec(pairs[1::2])).slots,
+        to_vec(code_points("".join(compositions.values()))),
+    )
 
 
-def _precompiled(charsmap: bytes) -> Table:
+def _precompiled(charsmap: bytes) -> tables.PrecompiledTable:
     size = int.from_bytes(charsmap[:4], "little") // 4
     if not 0 < size < len(charsmap) // 4:
         raise TokenizerFileError("its Precompiled normalizer has a damaged precompiled_charsmap")
-    return {
-        "units": np.frombuffer(charsmap, "<u4", size, offset=4).astype(np.uint32),
-        "replacements": np.frombuffer(charsmap, np.uint8, offset=4 + 4 * size),
-        "kinds": _grapheme_kinds(),
-    }
+    units = to_vec(np.frombuffer(charsmap, "<u4", size, offset=4), np.uint32)
+    replacements = to_vec(np.frombuffer(charsmap, np.uint8, offset=4 + 4 * size), np.uint8)
+    return tables.PrecompiledTable(units, replacements, _grapheme_kinds())
 
 
 @cache
-def _grapheme_kinds() -> Table:
+def _grapheme_kinds() -> tables.CharRuns:
     flags = {
         "joining": graphemes.JOINING,
         "prepend": graphemes.PREPEND,

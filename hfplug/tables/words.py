@@ -4,13 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+from librt.vecs import vec
+from mypy_extensions import i64
 
 from hfplug.arrays.flat import bounds_of
 from hfplug.arrays.vecs import from_vec, to_vec
-from hfplug.engine.ints import Table
 from hfplug.engine.lookup.pair_map import KEY_LIMIT
 from hfplug.engine.lookup.trie_builder import build_trie
 from hfplug.engine.lookup.word_map import build_word_map
+from hfplug.engine.tables import WordMapTable
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.tables.charsets import Array, code_points
 
@@ -47,12 +49,12 @@ class Words:
         chosen: Array = (np.diff(refused) == 0) & (self.lengths > 0)
         return chosen
 
-    def trie(self) -> Table:
+    def trie(self) -> vec[i64]:
         cells = build_trie(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))
         if not len(cells):
             raise UnsupportedError(f"a vocabulary whose trie needs over {KEY_LIMIT:,} cells")
-        return {"cells": from_vec(cells)}
+        cells = to_vec(from_vec(cells), np.int64)  # again, on huge pages
+        return cells
 
-    def word_map(self) -> Table:
-        table = build_word_map(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))
-        return {name: from_vec(values) for name, values in table.items()}
+    def word_map(self) -> WordMapTable:
+        return build_word_map(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))

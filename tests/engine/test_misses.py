@@ -11,7 +11,7 @@ import hfplug
 from hfplug.arrays.flat import RowTemplate, Texts
 from hfplug.engine.cache import CLAIMS
 from hfplug.engine.encoder import MOST_GAPS, MOST_KNOWN
-from hfplug.engine.models.lanes import LONGEST
+from hfplug.engine.models.lanes import LONGEST_LANE
 from hfplug.engine.models.lattice import STARTS
 from hfplug.engine.output import KNOWN_CAPACITY
 from hfplug.engine.pipeline import LAST_BIT
@@ -51,7 +51,7 @@ def random_word(rng, length):
 def test_pieces_of_every_length_merge_side_by_side(seed):
     rng = random.Random(seed)
     reference = random_bpe(rng)
-    words = [random_word(rng, length) for length in range(1, LONGEST + 4)]
+    words = [random_word(rng, length) for length in range(1, LONGEST_LANE + 4)]
     words += [word + "?" + word for word in words[:20]]  # an unknown character
     rng.shuffle(words)
     checks.assert_same_ids(checks.native(reference), reference, [" ".join(words)])

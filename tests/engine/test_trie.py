@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hfplug.arrays.vecs import to_vec, with_vecs
+from hfplug.arrays.vecs import to_vec
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.lookup.trie import ROOT, Trie
 from hfplug.tables.charsets import code_points
@@ -16,7 +16,7 @@ TEXT = st.text("\x00\x01abcdefgh\u00a1\u00e1\u0161\u0461", max_size=6)
 @given(st.lists(TEXT, max_size=40), st.lists(TEXT, max_size=10))
 def test_it_finds_the_longest_word(words, others):
     values = {word: value for value, word in enumerate(words) if word}
-    trie = Trie(with_vecs(Words.of(words, range(len(words))).trie()))
+    trie = Trie(Words.of(words, range(len(words))).trie())
     for text in (word + other for word in ["", *words] for other in ["", *others]):
         size = max((len(word) for word in values if text.startswith(word)), default=0)
         expected = values.get(text[:size], ABSENT), size

@@ -4,6 +4,7 @@ import pickle
 
 import pytest
 
+from hfplug.backends.loading import load_tables
 from hfplug.spec.source import Source
 from hfplug.tables import store
 from tests import references
@@ -43,6 +44,7 @@ def test_tables_are_kept_by_content_and_engine_version(folder, source, monkeypat
         lambda data: b"",
         lambda data: data[: len(data) // 2],
         lambda data: data[:100_000] + bytes([data[100_000] ^ 1]) + data[100_001:],
+        lambda data: data.replace(b'"count": 2', b'"count": 1', 1),
         lambda data: pickle.dumps({"steps": []}),
     ],
 )
@@ -62,6 +64,9 @@ def test_a_folder_that_cannot_be_written(folder, source):
 
 def test_only_the_newest_files_stay(folder, source, monkeypatch):
     monkeypatch.setattr(store, "MOST_FILES", 2)
+    tables = load_tables(source)
+    (folder / "tables-of-mine.npz").write_text("mine")
     for spaces in range(4):
-        store.write_tables(Source(source.text + b" " * spaces), {"steps": []})
-    assert len(list(folder.iterdir())) == 2
+        store.write_tables(Source(source.text + b" " * spaces), tables)
+    assert len(list(folder.glob("*.bin"))) == 2
+    assert (folder / "tables-of-mine.npz").read_text() == "mine"

@@ -9,7 +9,8 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import Table, zeros
+from hfplug.engine.ints import zeros
+from hfplug.engine.tables import CharRuns
 
 BASIC_PLANE: Final = 0x10000
 
@@ -21,9 +22,9 @@ def clamp(char: i64) -> i64:
 
 @final
 class CharTable:
-    def __init__(self, table: Table) -> None:
-        edges: vec[i32] = table["edges"]
-        values: vec[i32] = table["values"]
+    def __init__(self, table: CharRuns) -> None:
+        edges: vec[i32] = table.edges
+        values: vec[i32] = table.values
         basic = zeros(min(i64(edges[len(edges) - 1]), BASIC_PLANE))
         run: i64 = 0
         for char in range(len(basic)):

@@ -10,7 +10,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import Table
+from hfplug.engine.ints import Boxed
 from hfplug.engine.lookup.pair_map import ABSENT
 
 ROOT: Final = 1
@@ -33,8 +33,8 @@ def base_in(cell: i64) -> i64:
 
 @final
 class Trie:
-    def __init__(self, table: Table) -> None:
-        self.cells: vec[i64] = table["cells"]
+    def __init__(self, cells_: Boxed) -> None:
+        self.cells: vec[i64] = cells_
 
     def child(self, node: i64, unit: i64) -> i64:
         cell = self.cells[(node + unit) & (len(self.cells) - 1)]

@@ -21,9 +21,9 @@ def build_trie(units: Boxed, bounds: Boxed, values: Boxed) -> vec[i64]:
     if tree.add_words(units, bounds, values):
         nodes = tree.values.size
         for bits in range(min(bits_for(nodes + nodes // 8 + 2), FIELD_BITS), FIELD_BITS + 1):
-            layout = Layout(tree, 1 << bits)
-            if layout.place_all():
-                return layout.cells
+            array = DoubleArray(tree, 1 << bits)
+            if array.place_all():
+                return array.cells
     return vec[i64]()
 
 
@@ -67,7 +67,7 @@ class Tree:
 
 
 @final
-class Layout:
+class DoubleArray:
     def __init__(self, tree: Tree, size: i64) -> None:
         self.tree = tree
         self.mask = size - 1

@@ -9,8 +9,9 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u64
 
-from hfplug.engine.ints import LOW_HALF, Boxed, Ints, Table, bits_for, scramble
+from hfplug.engine.ints import LOW_HALF, Boxed, Ints, bits_for, scramble
 from hfplug.engine.lookup.pair_map import ABSENT
+from hfplug.engine.tables import WordMapTable
 
 HEADER: Final = 2
 POOL_LIMIT: Final = 2**31 - 1
@@ -90,7 +91,7 @@ def empty_word_map(capacity: i64) -> WordMap:
     return WordMap(vec[u64]([0] * (1 << bits_for(2 * capacity + 2))), Ints())
 
 
-def build_word_map(units_: Boxed, bounds_: Boxed, values_: Boxed) -> Table:
+def build_word_map(units_: Boxed, bounds_: Boxed, values_: Boxed) -> WordMapTable:
     """The table of a map of distinct words that lie end to end."""
     units: vec[i32] = units_
     bounds: vec[i32] = bounds_
@@ -99,10 +100,10 @@ def build_word_map(units_: Boxed, bounds_: Boxed, values_: Boxed) -> Table:
     words.pool.reserve(len(units) + HEADER * len(values))
     for word in range(len(values)):
         words.setdefault(units, i64(bounds[word]), i64(bounds[word + 1]), i64(values[word]))
-    return {"slots": words.slots, "pool": words.pool.to_vec()}
+    return WordMapTable(words.slots, words.pool.to_vec())
 
 
-def load_word_map(table: Table) -> WordMap:
+def load_word_map(table: WordMapTable) -> WordMap:
     pool = Ints()
-    pool.items = table["pool"]
-    return WordMap(table["slots"], pool)
+    pool.items = table.pool
+    return WordMap(table.slots, pool)

@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64
 
 from hfplug.engine import utf8
-from hfplug.engine.ints import Ints, Table
+from hfplug.engine.ints import Ints
 from hfplug.engine.lookup.char_table import CharTable
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.lookup.word_map import load_word_map
@@ -19,23 +19,24 @@ from hfplug.engine.models.base import (
 from hfplug.engine.models.lanes import NO_LANE, Lanes
 from hfplug.engine.models.merger import Merger
 from hfplug.engine.models.queue import Queue
+from hfplug.engine.tables import BpeTable
 
 
 @final
 class Bpe(Model):
-    def __init__(self, table: Table) -> None:
-        self.reads_bytes = table["byte_level"]
+    def __init__(self, table: BpeTable) -> None:
+        self.reads_bytes = table.byte_level
         # The pieces that are one token only by `ignore_merges`.
-        self.whole = load_word_map(table["whole"])
+        self.whole = load_word_map(table.whole)
         self.has_whole: bool = len(self.whole.pool.items) > 0
         # A character's token with no affix, with the prefix, with the suffix, and with both.
-        self.alphabets = [CharTable(alphabet) for alphabet in table["alphabets"]]
-        self.prefix = bytes(table["prefix"])
-        self.suffix = bytes(table["suffix"])
-        self.fallback: vec[i32] = table["fallback"]
-        self.unknown: i64 = table["unknown"]
-        self.fuse_unknown: bool = table["fuse_unknown"]
-        self.merger = Merger(table)
+        self.alphabets = [CharTable(alphabet) for alphabet in table.alphabets]
+        self.prefix = bytes(table.prefix, "utf-8")
+        self.suffix = bytes(table.suffix, "utf-8")
+        self.fallback: vec[i32] = table.fallback
+        self.unknown: i64 = table.unknown
+        self.fuse_unknown: bool = table.fuse_unknown
+        self.merger = Merger(table.merges)
         self.lanes = Lanes(self.merger, self.alphabets[0])
         self.taken_lanes = Ints()  # by piece
         self.symbols = Ints()

@@ -18,12 +18,13 @@ from hfplug.engine.lookup.pair_map import ABSENT, BATCH, KEY_BITS, VALUE_MASK, P
 from hfplug.engine.models.merger import Merger
 
 NO_LANE: Final = 0  # a cell that belongs to no lane, and may be written
-LONGEST: Final = 64  # finding the least entry takes time for each cell
+LONGEST_LANE: Final = 64  # finding the least entry takes time for each cell
 CELL_BITS: Final = 11
 CELL_MASK: Final = (1 << CELL_BITS) - 1
 GROUP: Final = 8  # a lane has whole groups of cells
 CELLS: Final = CELL_MASK + 1 + GROUP
-NO_PAIR: Final = 0x1F_FFFF << CELL_BITS  # the rank that ABSENT becomes
+NO_RANK: Final = 0x1F_FFFF  # ABSENT under VALUE_MASK; mypyc folds no imported constant
+NO_PAIR: Final = NO_RANK << CELL_BITS
 
 SMALL_PAIRS: Final = 1 << 16
 
@@ -65,11 +66,11 @@ class Lanes:
         self.active_count = self.unranked_count = 0
 
     def has_room(self) -> bool:
-        return self.used + LONGEST <= CELL_MASK
+        return self.used + LONGEST_LANE <= CELL_MASK
 
     def add(self, units: vec[i32], start: i64, end: i64) -> i64:
         """The lane of a piece, or NO_LANE if it is long or has a unit that is no token."""
-        if end - start > LONGEST:
+        if end - start > LONGEST_LANE:
             return NO_LANE
         symbols = self.symbols
         after = self.after
@@ -100,7 +101,7 @@ class Lanes:
         before[lane] = after[last] = NO_LANE
         for spare in range(i64(GROUP)):
             entries[last + spare] = NO_PAIR
-        self.unranked_count = count - 1  # the last cell was counted, as PARTING follows it
+        self.unranked_count = count - 1  # the last cell was counted, as PIECE_END follows it
         self.used = (last + GROUP) & -GROUP
         self.active[self.active_count] = i32(last << CELL_BITS | lane)
         self.active_count += 1
@@ -115,7 +116,7 @@ class Lanes:
     def read(self, lane: i64, out: Ints) -> None:
         """Append the tokens of a merged lane."""
         size = out.size
-        ids = out.reserve(size + LONGEST)
+        ids = out.reserve(size + LONGEST_LANE)
         while lane != NO_LANE:
             ids[size] = self.symbols[lane]
             size += 1

@@ -12,7 +12,7 @@ from mypy_extensions import i32, i64
 
 from hfplug.engine.ints import zeros
 from hfplug.engine.lookup.trie import FIELD_BITS, FIELD_MASK, ROOT, Trie, base_in, unit_in
-from hfplug.engine.models.queue import PARTING
+from hfplug.engine.models.queue import PIECE_END
 
 START_BITS: Final = 10
 STARTS: Final = 1 << START_BITS
@@ -47,7 +47,7 @@ class Lattice:
         for start in range(count):
             counts[start] = 0
             walks[walking & START_MASK] = ROOT << START_BITS | start
-            walking += i64(units[first + start] != PARTING)
+            walking += i64(units[first + start] != PIECE_END)
         self.size = 0
         length: i64 = 1
         while walking > 0:

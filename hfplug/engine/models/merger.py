@@ -13,13 +13,15 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import LARGE, Ints, Table, bits_for, zeros
+from hfplug.engine.ints import LARGE, Ints, bits_for, zeros
 from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, PairMap
+from hfplug.engine.tables import MergeTable
 
 WINDOW: Final = 512
 POSITION_BITS: Final = 32
 POSITION_MASK: Final = (1 << POSITION_BITS) - 1
-NO_PAIR: Final = 0x1F_FFFF << POSITION_BITS  # the rank that ABSENT becomes
+NO_RANK: Final = 0x1F_FFFF  # ABSENT under VALUE_MASK; mypyc folds no imported constant
+NO_PAIR: Final = NO_RANK << POSITION_BITS
 
 
 def _set_leaf(tree: vec[i64], node: i64, entry: i64) -> None:
@@ -32,9 +34,9 @@ def _set_leaf(tree: vec[i64], node: i64, entry: i64) -> None:
 
 @final
 class Merger:
-    def __init__(self, table: Table) -> None:
-        self.ranks = PairMap(table["ranks"])
-        self.merged: vec[i32] = table["merged"]  # by rank
+    def __init__(self, table: MergeTable) -> None:
+        self.ranks = PairMap(table.ranks)
+        self.merged: vec[i32] = table.merged  # by rank
         self.tokens = Ints()  # the result,
         self.ends = Ints()  # and the symbol at which each of its tokens ends
         self.last_rank: i64 = ABSENT

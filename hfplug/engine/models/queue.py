@@ -9,12 +9,12 @@ from hfplug.engine import utf8
 from hfplug.engine.ints import Ints
 from hfplug.engine.lookup.pair_map import ABSENT
 
-PARTING: Final = 0x1F_FFFE  # no character, so no word goes on past it
+PIECE_END: Final = 0x1F_FFFE  # no character, so no word goes on past it
 
 
 @final
 class Queue:
-    """`units` holds the characters or bytes of each piece, followed by PARTING."""
+    """`units` holds the characters or bytes of each piece, followed by PIECE_END."""
 
     def __init__(self) -> None:
         self.units = Ints()
@@ -50,13 +50,13 @@ class Queue:
                     char >>= 8
             units[size] = i32(char)
             size += 1
-        units[size] = PARTING
+        units[size] = PIECE_END
         self.units.size = size + 1
         self.starts.push(size + 1)
         self.tokens.push(ABSENT)
 
     def add_token(self, token: i64) -> None:
-        self.units.push(PARTING)
+        self.units.push(PIECE_END)
         self.starts.push(self.units.size)
         self.tokens.push(token)
 

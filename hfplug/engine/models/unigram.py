@@ -9,7 +9,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import LARGE, SMALL, Ints, Table
+from hfplug.engine.ints import LARGE, SMALL, Ints
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.lookup.trie import ROOT, Trie
 from hfplug.engine.models.base import MISSING, Model, Tokens, push_unknown, require_unknown
@@ -22,18 +22,19 @@ from hfplug.engine.models.lattice import (
     Lattice,
 )
 from hfplug.engine.models.queue import Queue
+from hfplug.engine.tables import UnigramTable
 
 UNREACHED: Final = -1e999  # minus infinity, in a form that mypyc folds
 
 
 @final
 class Unigram(Model):
-    def __init__(self, table: Table) -> None:
-        self.trie = Trie(table["trie"])
-        self.lattice = Lattice(self.trie, table["scores"])
-        self.unknown: i64 = table["unknown"]
+    def __init__(self, table: UnigramTable) -> None:
+        self.trie = Trie(table.trie)
+        self.lattice = Lattice(self.trie, table.scores)
+        self.unknown: i64 = table.unknown
         self.spelled_as_found = self.unknown
-        self.fallback: vec[i32] = table["fallback"]
+        self.fallback: vec[i32] = table.fallback
         # For each position in the queue: the score of the best path to it, and its last edge.
         self.best = vec[float]([0.0] * SMALL)
         self.arrivals = vec[i64]([0] * SMALL)

@@ -5,21 +5,21 @@ from typing import final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import Table
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.lookup.trie import ROOT, Trie
 from hfplug.engine.lookup.word_map import load_word_map
 from hfplug.engine.models.base import Model, Tokens, require_unknown
+from hfplug.engine.tables import WordLevelTable, WordPieceTable
 
 
 @final
 class WordPiece(Model):
-    def __init__(self, table: Table) -> None:
-        self.trie = Trie(table["trie"])
-        self.unknown: i64 = table["unknown"]
-        self.longest_word: i64 = table["longest_word"]
+    def __init__(self, table: WordPieceTable) -> None:
+        self.trie = Trie(table.trie)
+        self.unknown: i64 = table.unknown
+        self.longest_word: i64 = table.longest_word
         node: i64 = ROOT
-        prefix: vec[i32] = table["prefix"]
+        prefix: vec[i32] = table.prefix
         for char in prefix:
             if node != ABSENT:
                 node = self.trie.child(node, i64(char))
@@ -45,9 +45,9 @@ class WordPiece(Model):
 
 @final
 class WordLevel(Model):
-    def __init__(self, table: Table) -> None:
-        self.words = load_word_map(table["words"])
-        self.unknown: i64 = table["unknown"]
+    def __init__(self, table: WordLevelTable) -> None:
+        self.words = load_word_map(table.words)
+        self.unknown: i64 = table.unknown
 
     def encode(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
         token = self.words.get(units, start, end)

@@ -5,11 +5,12 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import Ints, Table
+from hfplug.engine.ints import Ints
 from hfplug.engine.lookup.char_table import CharTable
 from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.lookup.trie import ROOT, Trie
 from hfplug.engine.steps.pieces import PLAIN, Splitter, Text, push_span
+from hfplug.engine.tables import AddedTokensTable
 
 SINGLE_WORD: Final = 1
 LSTRIP: Final = 2
@@ -24,11 +25,11 @@ OPENER: Final = 4
 
 @final
 class AddedTokens(Splitter):
-    def __init__(self, table: Table) -> None:
-        self.trie = Trie(table["trie"])  # gives an index into `ids` and `flags`
-        self.ids: vec[i32] = table["ids"]
-        self.flags: vec[i32] = table["flags"]
-        self.kinds = CharTable(table["kinds"])
+    def __init__(self, table: AddedTokensTable) -> None:
+        self.trie = Trie(table.trie)  # gives an index into `ids` and `flags`
+        self.ids: vec[i32] = table.ids
+        self.flags: vec[i32] = table.flags
+        self.kinds = CharTable(table.kinds)
 
     def split(self, text: Text, start: i64, end: i64, out: Ints) -> None:
         chars = text.chars.items

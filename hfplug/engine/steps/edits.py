@@ -6,10 +6,17 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64
 
 from hfplug.engine import utf8
-from hfplug.engine.ints import Table
 from hfplug.engine.lookup.char_table import CharTable
 from hfplug.engine.steps.matcher import Matcher
 from hfplug.engine.steps.pieces import Rewriter, Text
+from hfplug.engine.tables import (
+    EnsurePrefixTable,
+    MapCharsTable,
+    PrependTable,
+    ReplaceTable,
+    StripTable,
+    ToBytesTable,
+)
 
 ITSELF: Final = -1
 
@@ -18,9 +25,9 @@ ITSELF: Final = -1
 class MapChars(Rewriter):
     """`index` gives 0 to keep a character, or a place in `pool`: a length, then the characters."""
 
-    def __init__(self, table: Table) -> None:
-        self.index = CharTable(table["index"])
-        self.pool: vec[i32] = table["pool"]
+    def __init__(self, table: MapCharsTable) -> None:
+        self.index = CharTable(table.index)
+        self.pool: vec[i32] = table.pool
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         kept = start
@@ -41,8 +48,8 @@ class MapChars(Rewriter):
 class ToBytes(Rewriter):
     """ByteLevel's spelling, for the models that cannot read the bytes themselves."""
 
-    def __init__(self, table: Table) -> None:
-        self.alphabet: vec[i32] = table["alphabet"]
+    def __init__(self, table: ToBytesTable) -> None:
+        self.alphabet: vec[i32] = table.alphabet
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         for at in range(start, end):
@@ -53,9 +60,9 @@ class ToBytes(Rewriter):
 
 @final
 class Replace(Rewriter):
-    def __init__(self, table: Table) -> None:
-        self.matcher = Matcher(table["matcher"])
-        self.content: vec[i32] = table["content"]
+    def __init__(self, table: ReplaceTable) -> None:
+        self.matcher = Matcher(table.matcher)
+        self.content: vec[i32] = table.content
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         at = start
@@ -70,10 +77,10 @@ class Replace(Rewriter):
 
 @final
 class Strip(Rewriter):
-    def __init__(self, table: Table) -> None:
-        self.spaces = CharTable(table["spaces"])
-        self.left: bool = table["left"]
-        self.right: bool = table["right"]
+    def __init__(self, table: StripTable) -> None:
+        self.spaces = CharTable(table.spaces)
+        self.left: bool = table.left
+        self.right: bool = table.right
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         while self.left and not resumed and start < end and self.spaces.get(text.chars.at(start)):
@@ -87,8 +94,8 @@ class Strip(Rewriter):
 class Prepend(Rewriter):
     """The normalizer: it adds its text whatever the piece starts with."""
 
-    def __init__(self, table: Table) -> None:
-        self.content: vec[i32] = table["content"]
+    def __init__(self, table: PrependTable) -> None:
+        self.content: vec[i32] = table.content
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         if not resumed:
@@ -101,9 +108,9 @@ class Prepend(Rewriter):
 class EnsurePrefix(Rewriter):
     """The prefix space of Metaspace and ByteLevel, which is never doubled."""
 
-    def __init__(self, table: Table) -> None:
-        self.char: i64 = table["char"]
-        self.first_only: bool = table["first_only"]
+    def __init__(self, table: EnsurePrefixTable) -> None:
+        self.char: i64 = table.char
+        self.first_only: bool = table.first_only
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         origin = text.origins.at(start)

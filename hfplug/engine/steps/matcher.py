@@ -10,19 +10,19 @@ from typing import final
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u8
 
-from hfplug.engine.ints import Table
 from hfplug.engine.lookup.char_table import BASIC_PLANE, CharTable, clamp
+from hfplug.engine.tables import MatcherTable
 
 
 @final
 class Matcher:
-    def __init__(self, table: Table) -> None:
-        self.classes = CharTable(table["classes"])
-        self.moves: vec[i32] = table["moves"]
-        self.starts: vec[i32] = table["starts"]  # by the class of the character before
+    def __init__(self, table: MatcherTable) -> None:
+        self.classes = CharTable(table.classes)
+        self.moves: vec[i32] = table.moves
+        self.starts: vec[i32] = table.starts  # by the class of the character before
         self.edge: i64 = len(self.starts) - 1
         # Whether a match may begin at a character. The last entry is for all beyond the plane.
-        openers: vec[u8] = table["openers"]
+        openers: vec[u8] = table.openers
         self.openers = vec[u8]([1] * (BASIC_PLANE + 1))
         for char in range(i64(BASIC_PLANE)):
             self.openers[char] = openers[self.classes.get(char)]

@@ -13,7 +13,7 @@ from hfplug.engine import utf8
 from hfplug.engine.ints import Ints
 
 PLAIN: Final = -1
-SPAN: Final = 3
+SPAN_FIELDS: Final = 3
 
 
 @final
@@ -106,11 +106,11 @@ def push_span(spans: Ints, start: i64, end: i64, token: i64) -> None:
     """Add a piece, unless it is empty."""
     if start < end:
         size = spans.size
-        items = spans.reserve(size + SPAN)
+        items = spans.reserve(size + SPAN_FIELDS)
         items[size] = i32(start)
         items[size + 1] = i32(end)
         items[size + 2] = i32(token)
-        spans.size = size + SPAN
+        spans.size = size + SPAN_FIELDS
 
 
 class Step:
@@ -128,7 +128,7 @@ class Splitter(Step):
         spans = pieces.spans
         out = pieces.spare_spans
         out.size = 0
-        for at in range(0, spans.size, SPAN):
+        for at in range(0, spans.size, SPAN_FIELDS):
             if spans.at(at + 2) == PLAIN:
                 self.split(pieces.text, spans.at(at), spans.at(at + 1), out)
             else:
@@ -149,7 +149,7 @@ class Rewriter(Step):
         text = pieces.text
         out = pieces.spare_text
         out.resize(0)
-        for at in range(0, spans.size, SPAN):
+        for at in range(0, spans.size, SPAN_FIELDS):
             start = spans.at(at)
             end = spans.at(at + 1)
             spans.put(at, out.size())

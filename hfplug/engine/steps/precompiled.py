@@ -12,10 +12,11 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64, u32
 
 from hfplug.engine import utf8
-from hfplug.engine.ints import Table, zeros
+from hfplug.engine.ints import zeros
 from hfplug.engine.lookup.char_table import BASIC_PLANE, CharTable, clamp
 from hfplug.engine.steps.graphemes import CONTROL, JOINING, PREPEND, grapheme_end
 from hfplug.engine.steps.pieces import Rewriter, Text, resolve_changes
+from hfplug.engine.tables import PrecompiledTable
 
 SHORT_GRAPHEME: Final = 5
 LABEL_MASK: Final = 1 << 31 | 0xFF
@@ -31,10 +32,10 @@ def _offset(unit: i64) -> i64:
 
 @final
 class Precompiled(Rewriter):
-    def __init__(self, table: Table) -> None:
-        self.units: vec[u32] = table["units"]
-        self.replacements = bytes(table["replacements"]) + bytes(4)
-        self.kinds = CharTable(table["kinds"])
+    def __init__(self, table: PrecompiledTable) -> None:
+        self.units: vec[u32] = table.units
+        self.replacements = bytes(table.replacements) + bytes(4)
+        self.kinds = CharTable(table.kinds)
         # A text of characters that have no entry, and join no grapheme, stays as it is.
         self.inert = zeros(BASIC_PLANE + 1)
         char = vec[i32]([0])

@@ -4,9 +4,10 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from hfplug.engine.ints import Ints, Table
+from hfplug.engine.ints import Ints
 from hfplug.engine.steps.matcher import Matcher
-from hfplug.engine.steps.pieces import PLAIN, SPAN, Splitter, Text, push_span
+from hfplug.engine.steps.pieces import PLAIN, SPAN_FIELDS, Splitter, Text, push_span
+from hfplug.engine.tables import SplitTable
 
 # A piece is a row of parts: the matches, and the gaps between them.
 GAP: Final = 0
@@ -16,10 +17,10 @@ NOTHING: Final = 2
 
 @final
 class Split(Splitter):
-    def __init__(self, table: Table) -> None:
-        self.matcher = Matcher(table["matcher"])
-        self.joins: i64 = table["joins"]  # bit 2a + b: a part of kind b joins one of kind a
-        self.dropped: i64 = table["dropped"]  # the kind that is removed, or NOTHING
+    def __init__(self, table: SplitTable) -> None:
+        self.matcher = Matcher(table.matcher)
+        self.joins: i64 = table.joins  # bit 2a + b: a part of kind b joins one of kind a
+        self.dropped: i64 = table.dropped  # the kind that is removed, or NOTHING
 
     def split(self, text: Text, start: i64, end: i64, out: Ints) -> None:
         chars = text.chars.items
@@ -37,6 +38,6 @@ class Split(Splitter):
 
     def _add(self, previous: i64, kind: i64, start: i64, end: i64, out: Ints) -> None:
         if self.joins >> (2 * previous + kind) & 1:
-            out.put(out.size - SPAN + 1, end)
+            out.put(out.size - SPAN_FIELDS + 1, end)
         elif kind != self.dropped:
             push_span(out, start, end, PLAIN)

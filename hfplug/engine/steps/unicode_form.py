@@ -5,25 +5,27 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import Table
 from hfplug.engine.lookup.char_table import CharTable
 from hfplug.engine.lookup.pair_map import ABSENT, PairMap
 from hfplug.engine.steps.pieces import Rewriter, Text, resolve_changes
+from hfplug.engine.tables import UnicodeFormTable
 
 CLASS_MASK: Final = 0xFF
-CLINGS: Final = 0x100  # it may move past the character before it, or fuse with it
+COMBINES: Final = 0x100  # it may move past the character before it, or fuse with it
 CHANGES: Final = 0x200  # it is not in this form by itself
 
 
 @final
 class UnicodeForm(Rewriter):
-    def __init__(self, table: Table) -> None:
-        self.traits = CharTable(table["traits"])  # the combining class, CLINGS and CHANGES
-        self.index = CharTable(table["index"])  # decompositions, laid out as in MapChars
-        self.pool: vec[i32] = table["pool"]
-        self.composes: bool = table["composes"]
-        self.pairs = PairMap(table["pairs"])  # gives an index into `composites`
-        self.composites: vec[i32] = table["composites"]
+    def __init__(self, table: UnicodeFormTable) -> None:
+        self.traits = CharTable(table.traits)  # the combining class, COMBINES and CHANGES
+        self.index = CharTable(
+            table.decompositions.index
+        )  # decompositions, laid out as in MapChars
+        self.pool: vec[i32] = table.decompositions.pool
+        self.composes: bool = table.composes
+        self.pairs = PairMap(table.pairs)  # gives an index into `composites`
+        self.composites: vec[i32] = table.composites
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         traits: i64 = 0

@@ -5,10 +5,11 @@ from functools import reduce
 
 import numpy as np
 
+from hfplug.arrays.vecs import to_vec
 from hfplug.engine import cutter
-from hfplug.engine.ints import Table
+from hfplug.engine.tables import CutTable, StepTable
 from hfplug.spec.pipeline import Step
-from hfplug.tables.bpe import Vocabulary
+from hfplug.tables.bpe import BpeTokens
 from hfplug.tables.charsets import Array
 from hfplug.tables.cuts.indentation import SPACE, VISIBLE, cuts_before_words, first_split
 from hfplug.tables.cuts.seams import CHARS, UNKNOWN, PairTable, Seams
@@ -19,8 +20,8 @@ MAX_CASES = 64
 
 
 def build_cutter(
-    steps: Sequence[Step], tables: Sequence[Table], vocabulary: Vocabulary | None
-) -> Table:
+    steps: Sequence[Step], tables: Sequence[StepTable], vocabulary: BpeTokens | None
+) -> CutTable:
     cases = [Seams.untouched()]
     before_words = np.zeros(ASCII, bool), VISIBLE
     for place, (step, table) in enumerate(zip(steps, tables, strict=True)):
@@ -40,7 +41,7 @@ def build_cutter(
     return _pack(cases, joined(chars), *before_words)
 
 
-def _pack(cases: list[Seams], joined_flags: Array, lefts: Array, words: Array) -> Table:
+def _pack(cases: list[Seams], joined_flags: Array, lefts: Array, words: Array) -> CutTable:
     """The seams still INSIDE a piece become UNLESS_JOINED, and those BETWEEN become ALWAYS."""
     last, first = cases[0].last, cases[0].first
     # The filter is asked about one pair only, so the cases must agree on it.
@@ -56,7 +57,7 @@ def _pack(cases: list[Seams], joined_flags: Array, lefts: Array, words: Array) -
     for rule in rules:
         table = table.combine(rule, lambda old, new: np.where(old == cutter.ALWAYS, old, old * new))
     last, first = last.astype(np.int64) % UNKNOWN, first.astype(np.int64) % UNKNOWN
-    clings = np.any([case.clings for case in cases], axis=0)
+    combines = np.any([case.combines for case in cases], axis=0)
     left, right = np.ogrid[:ASCII, :ASCII]
     verdicts = table.verdicts[table.left[left], table.right[right]]
     safe = verdicts > joined_flags[joined_bits(last[left], first[right])]
@@ -65,20 +66,18 @@ def _pack(cases: list[Seams], joined_flags: Array, lefts: Array, words: Array) -
     table = table.combine(PairTable.forbidding(CHARS == SPACE, True), np.multiply)
     safe[SPACE] = False
     # The first byte of a pair is the low one.
-    offers, needs = np.zeros((256, 256), np.uint8), np.ones((256, 256), np.uint8)
-    offers[SPACE, :ASCII] = lefts * cutter.BEFORE_WORD
-    offers[:ASCII, :ASCII][safe.T] = cutter.ANYWHERE
-    needs[:ASCII, SPACE] = ~words
-    return {
-        "offers": offers.ravel(),
-        "needs": needs.ravel(),
-        "ascii_clings": bool(clings[:ASCII].any()),
-        "traits": table.right
-        | table.left << cutter.LEFT_CLASS_SHIFT
-        | first << cutter.FIRST_SHIFT
-        | last << cutter.LAST_SHIFT
-        | clings * cutter.CLINGS,
-        "verdicts": table.verdicts.ravel(),
-        "right_classes": table.verdicts.shape[1],
-        "joined": np.packbits(joined_flags, bitorder="little"),
-    }
+    levels, thresholds = np.zeros((256, 256), np.uint8), np.ones((256, 256), np.uint8)
+    levels[SPACE, :ASCII] = lefts * cutter.BEFORE_WORD
+    levels[:ASCII, :ASCII][safe.T] = cutter.ANYWHERE
+    thresholds[:ASCII, SPACE] = ~words
+    traits = table.right | table.left << cutter.LEFT_CLASS_SHIFT | combines * cutter.COMBINES
+    traits |= first << cutter.FIRST_SHIFT | last << cutter.LAST_SHIFT
+    return CutTable(
+        to_vec(levels.ravel(), np.uint8),
+        to_vec(thresholds.ravel(), np.uint8),
+        bool(combines[:ASCII].any()),
+        to_vec(traits, np.int64),
+        to_vec(table.verdicts.ravel(), np.uint8),
+        table.verdicts.shape[1],
+        to_vec(np.packbits(joined_flags, bitorder="little"), np.uint8),
+    )

@@ -11,8 +11,8 @@ from itertools import product
 
 import numpy as np
 
-from hfplug.engine.ints import Table
 from hfplug.engine.steps.split import GAP, MATCH
+from hfplug.engine.tables import SplitTable
 from hfplug.tables.charsets import Array, look_up
 from hfplug.tables.cuts.seams import BETWEEN, CHARS, INSIDE, UNSAFE, PairTable
 from hfplug.tables.regex.automaton import DEAD, Automaton
@@ -48,12 +48,12 @@ def study(automaton: Automaton) -> PatternSeams:
     return PatternSeams(classes, np.array(separable), np.array(crossed), may_be)
 
 
-def split_rule(seams: PatternSeams, step: Table) -> PairTable:
+def split_rule(seams: PatternSeams, step: SplitTable) -> PairTable:
     """The seam is BETWEEN pieces unless, in some text, both sides end up in the same one."""
-    shared = seams.crossed & (step["dropped"] != MATCH)
+    shared = seams.crossed & (step.dropped != MATCH)
     for left, right in product((GAP, MATCH), repeat=2):
-        one_gap = left == right == GAP and step["dropped"] != GAP
-        if one_gap or step["joins"] >> 2 * left + right & 1:
+        one_gap = left == right == GAP and step.dropped != GAP
+        if one_gap or step.joins >> 2 * left + right & 1:
             shared |= np.outer(seams.may_be[left], seams.may_be[right])
     verdicts = np.where(seams.separable, np.where(shared, INSIDE, BETWEEN), UNSAFE)
     return PairTable.of_known(seams.classes, seams.classes, verdicts)

@@ -82,7 +82,7 @@ class Seams:
     last: Array  # the character just before the seam, when this one was there
     first: Array  # the character just after it
     alone: Array  # whether `first` is all that the character has become
-    clings: Array  # whether it may change what the character before it becomes
+    combines: Array  # whether it may change what the character before it becomes
 
     @classmethod
     def untouched(cls) -> "Seams":

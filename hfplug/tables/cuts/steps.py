@@ -5,14 +5,14 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from hfplug.arrays.vecs import from_vec, with_vecs
-from hfplug.engine.ints import Table
+from hfplug.arrays.vecs import from_vec
 from hfplug.engine.pipeline import load_step
 from hfplug.engine.steps import graphemes
-from hfplug.engine.steps.pieces import SPAN, Pieces
+from hfplug.engine.steps.pieces import SPAN_FIELDS, Pieces
 from hfplug.engine.steps.precompiled import Precompiled
 from hfplug.engine.steps.split import GAP, MATCH
-from hfplug.engine.steps.unicode_form import CLINGS
+from hfplug.engine.steps.unicode_form import COMBINES
+from hfplug.engine.tables import PrecompiledTable, SplitTable, StepTable, UnicodeFormTable
 from hfplug.spec import pipeline as spec
 from hfplug.tables.charsets import Array, CharSet, look_up
 from hfplug.tables.cuts.patterns import replace_rule, split_rule, study
@@ -30,7 +30,9 @@ def minds_the_start(step: spec.Step) -> bool:
     return isinstance(step, spec.Prepend) or (isinstance(step, spec.Strip) and step.left)
 
 
-def pass_through(seams: Seams, step: spec.Step, table: Table, start_matters: bool) -> list[Seams]:
+def pass_through(
+    seams: Seams, step: spec.Step, table: StepTable, start_matters: bool
+) -> list[Seams]:
     """`start_matters` tells whether a later step minds the start."""
     match step:
         case spec.AddedTokens():
@@ -39,10 +41,10 @@ def pass_through(seams: Seams, step: spec.Step, table: Table, start_matters: boo
             seams = seams.rewrite(*_each_char(table))
         case spec.Replace():
             return _replace(seams, step)
-        case spec.UnicodeForm():
-            clinging = (look_up(table["traits"], CHARS) & CLINGS != 0) | IS_UNKNOWN
-            seams = _in_clusters(seams, table, clinging, fusing=step.composes)
-        case spec.Precompiled():
+        case spec.UnicodeForm() if isinstance(table, UnicodeFormTable):
+            combining_chars = (look_up(table.traits, CHARS) & COMBINES != 0) | IS_UNKNOWN
+            seams = _in_clusters(seams, table, combining_chars, fusing=step.composes)
+        case spec.Precompiled() if isinstance(table, PrecompiledTable):
             seams = _precompiled(seams, table)
         case spec.Strip():
             seams = seams.forbid(members(charset("hf:space")), True)
@@ -55,56 +57,58 @@ def pass_through(seams: Seams, step: spec.Step, table: Table, start_matters: boo
             gone = PairTable.forbidding(IS_UNKNOWN[seams.last], True)
             table_ = seams.table.combine(gone, lambda old, new: old * (new != UNSAFE))
             seams = replace(seams, table=table_)
-        case spec.Split(pattern):
+        case spec.Split(pattern) if isinstance(table, SplitTable):
             seams = seams.judge(split_rule(study(compile_pattern(pattern)), table))
+        case _:
+            seams = seams.forbid(True, True)
     return [seams]
 
 
-def _each_char(table: Table) -> tuple[Array, Array, Array]:
+def _each_char(table: StepTable) -> tuple[Array, Array, Array]:
     """Run a step on each character alone: its last and first result, and whether there is one."""
     pieces = Pieces()
     pieces.load_each(UNKNOWN)
-    load_step(with_vecs(table)).apply(pieces)
+    load_step(table).apply(pieces)
     chars = np.append(np.minimum(from_vec(pieces.text.chars.to_vec()), UNKNOWN), UNKNOWN)
-    starts, ends, _ = from_vec(pieces.spans.to_vec()).reshape(-1, SPAN).T
+    starts, ends, _ = from_vec(pieces.spans.to_vec()).reshape(-1, SPAN_FIELDS).T
     last, first = (np.where(starts < ends, chars[at], UNKNOWN) for at in (ends - 1, starts))
     return np.append(last, UNKNOWN), np.append(first, UNKNOWN), np.append(ends - starts == 1, False)
 
 
-def _in_clusters(seams: Seams, table: Table, clinging: Array, fusing: bool) -> Seams:
-    """A step that works on a character together with those that cling to it."""
+def _in_clusters(seams: Seams, table: StepTable, combining_chars: Array, fusing: bool) -> Seams:
+    """A step that works on a character together with those that combine with it."""
     last, first, alone = _each_char(table)
-    seams = seams.forbid(True, clinging)
+    seams = seams.forbid(True, combining_chars)
     if fusing:  # what follows the right character may change it; the cutter looks out for that
         known = np.where(seams.alone, seams.first, UNKNOWN)
-        seams = replace(seams, first=known, clings=seams.clings | clinging[seams.first])
+        seams = replace(seams, first=known, combines=seams.combines | combining_chars[seams.first])
     else:  # marks that follow may only change places with its own
-        last = np.where(clinging[last], UNKNOWN, last)
+        last = np.where(combining_chars[last], UNKNOWN, last)
     return seams.rewrite(
-        np.where(clinging, UNKNOWN, last), np.where(clinging, UNKNOWN, first), alone
+        np.where(combining_chars, UNKNOWN, last), np.where(combining_chars, UNKNOWN, first), alone
     )
 
 
-def _precompiled(seams: Seams, table: Table) -> Seams:
-    kinds = look_up(table["kinds"], CHARS)
+def _precompiled(seams: Seams, table: PrecompiledTable) -> Seams:
+    kinds = look_up(table.kinds, CHARS)
 
     def of_kind(flags: int) -> Array:
         chosen: Array = (kinds & flags != 0) | IS_UNKNOWN
         return chosen
 
     # A sign that is prepended to the next character matters only if the map has an entry for it.
-    step = Precompiled(with_vecs(table))
+    step = Precompiled(table)
     edges = charset("grapheme:prepend").edges
     prepended = (char for run in zip(edges[::2], edges[1::2], strict=True) for char in range(*run))
     if any(map(step.starts_a_key, prepended)):
         return seams.forbid(True, True)
-    clinging = of_kind(graphemes.JOINING | graphemes.JAMO_VOWEL | graphemes.JAMO_TRAIL)
-    seams = seams.forbid(clinging, of_kind(graphemes.PICTOGRAPH | graphemes.CONSONANT))
+    combining_chars = of_kind(graphemes.JOINING | graphemes.JAMO_VOWEL | graphemes.JAMO_TRAIL)
+    seams = seams.forbid(combining_chars, of_kind(graphemes.PICTOGRAPH | graphemes.CONSONANT))
     is_cr, is_lf = members(CharSet.of("\r")), members(CharSet.of("\n"))
     seams = seams.forbid(is_cr, is_lf)
     if not _maps_line_ends_alike(step):
-        clinging |= is_lf
-    return _in_clusters(seams, table, clinging, fusing=True)
+        combining_chars |= is_lf
+    return _in_clusters(seams, table, combining_chars, fusing=True)
 
 
 def _maps_line_ends_alike(step: Precompiled) -> bool:

@@ -9,7 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from hfplug.engine.ints import Table
+from hfplug.arrays.vecs import to_vec
+from hfplug.engine.tables import CharRuns, MatcherTable
 from hfplug.errors import UnsupportedError
 from hfplug.tables.charsets import Array, CharSet, run_starts, runs_table
 from hfplug.tables.regex.nodes import Choice, Look, Node, Repeat, Sequence
@@ -27,19 +28,16 @@ State = tuple[tuple[int, ...], int]  # the places, and the class of the characte
 class Automaton:
     """`after` and `matched` are indexed by state and class. The last class is the text's edge."""
 
-    classes: Table
+    classes: CharRuns
     starts: Array  # by the class of the character before
     after: Array
     matched: Array  # whether a match ends before that character
 
-    def table(self) -> Table:
+    def table(self) -> MatcherTable:
         width = len(self.starts)
-        return {
-            "classes": self.classes,
-            "starts": (self.starts * width).astype(np.int32),
-            "openers": (self.after[self.starts] != DEAD).any(axis=0).astype(np.uint8),
-            "moves": (self.after * width << 1 | self.matched).astype(np.int32).ravel(),
-        }
+        openers = to_vec((self.after[self.starts] != DEAD).any(axis=0), np.uint8)
+        moves = to_vec((self.after * width << 1 | self.matched).ravel())
+        return MatcherTable(self.classes, to_vec(self.starts * width), openers, moves)
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,184 @@
+"""What hfplug.tables builds and the engine runs on. The class that reads a table explains it.
+
+This module is not compiled: mypyc 2.5 never frees a vec that is passed to a compiled constructor.
+"""
+
+from dataclasses import dataclass
+
+from librt.vecs import vec
+from mypy_extensions import i32, i64, u8, u32, u64
+
+
+@dataclass(frozen=True)
+class CharRuns:
+    edges: vec[i32]
+    values: vec[i32]
+
+
+@dataclass(frozen=True)
+class WordMapTable:
+    slots: vec[u64]
+    pool: vec[i32]
+
+
+@dataclass(frozen=True)
+class MatcherTable:
+    classes: CharRuns
+    starts: vec[i32]
+    openers: vec[u8]
+    moves: vec[i32]
+
+
+@dataclass(frozen=True)
+class AddedTokensTable:
+    trie: vec[i64]
+    ids: vec[i32]
+    flags: vec[i32]
+    kinds: CharRuns
+
+
+@dataclass(frozen=True)
+class MapCharsTable:
+    index: CharRuns
+    pool: vec[i32]
+
+
+@dataclass(frozen=True)
+class ToBytesTable:
+    alphabet: vec[i32]
+
+
+@dataclass(frozen=True)
+class ReplaceTable:
+    matcher: MatcherTable
+    content: vec[i32]
+
+
+@dataclass(frozen=True)
+class UnicodeFormTable:
+    decompositions: MapCharsTable
+    traits: CharRuns
+    composes: bool
+    pairs: vec[u64]
+    composites: vec[i32]
+
+
+@dataclass(frozen=True)
+class PrecompiledTable:
+    units: vec[u32]
+    replacements: vec[u8]
+    kinds: CharRuns
+
+
+@dataclass(frozen=True)
+class StripTable:
+    spaces: CharRuns
+    left: bool
+    right: bool
+
+
+@dataclass(frozen=True)
+class PrependTable:
+    content: vec[i32]
+
+
+@dataclass(frozen=True)
+class EnsurePrefixTable:
+    char: int
+    first_only: bool
+
+
+@dataclass(frozen=True)
+class SplitTable:
+    matcher: MatcherTable
+    joins: int
+    dropped: int
+
+
+StepTable = (
+    AddedTokensTable
+    | MapCharsTable
+    | ToBytesTable
+    | ReplaceTable
+    | UnicodeFormTable
+    | PrecompiledTable
+    | StripTable
+    | PrependTable
+    | EnsurePrefixTable
+    | SplitTable
+)
+
+
+@dataclass(frozen=True)
+class MergeTable:
+    ranks: vec[u64]
+    merged: vec[i32]
+
+
+@dataclass(frozen=True)
+class BpeTable:
+    byte_level: bool
+    fallback: vec[i32]
+    unknown: int
+    fuse_unknown: bool
+    prefix: str
+    suffix: str
+    alphabets: list[CharRuns]
+    whole: WordMapTable
+    merges: MergeTable
+
+
+@dataclass(frozen=True)
+class GreedyTable:
+    byte_level: bool
+    fallback: vec[i32]
+    unknown: int
+    trie: vec[i64]
+
+
+@dataclass(frozen=True)
+class UnigramTable:
+    trie: vec[i64]
+    scores: vec[float]
+    unknown: int
+    fallback: vec[i32]
+
+
+@dataclass(frozen=True)
+class WordPieceTable:
+    trie: vec[i64]
+    prefix: vec[i32]
+    unknown: int
+    longest_word: int
+
+
+@dataclass(frozen=True)
+class WordLevelTable:
+    words: WordMapTable
+    unknown: int
+
+
+ModelTable = BpeTable | GreedyTable | UnigramTable | WordPieceTable | WordLevelTable
+
+
+@dataclass(frozen=True)
+class CutTable:
+    levels: vec[u8]
+    thresholds: vec[u8]
+    ascii_combines: bool
+    traits: vec[i64]
+    verdicts: vec[u8]
+    right_classes: int
+    joined: vec[u8]
+
+
+@dataclass(frozen=True)
+class Tables:
+    steps: list[StepTable]
+    triggers: vec[i32]
+    model: ModelTable
+    cuts: CutTable
+    start_matters: bool
+    prefix: list[int]  # the special tokens around a single text
+    suffix: list[int]
+    post_processor: str  # as JSON
