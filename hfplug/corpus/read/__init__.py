@@ -3,18 +3,29 @@
     corpus = open_corpus("data/*.jsonl", ReadOptions(column="body"))
     for parts in corpus.runs(32 << 20):  # picklable, so each run can be a worker's task
         for part in parts:
-            for batch in part.batches(tok.backend, tok.config):
-                tok.backend.count(batch.texts)
+            for batch in part.read(core):
+                core.count(batch.texts)
 
 A `Corpus` is an ordered list of `Part`s. A `one_shot` corpus cannot be pickled or read twice.
-Bad input raises `SourceError`, or with `skip_bad` is listed in `Batch.skipped`.
+Bad input raises `SourceError`, or with `skip_bad` is listed in `DocumentBatch.skipped`.
 """
 
-from hfplug.corpus.read.batches import Batch
+from hfplug.corpus.read.batches import DocumentBatch
 from hfplug.corpus.read.corpus import Corpus
 from hfplug.corpus.read.faults import Fault
 from hfplug.corpus.read.opening import open_corpus, open_locations
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
 
-__all__ = ["Batch", "Corpus", "Fault", "Part", "ReadOptions", "open_corpus", "open_locations"]
+Batch = DocumentBatch
+
+__all__ = [
+    "Batch",
+    "DocumentBatch",
+    "Corpus",
+    "Fault",
+    "Part",
+    "ReadOptions",
+    "open_corpus",
+    "open_locations",
+]

@@ -13,12 +13,12 @@ from hfplug.arrays.flat import Texts
 from hfplug.backends.base import Backend
 from hfplug.corpus.read.chat import render_chats
 from hfplug.corpus.read.faults import Fault
-from hfplug.corpus.read.records import Item, LongDocument, Records, label_of, offsets_of
+from hfplug.corpus.read.records import Item, Records, label_of, offsets_of
 from hfplug.streaming import divide_stream
 
 
 @dataclass(frozen=True)
-class Batch:
+class DocumentBatch:
     """A few MB of documents, or one piece of a long one (`texts.continued`, `texts.unfinished`).
 
     A null row is an empty row of `texts`, marked in `nulls`. `templated` texts came out of a chat
@@ -32,19 +32,15 @@ class Batch:
     skipped: tuple[Fault, ...] = ()
 
 
-def batches_of(item: Item, backend: Backend | None, config: Mapping[str, Any]) -> Iterator[Batch]:
-    if isinstance(item, Fault):
-        yield Batch(Texts.from_strings([]), skipped=(item,))
-    elif isinstance(item, LongDocument):
-        yield from map(Batch, _pieces(item.chunks, backend))
-    else:
-        yield _whole_documents(item, config)
-
-
 def batches_for_each(
-    item: Records | LongDocument, readers: Sequence[tuple[Backend, Mapping[str, Any]]]
-) -> Iterator[tuple[int, Batch]]:
+    item: Item, readers: Sequence[tuple[Backend | None, Mapping[str, Any]]]
+) -> Iterator[tuple[int, DocumentBatch]]:
     """The batches of each backend and config, by its index, from one reading of the item."""
+    if isinstance(item, Fault):
+        yield from enumerate(
+            [DocumentBatch(Texts.from_strings([]), skipped=(item,))] * len(readers)
+        )
+        return
     if isinstance(item, Records):
         yield from enumerate(_whole_documents(item, config) for _, config in readers)
         return
@@ -66,7 +62,7 @@ def batches_for_each(
         if (texts := next(streams[index], None)) is None:
             del streams[index]
         else:
-            yield index, Batch(texts)
+            yield index, DocumentBatch(texts)
 
 
 def _pieces(chunks: Iterable[bytes], backend: Backend | None) -> Iterator[Texts]:
@@ -76,7 +72,7 @@ def _pieces(chunks: Iterable[bytes], backend: Backend | None) -> Iterator[Texts]
     return iter([Texts(data, np.array([0, len(data)], np.int64))])
 
 
-def _whole_documents(records: Records, config: Mapping[str, Any]) -> Batch:
+def _whole_documents(records: Records, config: Mapping[str, Any]) -> DocumentBatch:
     strings: Any = records.documents
     templated = isinstance(strings, list)
     if templated:
@@ -92,7 +88,7 @@ def _whole_documents(records: Records, config: Mapping[str, Any]) -> Batch:
     start, end = int(offsets[0]), int(offsets[-1])
     data = np.frombuffer(strings.buffers()[2] or b"", np.uint8, end - start, start)
     texts = Texts(data, np.subtract(offsets, start, dtype=np.int64))
-    return Batch(texts, nulls, _labels(records.groups), templated)
+    return DocumentBatch(texts, nulls, _labels(records.groups), templated)
 
 
 def _labels(groups: pa.Array | None) -> pa.Array | None:

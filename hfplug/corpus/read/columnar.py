@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hfplug.corpus.read.columns import Path, arrow_column, find_columns, schema_paths
-from hfplug.corpus.read.files import File, FilePart
+from hfplug.corpus.read.columns import ColumnPath, arrow_column, find_columns, schema_paths
+from hfplug.corpus.read.files import READ_ERRORS, File, FilePart, damage
+from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part, gather
 from hfplug.corpus.read.records import BATCH_BYTES, BATCH_ROWS, Item, from_arrow
 
@@ -42,11 +43,18 @@ class ChunkedPart(FilePart):
     def _chunks(self) -> list[tuple[int, int]]:
         """The rows and the bytes of text in each chunk, or nothing if they are costly to find."""
 
-    def measured(self) -> Self:
-        """This part with its true size, once its columns are known to exist."""
-        chunks = self._chunks() if self.file.seekable else []
-        if not chunks:
-            return self
+    @classmethod
+    def of(cls, file: File, options: ReadOptions) -> FilePart:
+        part: Any = super().of(file, options)
+        try:
+            chunks = part._chunks() if file.seekable else []
+        except READ_ERRORS as error:
+            if not options.skip_bad:
+                raise damage(file, error).error() from None
+            chunks = []  # reading it meets the fault again, and reports it
+        return cast(FilePart, part._measured(chunks) if chunks else part)
+
+    def _measured(self, chunks: list[tuple[int, int]]) -> Self:
         rows, size = map(sum, zip(*chunks, strict=True))
         return replace(self, documents=rows, size=size, stop=len(chunks))
 
@@ -63,11 +71,10 @@ class ChunkedPart(FilePart):
             row += rows
         return parts
 
-    def _paths(self, schema: pa.Schema) -> list[Path]:
+    def _paths(self, schema: pa.Schema) -> list[ColumnPath]:
         return find_columns(self.name, self.options, schema_paths(schema))
 
 
-@dataclass(frozen=True, kw_only=True)
 class ParquetPart(ChunkedPart):
     def _chunks(self) -> list[tuple[int, int]]:
         with _open_seekable(self.file) as stream:
@@ -89,7 +96,7 @@ class ParquetPart(ChunkedPart):
             paths = self._paths(reader.schema_arrow)
             yield from from_arrow(self.name, self._tables(reader, paths), paths, self.first_row)
 
-    def _tables(self, reader: pq.ParquetFile, paths: list[Path]) -> Iterator[pa.RecordBatch]:
+    def _tables(self, reader: pq.ParquetFile, paths: list[ColumnPath]) -> Iterator[pa.RecordBatch]:
         columns = list(dict.fromkeys(".".join(path) for path in paths))
         indices = range(reader.num_row_groups)[self.start : self.stop]
         for index, (rows, size) in zip(indices, self._row_groups(reader, indices), strict=True):
@@ -101,7 +108,6 @@ class ParquetPart(ChunkedPart):
 _MOST_PARQUET_ROWS = BATCH_ROWS // 8
 
 
-@dataclass(frozen=True, kw_only=True)
 class ArrowPart(ChunkedPart):
     """Either IPC layout: the file format, or the stream format that `datasets` writes."""
 

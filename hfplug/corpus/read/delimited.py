@@ -3,7 +3,9 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice
 from typing import Any
 
@@ -18,12 +20,20 @@ _HEADER_LINES = 20  # the header may stand this far down, under a title
 _LARGEST_CELL = 1 << 30
 
 
-@dataclass(frozen=True, kw_only=True)
-class DelimitedPart(FilePart):
-    usual_delimiter: str
+@cache
+def _parser() -> Any:
+    """Our own instance of the `csv` module's parser, whose cell limit is not the process's."""
+    spec: Any = find_spec("_csv")
+    parser = module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(_LARGEST_CELL)
+    return parser
+
+
+class CsvPart(FilePart):
+    usual_delimiter = ","
 
     def _read_file(self) -> Iterator[Item]:
-        csv.field_size_limit(max(csv.field_size_limit(), _LARGEST_CELL))
         with self.file.open_utf8(self.options.encoding) as stream:
             # Bad bytes pass the parser as they are, and are refused with their row.
             lines = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
@@ -34,7 +44,7 @@ class DelimitedPart(FilePart):
 
     def _reader(self, lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
         quoting: Any = csv.QUOTE_NONE if self.options.no_quotes else csv.QUOTE_MINIMAL
-        return csv.reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
+        return _parser().reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
 
     def _find_header(self, head: list[str]) -> tuple[int, str]:
         """The first line that has the text column as a cell, and the delimiter that shows it."""
@@ -75,7 +85,7 @@ class DelimitedPart(FilePart):
                 cells = next(reader)
             except StopIteration:
                 return
-            except csv.Error as error:
+            except _parser().Error as error:
                 cause = f"a quoted cell is not closed properly ({error})"
                 fault = self._fault(line, cause, "If quotes are plain text here, use --no-quotes")
                 yield fault if header else replace(fault, ends_file=True)
@@ -96,3 +106,7 @@ class DelimitedPart(FilePart):
             else:
                 label = cells[group[0]] if group else None
                 yield line, cells[text].encode(errors="surrogateescape"), label
+
+
+class TsvPart(CsvPart):
+    usual_delimiter = "\t"

@@ -14,25 +14,13 @@ from typing import IO, Any
 import pyarrow as pa
 
 from hfplug.corpus.read.faults import ENCODING_FIX, Fault
+from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.records import Item
 from hfplug.errors import SourceError
 
 STANDARD_INPUT = "-"
 _COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
-_FORMATS = {
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".txt": "text",
-    ".text": "text",
-}
 
 
 @dataclass(frozen=True)
@@ -55,8 +43,9 @@ class File:
         return _COMPRESSIONS.get(self._suffixes[-1])
 
     @property
-    def format(self) -> str | None:
-        return _FORMATS.get(self._suffixes[-2 if self.compression else -1])
+    def suffix(self) -> str:
+        """The suffix that names the format."""
+        return self._suffixes[-2 if self.compression else -1]
 
     @property
     def identity(self) -> str:
@@ -150,6 +139,13 @@ READ_ERRORS = (OSError, EOFError, UnicodeError, pa.ArrowException)
 @dataclass(frozen=True, kw_only=True)
 class FilePart(Part):
     file: File
+
+    @classmethod
+    def of(cls, file: File, options: ReadOptions) -> "FilePart":
+        """The whole file. A format may look into it here, to learn its size."""
+        return cls(
+            name=file.name, identity=file.identity, options=options, size=file.size, file=file
+        )
 
     @property
     def one_shot(self) -> bool:

@@ -4,7 +4,7 @@ import io
 import json
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from hfplug.corpus.read.columns import Path, arrow_column, record_value
+from hfplug.corpus.read.columns import ColumnPath, arrow_column, record_value
 from hfplug.corpus.read.faults import ENCODING_FIX, Fault
 from hfplug.corpus.read.files import FilePart, buffered
 from hfplug.corpus.read.records import (
@@ -32,7 +32,6 @@ _JSON_LINE_FIX = "Mend the line, or use --input-format json if records span line
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 
 
-@dataclass(frozen=True, kw_only=True)
 class JsonLinesPart(SeparatedPart):
     """Arrow parses each block. One that it refuses is read line by line, to find the fault."""
 
@@ -67,7 +66,7 @@ class JsonLinesPart(SeparatedPart):
                 yield self._fault(line, f"this is not valid JSON ({detail})", _JSON_LINE_FIX)
 
 
-def _schema_of(records: list[Any], paths: list[Path]) -> pa.Schema | None:
+def _schema_of(records: list[Any], paths: list[ColumnPath]) -> pa.Schema | None:
     """The wanted columns alone, typed so that Arrow guesses nothing, if they are simple."""
     fields: list[pa.Field] = []
     for path in paths:
@@ -82,7 +81,7 @@ def _schema_of(records: list[Any], paths: list[Path]) -> pa.Schema | None:
 
 
 def _parse_block(
-    block: bytes, line_ends: int, schema: pa.Schema | None, paths: list[Path]
+    block: bytes, line_ends: int, schema: pa.Schema | None, paths: list[ColumnPath]
 ) -> Records | None:
     if schema is None or not block.startswith(b"{"):
         return None
@@ -100,7 +99,6 @@ def _parse_block(
     return Records(*columns) if all(map(is_valid, columns)) else None
 
 
-@dataclass(frozen=True, kw_only=True)
 class JsonPart(FilePart):
     """A list of records, at the top or under `options.field`, or records one after another."""
 

@@ -6,9 +6,10 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from hfplug.corpus.names import without_output
 from hfplug.corpus.read.files import STANDARD_INPUT, File, local_file
+from hfplug.corpus.read.formats import format_by_suffix
 from hfplug.corpus.read.options import ReadOptions
-from hfplug.corpus.write.formats.names import OUTPUT_NAME, STATE
 from hfplug.errors import SourceError
 
 # Each kind of store has its own word for what changes when a file does.
@@ -56,15 +57,7 @@ def _list_local(location: str) -> tuple[list[File], bool] | None:
     names = glob.glob(pattern, recursive=True)
     names = [name for name in names if not os.path.isdir(name)]
     # A run whose output lies inside its source must find the same files when it resumes.
-    names = [name for name in names if not _is_output(name)] or names
-    return list(map(local_file, names)), is_folder
-
-
-def _is_output(path: str) -> bool:
-    folder, name = os.path.split(path)
-    if OUTPUT_NAME.fullmatch(name) and os.path.isdir(os.path.join(folder, STATE)):
-        return True
-    return STATE in folder.split(os.sep)
+    return list(map(local_file, without_output(names) or names)), is_folder
 
 
 def _list_remote(url: str) -> tuple[list[File], bool]:
@@ -113,10 +106,10 @@ def _choose_in_folder(folder: str, files: list[File], options: ReadOptions) -> L
         return Listing(saved, has_splits=True)
     if f"{root}/state.json" in by_path and f"{root}/dataset_info.json" in by_path:
         return Listing(_saved_files(root, by_path))
-    data = [file for file in files if file.format]
+    data = [file for file in files if format_by_suffix(file)]
     if options.input_format == "text" or not data:
         return Listing(files)
-    return Listing(data, tuple(file.name for file in files if not file.format))
+    return Listing(data, tuple(file.name for file in files if not format_by_suffix(file)))
 
 
 def _saved_files(folder: str, by_path: dict[str, File]) -> list[File]:

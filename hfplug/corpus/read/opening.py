@@ -10,16 +10,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from hfplug.corpus.read.columnar import ArrowPart, ParquetPart
 from hfplug.corpus.read.corpus import Corpus
-from hfplug.corpus.read.delimited import DelimitedPart
-from hfplug.corpus.read.files import READ_ERRORS, STANDARD_INPUT, File, damage
+from hfplug.corpus.read.files import READ_ERRORS, STANDARD_INPUT, File
+from hfplug.corpus.read.formats import FORMATS, format_by_suffix
 from hfplug.corpus.read.in_memory import ROWS_AT_ONCE, DatasetPart, StreamPart, TablePart
-from hfplug.corpus.read.json_files import JsonLinesPart, JsonPart, starts_with_record
+from hfplug.corpus.read.json_files import starts_with_record
 from hfplug.corpus.read.listing import Listing, choose_splits, list_files
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
-from hfplug.corpus.read.text import SplitTextPart, WholeTextPart
 from hfplug.errors import SourceError
 
 _HUB_NAME = re.compile(r"\w[\w-]*(/\w[\w.-]*)?")
@@ -58,6 +56,8 @@ def _open_and_warn(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
 
 def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOptions) -> Corpus:
     """Resolve files, folders, globs, URLs, hub dataset names, and "-" for standard input."""
+    if options.input_format not in (None, *FORMATS):
+        raise SourceError(f"--input-format must be one of {', '.join(FORMATS)}.")
     parts: list[Part] = []
     ignored: list[str] = []
     for location in map(str, locations):
@@ -83,53 +83,30 @@ def _refuse_unused_choice(location: str, listing: Listing, options: ReadOptions)
 
 
 def _file_part(file: File, options: ReadOptions) -> Part:
-    common: dict[str, Any] = {
-        "name": file.name,
-        "identity": file.identity,
-        "options": options,
-        "size": file.size,
-        "file": file,
-    }
-    match options.input_format or _format_of(file, options):
-        case "parquet" | "arrow" as name:
-            part = (ParquetPart if name == "parquet" else ArrowPart)(**common)
-            try:
-                return part.measured()
-            except READ_ERRORS as error:
-                if options.skip_bad:
-                    return part  # reading it meets the fault again, and reports it
-                raise damage(file, error).error() from None
-        case "jsonl":
-            return JsonLinesPart(**common)
-        case "json":
-            return JsonPart(**common)
-        case "csv" | "tsv" as name:
-            return DelimitedPart(**common, usual_delimiter="," if name == "csv" else "\t")
-    if options.group_by is not None:
-        raise SourceError(f"{file.name} is plain text, which has no columns for --group-by.")
-    return (SplitTextPart if options.lines or options.separator else WholeTextPart)(**common)
+    return FORMATS[options.input_format or _format_of(file, options)].part.of(file, options)
 
 
 def _format_of(file: File, options: ReadOptions) -> str:
     if file.path == STANDARD_INPUT and options.is_utf8 and not (options.lines or options.separator):
         head = sys.stdin.buffer.peek(_HEAD_BYTES)  # type: ignore[union-attr]
         return "jsonl" if starts_with_record(head) else "text"
-    if file.format == "json" and not file.is_pipe and not options.field:
+    named = format_by_suffix(file)
+    if named == "json" and not file.is_pipe and not options.field:
         # JSON Lines is often published under this suffix.
         try:
             with file.open_utf8(options.encoding) as stream:
                 return "jsonl" if starts_with_record(stream.readline(_HEAD_BYTES)) else "json"
         except READ_ERRORS:
             return "json"  # its reader reports the fault
-    if not file.format and _BUNDLE.search(file.name):
+    if not named and _BUNDLE.search(file.name):
         raise SourceError(f"{file.name} is a bundle of files. Unpack it, and name the folder.")
-    return file.format or "text"
+    return named or "text"
 
 
 def _may_be_on_hub(location: str) -> bool:
     in_local_folder = os.path.isdir(os.path.dirname(location))
     return bool(_HUB_NAME.fullmatch(location)) and not (
-        in_local_folder or File(location, location).format
+        in_local_folder or format_by_suffix(File(location, location))
     )
 
 
@@ -149,7 +126,7 @@ def _hub_parts(name: str, options: ReadOptions) -> Sequence[Part]:
     )
     files = {str(split): urls for split, urls in config.data_files.items()}
     urls = [url for split in choose_splits(name, list(files), options) for url in files[split]]
-    if is_plain and all(File(url, url).format for url in urls):
+    if is_plain and all(format_by_suffix(File(url, url)) for url in urls):
         return open_locations(urls, replace(options, split=None, subset=None)).parts
     streams = datasets.IterableDatasetDict(builder.as_streaming_dataset())
     return _object_parts(name, streams, options)

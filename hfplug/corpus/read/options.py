@@ -9,8 +9,6 @@ from typing import Any
 
 from hfplug.errors import SourceError
 
-FORMATS = ("parquet", "arrow", "jsonl", "json", "csv", "tsv", "text")
-
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -46,8 +44,6 @@ class ReadOptions:
         return cls(**keywords)
 
     def __post_init__(self) -> None:
-        if self.input_format not in (None, *FORMATS):
-            raise SourceError(f"--input-format must be one of {', '.join(FORMATS)}.")
         if self.separator == "":
             raise SourceError("--separator is empty. Leave it out to read a file as one document.")
         if self.lines and self.separator:

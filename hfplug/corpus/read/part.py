@@ -1,12 +1,12 @@
 """A stretch of whole documents that can be read on its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hfplug.backends.base import Backend
-from hfplug.corpus.read.batches import Batch, batches_of
+from hfplug.core import Core
+from hfplug.corpus.read.batches import DocumentBatch, batches_for_each
 from hfplug.corpus.read.faults import Fault
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.records import Item
@@ -47,16 +47,18 @@ class Part(ABC):
                 raise item.error()
             yield item
 
-    def batches(
-        self, backend: Backend | None = None, config: Mapping[str, Any] | None = None
-    ) -> Iterator[Batch]:
-        """The documents in order.
+    def read(self, core: Core | None, *, whole: bool = False) -> Iterator[DocumentBatch]:
+        """The documents in order. A long text file comes in pieces, unless it is wanted `whole`."""
+        return self.batches(None if whole else core and core.backend, core and core.config)
 
-        A long text file comes in pieces that end at `backend`'s safe cuts, or whole without a
-        backend. Chat messages go through the template in `config`, a tokenizer's `_config`.
-        """
+    def read_for_each(self, cores: Sequence[Core]) -> Iterator[tuple[int, DocumentBatch]]:
+        """The batches of each tokenizer, by its index, from one reading."""
         for item in self.items():
-            yield from batches_of(item, backend, config or {})
+            yield from batches_for_each(item, [(core.backend, core.config) for core in cores])
+
+    def batches(self, backend: Any = None, config: Any = None) -> Iterator[DocumentBatch]:
+        for item in self.items():
+            yield from (batch for _, batch in batches_for_each(item, [(backend, config or {})]))
 
 
 def gather(sizes: Iterable[int], target_bytes: int) -> Iterator[tuple[int, int, int]]:

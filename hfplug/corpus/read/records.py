@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from hfplug.arrays.flat import bounds_of
 from hfplug.corpus.read.columns import (
-    Path,
+    ColumnPath,
     arrow_column,
     find_columns,
     match,
@@ -53,7 +53,7 @@ def by_row(name: str) -> Locate:
 
 
 def from_arrow(
-    name: str, tables: Iterable[pa.Table | pa.RecordBatch], paths: list[Path], row: int
+    name: str, tables: Iterable[pa.Table | pa.RecordBatch], paths: list[ColumnPath], row: int
 ) -> Iterator[Item]:
     """Read typed columns whose first row is number `row`."""
     for table in tables:
@@ -132,10 +132,10 @@ def from_objects(
 
 def search_columns(
     name: str, objects: Iterator[tuple[int, Any] | Fault], options: ReadOptions
-) -> tuple[list[tuple[int, Any] | Fault], list[Path]]:
+) -> tuple[list[tuple[int, Any] | Fault], list[ColumnPath]]:
     """Read until the columns have been seen. Return what was read, and their paths."""
     head = []
-    known: dict[Path, None] = {}
+    known: dict[ColumnPath, None] = {}
     for item in islice(objects, RECORDS_SEARCHED):
         head.append(item)
         if isinstance(item, Fault):
@@ -160,7 +160,9 @@ def search_columns(
         raise
 
 
-def values_of(item: tuple[int, Any] | Fault, paths: list[Path]) -> tuple[int, Any, Any] | Fault:
+def values_of(
+    item: tuple[int, Any] | Fault, paths: list[ColumnPath]
+) -> tuple[int, Any, Any] | Fault:
     if isinstance(item, Fault):
         return item
     position, record = item

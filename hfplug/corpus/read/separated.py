@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import IO
@@ -16,7 +16,6 @@ from hfplug.corpus.read.records import BATCH_BYTES
 _SEARCH_BYTES = 1 << 16
 
 
-@dataclass(frozen=True, kw_only=True)
 class SeparatedPart(FilePart):
     """The range counts bytes, and begins and ends just after a separator."""
 

@@ -2,22 +2,31 @@
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 
 from hfplug.corpus.read.faults import ENCODING_FIX, Fault
-from hfplug.corpus.read.files import READ_ERRORS, damage
+from hfplug.corpus.read.files import READ_ERRORS, File, FilePart, damage
+from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.records import Item, LongDocument, bounded, from_values, is_valid
 from hfplug.corpus.read.separated import SeparatedPart, separator_pattern
+from hfplug.errors import SourceError
 
 
-@dataclass(frozen=True, kw_only=True)
-class WholeTextPart(SeparatedPart):
-    documents: int | None = 1
+class TextPart(SeparatedPart):
+    """The whole file is one document."""
+
+    @classmethod
+    def of(cls, file: File, options: ReadOptions) -> FilePart:
+        if options.group_by is not None:
+            raise SourceError(f"{file.name} is plain text, which has no columns for --group-by.")
+        if options.lines or options.separator:
+            return SplitTextPart.of(file, options)
+        return replace(super().of(file, options), documents=1)
 
     def split(self, target_bytes: int) -> list[Part]:
         return [self]
@@ -67,7 +76,6 @@ class WholeTextPart(SeparatedPart):
                 raise chunk.error()
 
 
-@dataclass(frozen=True, kw_only=True)
 class SplitTextPart(SeparatedPart):
     """Documents are kept exactly as they stand between separators. Blank ones are no documents."""
 

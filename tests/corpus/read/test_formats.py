@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 
@@ -72,6 +73,12 @@ def test_every_arrow_type_of_text(tmp_path, kind):
 )
 def test_csv_as_people_save_it(tmp_path, content):
     assert read(write(tmp_path / "a.csv", content)) == ["NA", "b\nc"]
+
+
+def test_a_long_cell_is_read_without_raising_the_limit_of_the_process(tmp_path):
+    limit = csv.field_size_limit()
+    assert read(write(tmp_path / "a.csv", "text\n" + "a" * 200_000)) == ["a" * 200_000]
+    assert csv.field_size_limit() == limit
 
 
 def test_tsv_whose_quotes_are_text(tmp_path):

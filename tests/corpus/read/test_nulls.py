@@ -2,14 +2,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from hfplug.corpus.read.batches import batches_of
+from hfplug.corpus.read.batches import batches_for_each
 from hfplug.corpus.read.records import Records, by_row, from_values
 
 VALUES = ["é", None, "", "abc", None] * 5
 
 
 def read(records):
-    (batch,) = batches_of(records, None, {})
+    ((_, batch),) = batches_for_each(records, [(None, {})])
     nulls = [False] * len(batch.texts) if batch.nulls is None else batch.nulls.tolist()
     return batch.texts.strings(), nulls
 

@@ -63,7 +63,7 @@ def batches(source, target_bytes=1 << 30, **options):
     runs = corpus.runs(target_bytes)
     if not corpus.one_shot:
         runs = pickle.loads(pickle.dumps(runs))
-    return [batch for run in runs for part in run for batch in part.batches()]
+    return [batch for run in runs for part in run for batch in part.read(None)]
 
 
 def read(source, target_bytes=1 << 30, **options):
