@@ -19,28 +19,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hfplug.corpus.report.subject import subjects_of
+    from hfplug.corpus.report.measurement import measurements_of
     from hfplug.corpus.report.summary import count_summary
 
-    subjects = subjects_of(measure_from(args, corpus_from(args), totals_only=True, max_files=0))
+    results = measurements_of(measure_from(args, corpus_from(args), totals_only=True, max_files=0))
     if args.json:
-        print_json(count_summary(subjects))
+        print_json(count_summary(results))
         return 0
     special = f"special tokens {'included' if args.add_special_tokens else 'not included'}"
-    for index, subject in enumerate(subjects):
-        whole = subject.estimate or subject.stats
+    for index, result in enumerate(results):
+        whole = result.estimate or result.figures
         tokens = f"{whole.tokens:,} ({special})"
-        if subject.estimate:
-            low, high = subject.estimate.interval
+        if result.estimate:
+            low, high = result.estimate.interval
             tokens = f"{whole.tokens:,} (estimate; 95% interval {low:,} to {high:,}; {special})"
         fields: list[tuple[str, int | str]] = [
-            ("tokenizer", subject.name),
+            ("tokenizer", result.name),
             ("documents", whole.documents),
             ("bytes", whole.bytes),
             ("tokens", tokens),
         ]
-        if subject.stats.nulls and not subject.estimate:
-            fields.append(("null rows", subject.stats.nulls))
+        if result.figures.nulls and not result.estimate:
+            fields.append(("null rows", result.figures.nulls))
         if whole.skipped:
             fields.append(("skipped", whole.skipped.count))
         print(end="\n" * bool(index))

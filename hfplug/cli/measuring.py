@@ -1,7 +1,7 @@
 """What `count` and `stats` share."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hfplug.cli import arguments
 from hfplug.cli.output import note
@@ -9,7 +9,8 @@ from hfplug.parallel.tasks.executors import executor_named
 
 if TYPE_CHECKING:
     from hfplug.corpus.read import Corpus
-    from hfplug.corpus.stats.comparison import Comparison
+    from hfplug.corpus.stats.estimate import RatioEstimate
+    from hfplug.corpus.stats.figures import Figures
 
 
 def _share(text: str) -> float:
@@ -34,10 +35,10 @@ def add_measuring_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def measure_from(
-    args: argparse.Namespace, corpus: "Corpus", *, totals_only: bool, **options: Any
-) -> "Comparison":
+    args: argparse.Namespace, corpus: "Corpus", *, totals_only: bool, max_files: int
+) -> "dict[str, Figures | RatioEstimate]":
+    from hfplug.corpus.stats.collectors import StatsOptions
     from hfplug.corpus.stats.measuring import measure
-    from hfplug.corpus.stats.meters import Settings
     from hfplug.tokenizer import core_of
 
     run = executor_named(arguments.executor_from(args), for_stream=corpus.one_shot)
@@ -45,10 +46,8 @@ def measure_from(
         name: core_of(arguments.tokenizer_from(name, args.workers)) for name in args.tokenizer
     }
     totals_only = totals_only and args.sample is None
-    settings = Settings(args.add_special_tokens, totals_only, args.sample, args.seed)
-    results = measure(
-        corpus, tokenizers, settings, workers=args.workers, quiet=args.quiet, run=run, **options
-    )
+    options = StatsOptions(args.add_special_tokens, totals_only, args.sample, args.seed, max_files)
+    results = measure(corpus, tokenizers, options, workers=args.workers, quiet=args.quiet, run=run)
     if not results[args.tokenizer[0]].documents:
         note("warning: the sources hold no documents")
     if skipped := results[args.tokenizer[0]].skipped:

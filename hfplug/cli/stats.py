@@ -38,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hfplug.corpus.report.subject import subjects_of
+    from hfplug.corpus.report.measurement import measurements_of
+    from hfplug.corpus.stats.storage import to_json
 
     corpus = corpus_from(args)
     inputs = [part.name for part in corpus.parts] + args.tokenizer
@@ -46,16 +47,16 @@ def run(args: argparse.Namespace) -> int:
     results = measure_from(args, corpus, totals_only=False, max_files=args.max_files)
     result = results if len(results) > 1 else results[args.tokenizer[0]]
     if args.save:
-        result.save(args.save)
+        args.save.write_text(to_json(result), "utf-8")
     if args.report:
-        from hfplug.corpus.report.report import render_report
+        from hfplug.corpus.report.page import render_page
 
-        args.report.write_text(render_report(result, args.max_length), "utf-8")
+        args.report.write_text(render_page(result, args.max_length), "utf-8")
         note(f"wrote {args.report}")
     if args.json:
         from hfplug.corpus.report.summary import stats_summary
 
-        print_json(stats_summary(subjects_of(result), args.max_length))
+        print_json(stats_summary(measurements_of(result), args.max_length))
     else:
         from hfplug.corpus.report.terminal import print_result
 

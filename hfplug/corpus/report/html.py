@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from html import escape
 
 from hfplug.corpus.display import visible
-from hfplug.corpus.report.subject import Subject, subjects_of
-from hfplug.corpus.report.tables import Table, headline, tables_of
-from hfplug.corpus.stats.result import Result
+from hfplug.corpus.report.measurement import Measurement, measurements_of
+from hfplug.corpus.report.tables import TextTable, headline, tables_of
+from hfplug.corpus.stats.estimate import AnyFigures
 
 _MOST_ROWS = 20
 STYLE = """
@@ -21,24 +21,24 @@ STYLE = """
 """
 
 
-def render_fragment(result: Result) -> str:
-    subjects = subjects_of(result)
-    body = render_notes(subjects) + render_tables(tables_of(subjects, (), _MOST_ROWS))
+def render_fragment(figures: AnyFigures) -> str:
+    results = measurements_of(figures)
+    body = render_notes(results) + render_tables(tables_of(results, (), _MOST_ROWS))
     # The classes keep a notebook's MathJax away from tokens such as $$.
     return f'<div class="hfplug tex2jax_ignore mathjax_ignore"><style>{STYLE}</style>{body}</div>'
 
 
-def render_notes(subjects: list[Subject]) -> str:
-    skipped = subjects[0].stats.skipped
-    lines = [headline(subjects), *(str(skipped).split("\n") if skipped else ())]
+def render_notes(results: list[Measurement]) -> str:
+    skipped = results[0].figures.skipped
+    lines = [headline(results), *(str(skipped).split("\n") if skipped else ())]
     return f"<p>{'<br>'.join(escape(visible(line)) for line in lines)}</p>"
 
 
-def render_tables(tables: Sequence[Table]) -> str:
+def render_tables(tables: Sequence[TextTable]) -> str:
     return f'<div class="tables">{"".join(map(_render_table, tables))}</div>'
 
 
-def _render_table(table: Table) -> str:
+def _render_table(table: TextTable) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
         kinds = (' class="text"' * (index in table.text_columns) for index in range(len(cells)))
         shown = (f"<{tag}{k}>{escape(cell)}</{tag}>" for k, cell in zip(kinds, cells, strict=True))

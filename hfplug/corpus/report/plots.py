@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
 
 from hfplug.corpus.display import visible
-from hfplug.corpus.report.subject import Subject
+from hfplug.corpus.report.measurement import Measurement
 from hfplug.corpus.report.tables import group_name, largest_keys
-from hfplug.corpus.stats.stats import Stats, ratio
+from hfplug.corpus.stats.figures import Figures, ratio
 
 _POINTS = 300
 _BINS = 50
@@ -34,11 +34,11 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def plots_of(subjects: list[Subject], max_lengths: Sequence[int]) -> dict[str, str]:
+def plots_of(results: list[Measurement], max_lengths: Sequence[int]) -> dict[str, str]:
     """The SVG of each plot, by its title."""
-    if not all(subject.stats.tokens for subject in subjects):
+    if not all(result.figures.tokens for result in results):
         return {}
-    first = subjects[0].stats
+    first = results[0].figures
     by = "group" if first.by_group else "file" if len(first.by_file) > 1 else "size"
     drawings: dict[str, Callable[..., None]] = {
         "Document lengths": _lengths,
@@ -48,16 +48,16 @@ def plots_of(subjects: list[Subject], max_lengths: Sequence[int]) -> dict[str, s
     }
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        return {title: _svg(draw, subjects) for title, draw in drawings.items()}
+        return {title: _svg(draw, results) for title, draw in drawings.items()}
 
 
-def _svg(draw: Callable[..., None], subjects: list[Subject]) -> str:
+def _svg(draw: Callable[..., None], results: list[Measurement]) -> str:
     figure = Figure(figsize=(6, 3.4), layout="constrained")
     axes = figure.add_subplot()
-    draw(axes, subjects)
-    if len(subjects) > 1:
+    draw(axes, results)
+    if len(results) > 1:
         handles = axes.get_legend_handles_labels()[0]
-        names = [_label(visible(subject.name)) for subject in subjects]
+        names = [_label(visible(result.name)) for result in results]
         figure.legend(handles, names, loc="outside upper center", ncols=3, fontsize="small")
     text = io.StringIO()
     figure.savefig(
@@ -79,26 +79,26 @@ def _plain_numbers(axis: Any) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def _length_range(subjects: list[Subject]) -> tuple[int, int]:
+def _length_range(results: list[Measurement]) -> tuple[int, int]:
     """At least a factor of ten, so that a logarithmic axis has a label."""
-    high = max(10, *(subject.stats.max + 1 for subject in subjects))
-    return max(1, min(high // 10, *(subject.stats.min for subject in subjects))), high
+    high = max(10, *(result.figures.max + 1 for result in results))
+    return max(1, min(high // 10, *(result.figures.min for result in results))), high
 
 
-def _lengths(axes: Any, subjects: list[Subject]) -> None:
-    edges = _log_steps(*_length_range(subjects), _BINS)
-    for subject in subjects:
+def _lengths(axes: Any, results: list[Measurement]) -> None:
+    edges = _log_steps(*_length_range(results), _BINS)
+    for result in results:
         # A logarithmic axis has no 0, so the first bin takes in the empty documents.
-        counts = [one.documents for one in subject.stats.histogram([0, *edges[1:]])]
-        axes.stairs(counts, edges, fill=len(subjects) == 1, linewidth=1.5, label="documents")
+        counts = [one.documents for one in result.figures.histogram([0, *edges[1:]])]
+        axes.stairs(counts, edges, fill=len(results) == 1, linewidth=1.5, label="documents")
     axes.set(xscale="log", xlabel="tokens in a document", ylabel="documents")
     _plain_numbers(axes.xaxis)
 
 
-def _kept(axes: Any, subjects: list[Subject], marks: Sequence[int]) -> None:
-    lengths = _log_steps(*_length_range(subjects), _POINTS)
-    for subject in subjects:
-        stats = subject.stats
+def _kept(axes: Any, results: list[Measurement], marks: Sequence[int]) -> None:
+    lengths = _log_steps(*_length_range(results), _POINTS)
+    for result in results:
+        stats = result.figures
         kept = [1 - ratio(stats.truncation(n).tokens_lost, stats.tokens) for n in lengths]
         axes.plot(lengths, kept, label="kept")
     for length in marks:
@@ -108,9 +108,9 @@ def _kept(axes: Any, subjects: list[Subject], marks: Sequence[int]) -> None:
     _plain_numbers(axes.xaxis)
 
 
-def _ranks(axes: Any, subjects: list[Subject]) -> None:
-    for subject in subjects:
-        counts = np.sort(subject.stats.frequencies.counts)[::-1]
+def _ranks(axes: Any, results: list[Measurement]) -> None:
+    for result in results:
+        counts = np.sort(result.figures.frequencies.counts)[::-1]
         ranks = np.array(_log_steps(1, len(counts), _POINTS))
         axes.plot(ranks, counts[ranks - 1], label="count")
     axes.set(xscale="log", yscale="log", xlabel="rank", ylabel="occurrences")
@@ -118,14 +118,14 @@ def _ranks(axes: Any, subjects: list[Subject]) -> None:
     _plain_numbers(axes.yaxis)
 
 
-def _compared(axes: Any, subjects: list[Subject], by: str) -> None:
-    first = getattr(subjects[0].stats, f"by_{by}")
+def _compared(axes: Any, results: list[Measurement], by: str) -> None:
+    first = getattr(results[0].figures, f"by_{by}")
     keys = list(first) if by == "size" else largest_keys(first, _MOST_BARS)
     places = np.arange(len(keys) + 1)
-    height = 0.8 / len(subjects)
-    for index, subject in enumerate(subjects):
-        parts = getattr(subject.stats, f"by_{by}")
-        shown = [subject.stats, *(parts.get(key, Stats()) for key in keys)]
+    height = 0.8 / len(results)
+    for index, result in enumerate(results):
+        parts = getattr(result.figures, f"by_{by}")
+        shown = [result.figures, *(parts.get(key, Figures()) for key in keys)]
         shift = (index + 0.5) * height - 0.4
         axes.barh(places + shift, [stats.bytes_per_token for stats in shown], height, label="rate")
     axes.set_yticks(places, ["(all)", *(_label(group_name(key)) for key in keys)])

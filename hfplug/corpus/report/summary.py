@@ -4,27 +4,27 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from hfplug.corpus.report.subject import PERCENTILES, Subject, usual_max_lengths
-from hfplug.corpus.stats.stats import BREAKDOWNS, Stats
+from hfplug.corpus.report.measurement import PERCENTILES, Measurement, usual_max_lengths
+from hfplug.corpus.stats.figures import BREAKDOWNS, Figures
 
 VERSION = 1
 _TOKENS_LISTED = 20
 
 
-def count_summary(subjects: list[Subject]) -> dict[str, Any]:
-    return _combined([_totals(subject) for subject in subjects])
+def count_summary(results: list[Measurement]) -> dict[str, Any]:
+    return _combined([_totals(result) for result in results])
 
 
-def stats_summary(subjects: list[Subject], max_lengths: Sequence[int]) -> dict[str, Any]:
-    lengths = max_lengths or usual_max_lengths(subjects)
+def stats_summary(results: list[Measurement], max_lengths: Sequence[int]) -> dict[str, Any]:
+    lengths = max_lengths or usual_max_lengths(results)
     summaries = []
-    for subject in subjects:
-        figures = _figures(subject.stats, lengths)
+    for result in results:
+        figures = _figures(result.figures, lengths)
         for name in BREAKDOWNS:
-            parts = getattr(subject.stats, name).items()
+            parts = getattr(result.figures, name).items()
             figures[name] = [{"name": key, **_figures(part, lengths)} for key, part in parts]
         summaries.append(
-            {**_totals(subject), **({"sample": figures} if subject.estimate else figures)}
+            {**_totals(result), **({"sample": figures} if result.estimate else figures)}
         )
     return _combined(summaries)
 
@@ -35,11 +35,11 @@ def _combined(summaries: list[dict[str, Any]]) -> dict[str, Any]:
     return {"version": VERSION, **summaries[0], **others}
 
 
-def _totals(subject: Subject) -> dict[str, Any]:
-    stats, estimate = subject.stats, subject.estimate
+def _totals(result: Measurement) -> dict[str, Any]:
+    stats, estimate = result.figures, result.estimate
     whole = estimate or stats
     totals = {
-        "tokenizer": subject.name,
+        "tokenizer": result.name,
         "add_special_tokens": stats.add_special_tokens,
         "documents": whole.documents,
         "bytes": whole.bytes,
@@ -52,7 +52,7 @@ def _totals(subject: Subject) -> dict[str, Any]:
     return {**totals, "interval": estimate.interval, "confidence": estimate.confidence}
 
 
-def _figures(stats: Stats, max_lengths: Sequence[int]) -> dict[str, Any]:
+def _figures(stats: Figures, max_lengths: Sequence[int]) -> dict[str, Any]:
     names = (
         "documents bytes characters tokens bytes_per_token empty nulls min mean max "
         "vocab_size distinct_tokens coverage unknown_rate byte_fallback_rate"

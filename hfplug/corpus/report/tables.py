@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from hfplug.corpus.display import visible
-from hfplug.corpus.report.subject import PERCENTILES, Subject, usual_max_lengths
-from hfplug.corpus.stats.stats import Stats, ratio
+from hfplug.corpus.report.measurement import PERCENTILES, Measurement, usual_max_lengths
+from hfplug.corpus.stats.figures import Figures, ratio
 
 _BAR_WIDTH = 30
 _LONGEST_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -35,8 +35,8 @@ def group_name(key: str | None) -> str:
     return "(null)" if key is None else visible(key) or "(empty)"
 
 
-def headline(subjects: list[Subject]) -> str:
-    stats, estimate = subjects[0].stats, subjects[0].estimate
+def headline(results: list[Measurement]) -> str:
+    stats, estimate = results[0].figures, results[0].estimate
     line = f"Special tokens are {'included' if stats.add_special_tokens else 'not included'}."
     if estimate:
         line += (
@@ -46,38 +46,40 @@ def headline(subjects: list[Subject]) -> str:
     return line
 
 
-def tables_of(subjects: list[Subject], max_lengths: Sequence[int], most_rows: int) -> list[Table]:
-    tables = [_estimate(subjects)] if subjects[0].estimate else []
-    tables.append(_side_by_side("Sample" if tables else "Totals", subjects, _TOTALS))
-    if subjects[0].stats.documents:
+def tables_of(
+    results: list[Measurement], max_lengths: Sequence[int], most_rows: int
+) -> list[TextTable]:
+    tables = [_estimate(results)] if results[0].estimate else []
+    tables.append(_side_by_side("Sample" if tables else "Totals", results, _TOTALS))
+    if results[0].figures.documents:
         tables += [
-            _side_by_side("Tokens per document", subjects, _LENGTHS),
-            _histogram(subjects),
-            _truncation(subjects, max_lengths or usual_max_lengths(subjects)),
-            _side_by_side("Vocabulary", subjects, _VOCABULARY),
-            _most_common(subjects),
-            _longest(subjects),
+            _side_by_side("Tokens per document", results, _LENGTHS),
+            _histogram(results),
+            _truncation(results, max_lengths or usual_max_lengths(results)),
+            _side_by_side("Vocabulary", results, _VOCABULARY),
+            _most_common(results),
+            _longest(results),
         ]
         for name in ("group", "file", "size"):
-            if len(getattr(subjects[0].stats, f"by_{name}")) > (name != "group"):
-                tables.append(_breakdown(subjects, name, most_rows))
+            if len(getattr(results[0].figures, f"by_{name}")) > (name != "group"):
+                tables.append(_breakdown(results, name, most_rows))
     return tables
 
 
-def _estimate(subjects: list[Subject]) -> Table:
-    estimates = [subject.estimate for subject in subjects if subject.estimate]
+def _estimate(results: list[Measurement]) -> TextTable:
+    estimates = [result.estimate for result in results if result.estimate]
     rows = [
         ["documents", *(number(one.documents) for one in estimates)],
         ["bytes", *(number(one.bytes) for one in estimates)],
         ["tokens (estimate)", *(number(one.tokens) for one in estimates)],
         ["95% interval", *(" to ".join(map(number, one.interval)) for one in estimates)],
     ]
-    return Table("Estimate", ["", *(visible(subject.name) for subject in subjects)], rows)
+    return TextTable("Estimate", ["", *(visible(result.name) for result in results)], rows)
 
 
-Figures = dict[str, Callable[[Stats], str]]
+Formatters = dict[str, Callable[[Figures], str]]
 
-_TOTALS: Figures = {
+_TOTALS: Formatters = {
     "documents": lambda s: number(s.documents),
     "bytes": lambda s: number(s.bytes),
     "characters": lambda s: number(s.characters),
@@ -86,13 +88,13 @@ _TOTALS: Figures = {
     "empty rows": lambda s: number(s.empty),
     "null rows": lambda s: number(s.nulls),
 }
-_LENGTHS: Figures = {
+_LENGTHS: Formatters = {
     "minimum": lambda s: number(s.min),
     **{f"p{p}": lambda s, p=p: number(s.percentile(p)) for p in PERCENTILES},
     "maximum": lambda s: number(s.max),
     "mean": lambda s: number(s.mean),
 }
-_VOCABULARY: Figures = {
+_VOCABULARY: Formatters = {
     "size": lambda s: number(s.vocab_size),
     "tokens used": lambda s: number(s.distinct_tokens),
     "tokens unused": lambda s: number(s.vocab_size - s.distinct_tokens),
@@ -102,89 +104,91 @@ _VOCABULARY: Figures = {
 }
 
 
-def _side_by_side(title: str, subjects: list[Subject], figures: Figures) -> Table:
-    rows = [[label, *(show(s.stats) for s in subjects)] for label, show in figures.items()]
-    return Table(title, ["", *(visible(subject.name) for subject in subjects)], rows)
+def _side_by_side(title: str, results: list[Measurement], figures: Formatters) -> TextTable:
+    rows = [[label, *(show(r.figures) for r in results)] for label, show in figures.items()]
+    return TextTable(title, ["", *(visible(result.name) for result in results)], rows)
 
 
 def _stacked(
     title: str,
     header: list[str],
-    rows: Sequence[tuple[Subject, list[str]]],
-    subjects: list[Subject],
+    rows: Sequence[tuple[Measurement, list[str]]],
+    results: list[Measurement],
     text_columns: tuple[int, ...] = (0,),
-) -> Table:
+) -> TextTable:
     """A table whose rows name their tokenizer, if there are several."""
-    if len(subjects) == 1:
-        return Table(title, header, [row for _, row in rows], text_columns)
-    named = [[*row, visible(subject.name)] for subject, row in rows]
-    return Table(title, [*header, "tokenizer"], named, (*text_columns, len(header)))
+    if len(results) == 1:
+        return TextTable(title, header, [row for _, row in rows], text_columns)
+    named = [[*row, visible(result.name)] for result, row in rows]
+    return TextTable(title, [*header, "tokenizer"], named, (*text_columns, len(header)))
 
 
-def _histogram(subjects: list[Subject]) -> Table:
-    bins = [one for subject in subjects for one in subject.stats.histogram()]
+def _histogram(results: list[Measurement]) -> TextTable:
+    bins = [one for result in results for one in result.figures.histogram()]
     powers = range(min(b.low for b in bins).bit_length(), max(b.low for b in bins).bit_length() + 2)
-    columns = [s.stats.histogram([(1 << power) // 2 for power in powers]) for s in subjects]
+    columns = [r.figures.histogram([(1 << power) // 2 for power in powers]) for r in results]
     rows = [
         [f"{row[0].low:,}-{row[0].high:,}", *(number(one.documents) for one in row)]
         for row in zip(*columns, strict=True)
     ]
-    if len(subjects) > 1:
-        return Table("Documents by length", ["tokens", *(visible(s.name) for s in subjects)], rows)
+    if len(results) > 1:
+        return TextTable(
+            "Documents by length", ["tokens", *(visible(r.name) for r in results)], rows
+        )
     tallest = max(one.documents for one in columns[0])
     for row, one in zip(rows, columns[0], strict=True):
         row.append("█" * round(_BAR_WIDTH * one.documents / tallest))
-    return Table("Documents by length", ["tokens", "documents", ""], rows, (0, 2))
+    return TextTable("Documents by length", ["tokens", "documents", ""], rows, (0, 2))
 
 
-def _truncation(subjects: list[Subject], max_lengths: Sequence[int]) -> Table:
-    def row(stats: Stats, length: int) -> list[str]:
+def _truncation(results: list[Measurement], max_lengths: Sequence[int]) -> TextTable:
+    def row(stats: Figures, length: int) -> list[str]:
         _, cut, lost, padding = stats.truncation(length)
         shares = ((cut, stats.documents), (lost, stats.tokens), (padding, length * stats.documents))
         return [number(length), *(f"{n:,} ({percent(ratio(n, whole))})" for n, whole in shares)]
 
     header = ["max_length", "documents cut", "tokens lost", "padding"]
-    rows = [(s, row(s.stats, length)) for length in max_lengths for s in subjects]
-    return _stacked("Truncation and padding", header, rows, subjects, ())
+    rows = [(r, row(r.figures, length)) for length in max_lengths for r in results]
+    return _stacked("Truncation and padding", header, rows, results, ())
 
 
-def _most_common(subjects: list[Subject]) -> Table:
-    def row(stats: Stats, token_id: int, count: int) -> list[str]:
+def _most_common(results: list[Measurement]) -> TextTable:
+    def row(stats: Figures, token_id: int, count: int) -> list[str]:
         text = f'"{visible(stats.vocabulary.text(token_id))}"'
         return [text, str(token_id), number(count), percent(count / stats.tokens)]
 
-    shown = 10 if len(subjects) == 1 else 5
-    rows = [(s, row(s.stats, i, n)) for s in subjects for i, _, n in s.stats.most_common(shown)]
-    return _stacked("Most common tokens", ["token", "id", "count", "share"], rows, subjects)
+    shown = 10 if len(results) == 1 else 5
+    rows = [(r, row(r.figures, i, n)) for r in results for i, _, n in r.figures.most_common(shown)]
+    return _stacked("Most common tokens", ["token", "id", "count", "share"], rows, results)
 
 
-def _longest(subjects: list[Subject]) -> Table:
+def _longest(results: list[Measurement]) -> TextTable:
     rows = [
-        (subject, [visible(document.file), number(document.row), number(document.tokens)])
-        for subject in subjects
-        for document in subject.stats.longest[:_LONGEST_SHOWN]
+        (result, [visible(document.file), number(document.row), number(document.tokens)])
+        for result in results
+        for document in result.figures.longest[:_LONGEST_SHOWN]
     ]
-    return _stacked("Longest documents", ["file", "row", "tokens"], rows, subjects)
+    return _stacked("Longest documents", ["file", "row", "tokens"], rows, results)
 
 
-def largest_keys(parts: dict[Any, Stats], count: int) -> list[Any]:
+def largest_keys(parts: dict[Any, Figures], count: int) -> list[Any]:
     return sorted(parts, key=lambda key: (-parts[key].bytes, str(key)))[:count]
 
 
-def _breakdown(subjects: list[Subject], name: str, most_rows: int) -> Table:
-    def row(key: str | None, stats: Stats) -> list[str]:
+def _breakdown(results: list[Measurement], name: str, most_rows: int) -> TextTable:
+    def row(key: str | None, stats: Figures) -> list[str]:
         counts = (stats.documents, stats.tokens, stats.percentile(50), stats.percentile(99))
         return [group_name(key), *map(number, counts), f"{stats.bytes_per_token:.2f}"]
 
-    parts = getattr(subjects[0].stats, f"by_{name}")
+    parts = getattr(results[0].figures, f"by_{name}")
     keys = list(parts) if name == "size" else largest_keys(parts, most_rows)
     rows = [
-        (subject, row(key, getattr(subject.stats, f"by_{name}").get(key, Stats())))
+        (result, row(key, getattr(result.figures, f"by_{name}").get(key, Figures())))
         for key in keys
-        for subject in subjects
+        for result in results
     ]
     title = f"By {name}" + f" (the largest {len(keys)} of {len(parts):,})" * (
         len(keys) < len(parts)
     )
     header = [name, "documents", "tokens", "p50", "p99", "bytes/token"]
-    return _stacked(title, header, rows, subjects)
+    return _stacked(title, header, rows, results)

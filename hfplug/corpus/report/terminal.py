@@ -8,38 +8,38 @@ import rich.table
 from rich.console import Console
 
 from hfplug.corpus.display import visible
-from hfplug.corpus.report.subject import subjects_of
-from hfplug.corpus.report.tables import Table, headline, tables_of
-from hfplug.corpus.stats.result import Result
+from hfplug.corpus.report.measurement import measurements_of
+from hfplug.corpus.report.tables import TextTable, headline, tables_of
+from hfplug.corpus.stats.estimate import AnyFigures
 
 _MOST_ROWS = 20
 _UNWRAPPED = 10_000  # columns, for output that no terminal shows
 
 
 def print_result(
-    result: Result, max_lengths: Sequence[int], file: io.StringIO | None = None
+    figures: AnyFigures, max_lengths: Sequence[int], file: io.StringIO | None = None
 ) -> None:
     # Markup and emoji codes are off, so that a token such as [bold] stays text.
     console = Console(file=file, markup=False, emoji=False, highlight=False, force_jupyter=False)
     if not console.is_terminal:
         console.width = _UNWRAPPED
-    subjects = subjects_of(result)
-    console.print(headline(subjects))
-    for table in tables_of(subjects, max_lengths, _MOST_ROWS):
+    results = measurements_of(figures)
+    console.print(headline(results))
+    for table in tables_of(results, max_lengths, _MOST_ROWS):
         console.print(f"\n{table.title}", style="bold")
         console.print(_rich_table(table, console.options.ascii_only))
 
 
-def render_text(result: Result) -> str:
+def render_text(figures: AnyFigures) -> str:
     text = io.StringIO()
-    print_result(result, (), text)
+    print_result(figures, (), text)
     lines = [line.rstrip() for line in text.getvalue().splitlines()]
-    if skipped := subjects_of(result)[0].stats.skipped:
+    if skipped := measurements_of(figures)[0].figures.skipped:
         lines += ["", *map(visible, str(skipped).split("\n"))]
     return "\n".join(lines)
 
 
-def _rich_table(table: Table, ascii_only: bool) -> rich.table.Table:
+def _rich_table(table: TextTable, ascii_only: bool) -> rich.table.Table:
     box = None if ascii_only else rich.box.SIMPLE_HEAD
     shown = rich.table.Table(box=box, show_edge=False, header_style="dim", padding=(0, 0, 0, 1))
     for index, heading in enumerate(table.header):

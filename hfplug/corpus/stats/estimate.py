@@ -7,15 +7,15 @@ and the degrees of freedom fall when a few documents carry the error (Satterthwa
 """
 
 import math
-from dataclasses import astuple, dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
 
 from hfplug.arrays.flat import Int64s
-from hfplug.corpus.stats.result import Result
+from hfplug.corpus.stats.figures import Figures
 from hfplug.corpus.stats.skips import Skipped
-from hfplug.corpus.stats.stats import Stats
 
 CONFIDENCE = 0.95
 
@@ -60,14 +60,14 @@ def _student_quantile(freedom: float) -> float:
     return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
 
 
-@dataclass(frozen=True, repr=False)
-class Estimate(Result):
+@dataclass(frozen=True)
+class RatioEstimate:
     """`tokens` is an estimate with a confidence `interval`. `documents` and `bytes` are exact.
 
-    `sample` holds the exact `Stats` of the sampled documents, and `share` each one's chance.
+    `sample` holds the exact `Figures` of the sampled documents, and `share` each one's chance.
     """
 
-    sample: Stats
+    sample: Figures
     share: float
     moments: Moments
 
@@ -114,9 +114,14 @@ class Estimate(Result):
         """The sample's percentile, as an estimate of the corpus's."""
         return self.sample.percentile(p)
 
-    def __add__(self, other: "Estimate") -> "Estimate":
-        if not isinstance(other, Estimate):
+    def __add__(self, other: "RatioEstimate") -> "RatioEstimate":
+        if not isinstance(other, RatioEstimate):
             return NotImplemented
         if self.share != other.share:
             raise ValueError(f"Samples of {self.share} and of {other.share} do not add up.")
-        return Estimate(self.sample + other.sample, self.share, self.moments + other.moments)
+        sample, moments = self.sample + other.sample, self.moments + other.moments
+        return replace(self, sample=sample, moments=moments)
+
+
+# The figures of one tokenizer, or of several by name.
+AnyFigures = Figures | RatioEstimate | Mapping[str, Figures | RatioEstimate]

@@ -9,11 +9,11 @@ from hfplug.core import Core
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read import Corpus, Fault, Part
 from hfplug.corpus.read.batches import batches_for_each
+from hfplug.corpus.stats.aggregator import check_groups
+from hfplug.corpus.stats.collectors import CountCollector, StatsCollector, StatsOptions, Totals
 from hfplug.corpus.stats.estimate import Moments
-from hfplug.corpus.stats.ledger import check_groups
-from hfplug.corpus.stats.meters import CountMeter, Reading, Settings, StatsMeter
+from hfplug.corpus.stats.figures import Figures, map_parts, total
 from hfplug.corpus.stats.skips import Skipped
-from hfplug.corpus.stats.stats import Stats, total
 from hfplug.parallel.cores import allowing, resolve_workers
 from hfplug.parallel.tasks.local import run_tasks
 
@@ -23,13 +23,13 @@ _MOST_TASK_BYTES = 64 << 20
 _TASKS_WANTED = 24
 _SUMMED_AT_ONCE = 8
 
-Task = tuple[tuple[Part, str], ...]  # each part with its label in `by_file`
+ScanTask = tuple[tuple[Part, str], ...]  # each part with its label in `by_file`
 RunTasks = Callable[[Callable[[Any], Any], Iterable[Any], int | None], Iterable[Any]]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    readings: list[Reading]
+class ScanResult:
+    totals: list[Totals]
     skipped: Skipped
     rows: int  # the records that were read of the task's last file
 
@@ -40,42 +40,42 @@ class Scanner:
 
     tokenizers: Sequence[Core]
     id_limits: Sequence[int]
-    settings: Settings
+    options: StatsOptions
 
-    def __call__(self, task: Task, advance: Advance = lambda size: None) -> Outcome:
+    def __call__(self, task: ScanTask, advance: Advance = lambda size: None) -> ScanResult:
         grouped = task[0][0].options.group_by is not None
-        meters = [
-            CountMeter(core, self.settings)
-            if self.settings.totals_only
-            else StatsMeter(core, self.settings, id_limit, grouped)
+        collectors = [
+            CountCollector(core, self.options)
+            if self.options.totals_only
+            else StatsCollector(core, self.options, id_limit, grouped)
             for core, id_limit in zip(self.tokenizers, self.id_limits, strict=True)
         ]
         readers = [(core.backend, core.config) for core in self.tokenizers]
         skipped, row = Skipped(), 0
         for part, label in task:
             row = row if part.start else 0
-            for meter in meters:
-                meter.begin(part, label)
+            for collector in collectors:
+                collector.begin(part, label)
             for item in part.items():
                 if isinstance(item, Fault):
                     skipped += Skipped(1, (item,))
                     row += 1
                     continue
                 for index, batch in batches_for_each(item, readers):
-                    meters[index].add(batch, row)
+                    collectors[index].add(batch, row)
                     advance(0 if index else batch.texts.nbytes)
                 row += len(batch.texts)
-        return Outcome([meter.reading() for meter in meters], skipped, row)
+        return ScanResult([collector.totals() for collector in collectors], skipped, row)
 
 
-def plan_tasks(corpus: Corpus, max_files: int, task_bytes: int | None = None) -> list[Task]:
+def plan_tasks(corpus: Corpus, max_files: int, task_bytes: int | None = None) -> list[ScanTask]:
     """The tasks depend on the corpus alone, so a sample is the same for any number of workers."""
     even = min(max(corpus.size // _TASKS_WANTED, _LEAST_TASK_BYTES), _MOST_TASK_BYTES)
     listed = set(list(dict.fromkeys(part.name for part in corpus.parts))[:max_files])
     tasks = []
     for run in corpus.runs(task_bytes or even):
         task = tuple((part, part.name if part.name in listed else OTHER_FILES) for part in run)
-        # The rest of a file is a task of its own, since all its row numbers are shifted later.
+        # A range that starts inside a file gets its own task: `scan` shifts all its row numbers.
         head = next((index for index, part in enumerate(run) if not part.start), len(run))
         tasks += [piece for piece in (task[:head], task[head:]) if piece]
     return tasks
@@ -83,52 +83,52 @@ def plan_tasks(corpus: Corpus, max_files: int, task_bytes: int | None = None) ->
 
 def scan(
     scanner: Scanner,
-    tasks: list[Task],
+    tasks: list[ScanTask],
     advance: Advance,
     workers: int | None = None,
     run: RunTasks = run_tasks,
-) -> list[Reading]:
-    """One reading for each tokenizer. `run` has the shape of `run_tasks`."""
-    sums: list[list[Stats]] = [[] for _ in scanner.tokenizers]
+) -> list[Totals]:
+    """The totals of each tokenizer. `run` has the shape of `run_tasks`."""
+    sums: list[list[Figures]] = [[] for _ in scanner.tokenizers]
     moments = [Moments() for _ in scanner.tokenizers]
     skipped, rows = Skipped(), 0
-    for task, outcome in _outcomes(scanner, tasks, advance, workers, run):
+    for task, result in _run(scanner, tasks, advance, workers, run):
         rows = rows if task[0][0].start else 0
-        for index, reading in enumerate(outcome.readings):
-            sums[index].append(reading.stats._mapped(partial(_shift_rows, rows)))
-            moments[index] += reading.moments
+        for index, totals in enumerate(result.totals):
+            sums[index].append(map_parts(totals.figures, partial(_shift_rows, rows)))
+            moments[index] += totals.moments
             if len(sums[index]) > _SUMMED_AT_ONCE:
                 sums[index] = [_checked_total(sums[index])]
-        skipped += outcome.skipped
-        rows += outcome.rows
+        skipped += result.skipped
+        rows += result.rows
     skipped = skipped.in_words()
     return [
-        Reading(replace(_checked_total(parts), skipped=skipped), sums_of_powers)
+        Totals(replace(_checked_total(parts), skipped=skipped), sums_of_powers)
         for parts, sums_of_powers in zip(sums, moments, strict=True)
     ]
 
 
-def _outcomes(
-    scanner: Scanner, tasks: list[Task], advance: Advance, workers: int | None, run: RunTasks
-) -> Iterator[tuple[Task, Outcome]]:
+def _run(
+    scanner: Scanner, tasks: list[ScanTask], advance: Advance, workers: int | None, run: RunTasks
+) -> Iterator[tuple[ScanTask, ScanResult]]:
     one_shot = any(part.one_shot for task in tasks for part, _ in task)
     if one_shot or (run is run_tasks and min(len(tasks), resolve_workers(workers)) < 2):
         # This process reads, and the tokenizer spreads each batch over the cores.
         for task in tasks:
             with allowing(resolve_workers(workers)):
-                outcome = scanner(task, advance)
-            yield task, outcome
+                result = scanner(task, advance)
+            yield task, result
     else:
-        for outcome, task in zip(run(scanner, tasks, workers), tasks, strict=True):
+        for result, task in zip(run(scanner, tasks, workers), tasks, strict=True):
             advance(sum(part.size for part, _ in task))
-            yield task, outcome
+            yield task, result
 
 
-def _shift_rows(rows: int, stats: Stats) -> Stats:
+def _shift_rows(rows: int, stats: Figures) -> Figures:
     return replace(stats, longest=tuple(doc._replace(row=doc.row + rows) for doc in stats.longest))
 
 
-def _checked_total(parts: list[Stats]) -> Stats:
-    stats = total(parts or [Stats()])
+def _checked_total(parts: list[Figures]) -> Figures:
+    stats = total(parts or [Figures()])
     check_groups(len(stats.by_group))
     return stats

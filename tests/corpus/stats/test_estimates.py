@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import hfplug
-from hfplug.corpus.stats.estimate import Estimate, Moments
-from hfplug.corpus.stats.stats import Stats
+from hfplug.corpus.stats.estimate import Moments, RatioEstimate
+from hfplug.corpus.stats.figures import Figures
 from tests.corpus.read.writing import write
 from tests.corpus.stats.test_figures import measured
 
@@ -20,9 +20,9 @@ def test_the_interval_covers_skewed_lengths_at_about_its_rate():
     covered = 0
     for _ in range(400):
         chosen = random.random(len(sizes)) < 0.1
-        sample = Stats(int(chosen.sum()), int(sizes[chosen].sum()), 0, int(tokens[chosen].sum()))
+        sample = Figures(int(chosen.sum()), int(sizes[chosen].sum()), 0, int(tokens[chosen].sum()))
         moments = Moments.of(tokens[chosen], sizes[chosen], sizes[~chosen])
-        low, high = Estimate(sample, 0.1, moments).interval
+        low, high = RatioEstimate(sample, 0.1, moments).interval
         covered += low <= tokens.sum() <= high
     assert 0.92 <= covered / 400 <= 0.995
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import hfplug
 from hfplug.corpus.read import ReadOptions, open_corpus
-from hfplug.corpus.stats import ledger
+from hfplug.corpus.stats import aggregator
+from hfplug.corpus.stats.collectors import StatsOptions
 from hfplug.corpus.stats.measuring import measure
-from hfplug.corpus.stats.meters import Settings
 from hfplug.errors import SourceError
 from tests import references
 from tests.corpus.read.writing import write
@@ -37,7 +37,7 @@ def rows(files):
 
 def measured(source, tok, task_bytes, workers=1, totals_only=False, **options):
     corpus = open_corpus(source, ReadOptions(**options))
-    how = Settings(totals_only=totals_only)
+    how = StatsOptions(totals_only=totals_only)
     return measure(corpus, {"t": tok._core}, how, workers=workers, task_bytes=task_bytes)["t"]
 
 
@@ -50,8 +50,8 @@ def test_every_figure_for_any_workers_and_split(files, rows, bert, workers, task
         assert getattr(count, name) == getattr(full, name)
 
 
-def test_a_full_ledger_starts_over(files, rows, bert, monkeypatch):
-    monkeypatch.setattr(ledger, "_MOST_ROWS", 0)
+def test_a_full_aggregator_starts_over(files, rows, bert, monkeypatch):
+    monkeypatch.setattr(aggregator, "_MOST_ROWS", 0)
     naive.check(hfplug.stats(list(files), bert, group_by="group"), rows, True)
 
 

@@ -1,3 +1,5 @@
+import pickle
+
 import hfplug
 
 
@@ -7,3 +9,14 @@ def test_a_result_saves_under_the_home_folder(gpt2, tmp_path, monkeypatch):
     result = hfplug.stats(["Hello"], gpt2)
     result.save("~/stats.json")
     assert (tmp_path / "stats.json").exists() and hfplug.load_stats("~/stats.json") == result
+
+
+def test_every_part_of_a_result_shows_saves_and_pickles(gpt2, tmp_path):
+    rows = [{"text": "Hello " * n, "kind": "ab"[n % 2]} for n in range(1, 9)]
+    results = hfplug.stats(rows, [gpt2], group_by="kind", sample=0.9)
+    estimate = results["tokenizer"] + results["tokenizer"]
+    for result in (results, estimate, estimate.sample, estimate.sample.by_group["a"]):
+        assert "Tokens per document" in repr(result)
+        result.save(tmp_path / "stats.json")
+        assert hfplug.load_stats(tmp_path / "stats.json") == result
+        assert pickle.loads(pickle.dumps(result)) == result

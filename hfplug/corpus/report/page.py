@@ -5,10 +5,10 @@ from html import escape
 
 from hfplug.corpus.display import visible
 from hfplug.corpus.report.html import STYLE, render_notes, render_tables
+from hfplug.corpus.report.measurement import Measurement, measurements_of
 from hfplug.corpus.report.plots import plots_of
-from hfplug.corpus.report.subject import Subject, subjects_of
 from hfplug.corpus.report.tables import tables_of
-from hfplug.corpus.stats.result import Result
+from hfplug.corpus.stats.estimate import AnyFigures
 
 _MOST_ROWS = 200
 _PAGE = """\
@@ -41,25 +41,25 @@ h1 {{ font-size: 1.6em; margin: 0 0 .5em }}
 """
 
 
-def render_report(result: Result, max_lengths: Sequence[int]) -> str:
-    subjects = subjects_of(result)
-    of_sample = ", in the sample" * bool(subjects[0].estimate)
-    plots = plots_of(subjects, max_lengths).items()
+def render_page(figures: AnyFigures, max_lengths: Sequence[int]) -> str:
+    results = measurements_of(figures)
+    of_sample = ", in the sample" * bool(results[0].estimate)
+    plots = plots_of(results, max_lengths).items()
     return _PAGE.format(
         style=STYLE,
         cards="".join(
-            f"<div><b>{n}</b>{escape(visible(what))}</div>" for n, what in _cards(subjects)
+            f"<div><b>{n}</b>{escape(visible(what))}</div>" for n, what in _cards(results)
         ),
-        notes=render_notes(subjects),
+        notes=render_notes(results),
         plots="".join(f"<section><h2>{name}{of_sample}</h2>{svg}</section>" for name, svg in plots),
-        tables=render_tables(tables_of(subjects, max_lengths, _MOST_ROWS)),
+        tables=render_tables(tables_of(results, max_lengths, _MOST_ROWS)),
     )
 
 
-def _cards(subjects: list[Subject]) -> list[tuple[str, str]]:
-    first = subjects[0].estimate or subjects[0].stats
+def _cards(results: list[Measurement]) -> list[tuple[str, str]]:
+    first = results[0].estimate or results[0].figures
     cards = [(f"{first.documents:,}", "documents"), (f"{first.bytes:,}", "bytes")]
-    for subject in subjects:
-        kind = "tokens (estimate)" if subject.estimate else "tokens"
-        cards.append((f"{(subject.estimate or subject.stats).tokens:,}", f"{kind}, {subject.name}"))
+    for result in results:
+        kind = "tokens (estimate)" if result.estimate else "tokens"
+        cards.append((f"{(result.estimate or result.figures).tokens:,}", f"{kind}, {result.name}"))
     return cards

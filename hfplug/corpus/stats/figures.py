@@ -8,10 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hfplug.corpus.stats.result import Result
 from hfplug.corpus.stats.skips import Skipped
-from hfplug.corpus.stats.tally import Tally
-from hfplug.corpus.stats.vocabulary import Vocabulary
+from hfplug.corpus.stats.tokenizer_info import TokenizerInfo
+from hfplug.corpus.stats.value_counts import ValueCounts
 
 LONGEST_KEPT = 10
 SIZE_EDGES = (2_000, 10_000, 50_000, 1_000_000)
@@ -28,7 +27,7 @@ class Document(NamedTuple):
     row: int  # from 0, among the records of its file
 
 
-class Truncation(NamedTuple):
+class TruncationCost(NamedTuple):
     max_length: int
     documents_cut: int
     tokens_lost: int
@@ -47,12 +46,12 @@ class TokenCount(NamedTuple):
     occurrences: int
 
 
-@dataclass(frozen=True, repr=False)
-class Stats(Result):
+@dataclass(frozen=True)
+class Figures:
     """Exact statistics. A length is a document's number of tokens, and `a + b` covers both.
 
     A null row counts in `nulls` alone, while an empty one is a document. `by_group`, `by_file`
-    and `by_size` each hold the `Stats` of their parts of the corpus.
+    and `by_size` each hold the `Figures` of their parts of the corpus.
     """
 
     documents: int = 0
@@ -61,14 +60,14 @@ class Stats(Result):
     tokens: int = 0
     empty: int = 0
     nulls: int = 0
-    lengths: Tally = field(default_factory=Tally)
-    frequencies: Tally = field(default_factory=Tally)
+    lengths: ValueCounts = field(default_factory=ValueCounts)
+    frequencies: ValueCounts = field(default_factory=ValueCounts)
     longest: tuple[Document, ...] = ()
-    by_group: dict[str | None, "Stats"] = field(default_factory=dict)
-    by_file: dict[str, "Stats"] = field(default_factory=dict)
-    by_size: dict[str, "Stats"] = field(default_factory=dict)
+    by_group: dict[str | None, "Figures"] = field(default_factory=dict)
+    by_file: dict[str, "Figures"] = field(default_factory=dict)
+    by_size: dict[str, "Figures"] = field(default_factory=dict)
     skipped: Skipped = Skipped()
-    vocabulary: Vocabulary = Vocabulary()
+    vocabulary: TokenizerInfo = TokenizerInfo()
     add_special_tokens: bool = True
 
     is_estimate = False
@@ -108,14 +107,16 @@ class Stats(Result):
         counts = np.diff(below[np.searchsorted(self.lengths.values, edges)]).tolist()
         return [Bin(edges[i], edges[i + 1] - 1, count) for i, count in enumerate(counts)]
 
-    def truncation(self, max_length: int) -> Truncation:
+    def truncation(self, max_length: int) -> TruncationCost:
         """What cutting or padding every document to `max_length` tokens would cost."""
         if max_length < 1:
             raise ValueError(f"max_length must be at least 1, not {max_length}.")
         longer = self.lengths.values > max_length
         cut = int(self.lengths.counts[longer].sum())
         lost = int(self.lengths.values[longer] @ self.lengths.counts[longer]) - cut * max_length
-        return Truncation(max_length, cut, lost, self.documents * max_length - self.tokens + lost)
+        return TruncationCost(
+            max_length, cut, lost, self.documents * max_length - self.tokens + lost
+        )
 
     def most_common(self, n: int | None = 10) -> list[TokenCount]:
         """The commonest tokens, spelled as in the vocabulary. Ties go to the lower id."""
@@ -155,8 +156,8 @@ class Stats(Result):
         """The share of tokens that are fallback bytes such as `<0xE2>`."""
         return ratio(self.frequencies.count_of(self.vocabulary.fallback_ids), self.tokens)
 
-    def __add__(self, other: "Stats") -> "Stats":
-        if not isinstance(other, Stats):
+    def __add__(self, other: "Figures") -> "Figures":
+        if not isinstance(other, Figures):
             return NotImplemented
         if self.vocabulary != other.vocabulary:
             raise ValueError(
@@ -169,20 +170,21 @@ class Stats(Result):
             raise ValueError("Statistics with and without group_by do not add up.")
         return total([self, other])
 
-    def _mapped(self, change: Callable[["Stats"], "Stats"]) -> "Stats":
-        """These statistics with `change` made to them and to those of their parts."""
-        parts: dict[str, Any] = {
-            name: {key: change(part) for key, part in getattr(self, name).items()}
-            for name in BREAKDOWNS
-        }
-        return change(replace(self, **parts))
+
+def map_parts(figures: Figures, change: Callable[[Figures], Figures]) -> Figures:
+    """Apply `change` to `figures` and to each part in its breakdowns."""
+    parts: dict[str, Any] = {
+        name: {key: change(part) for key, part in getattr(figures, name).items()}
+        for name in BREAKDOWNS
+    }
+    return change(replace(figures, **parts))
 
 
 def ratio(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
-def total(parts: Sequence[Stats]) -> Stats:
+def total(parts: Sequence[Figures]) -> Figures:
     if len(parts) == 1:
         return parts[0]
     longest = [document for part in parts for document in part.longest]
@@ -192,8 +194,8 @@ def total(parts: Sequence[Stats]) -> Stats:
     return replace(
         parts[0],
         **totals,
-        lengths=Tally.sum([part.lengths for part in parts]),
-        frequencies=Tally.sum([part.frequencies for part in parts]),
+        lengths=ValueCounts.sum([part.lengths for part in parts]),
+        frequencies=ValueCounts.sum([part.frequencies for part in parts]),
         longest=tuple(longest[:LONGEST_KEPT]),
         by_group=total_by_key([item for part in parts for item in part.by_group.items()]),
         by_file=total_by_key([item for part in parts for item in part.by_file.items()]),
@@ -202,7 +204,7 @@ def total(parts: Sequence[Stats]) -> Stats:
     )
 
 
-def total_by_key(items: Sequence[tuple[Key, Stats]]) -> dict[Key, Stats]:
+def total_by_key(items: Sequence[tuple[Key, Figures]]) -> dict[Key, Figures]:
     gathered = defaultdict(list)
     for key, part in items:
         gathered[key].append(part)

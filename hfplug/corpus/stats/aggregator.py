@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from hfplug.arrays.flat import Int64s, Rows, Texts
-from hfplug.corpus.stats.stats import (
+from hfplug.corpus.stats.figures import (
     LONGEST_KEPT,
     SIZE_EDGES,
     SIZE_NAMES,
     Document,
+    Figures,
     Key,
-    Stats,
     total,
     total_by_key,
 )
-from hfplug.corpus.stats.tally import Tally
+from hfplug.corpus.stats.value_counts import ValueCounts
 from hfplug.engine.frequencies import PAGE, FrequencyCounter
 from hfplug.errors import SourceError
 
@@ -28,7 +28,7 @@ _MOST_TOKENS = 1 << 28  # well within the counter's 32 bits
 _MOST_COUNTERS = 1 << 24
 
 Cell = tuple[str, str | None, int]  # a file's label, a group and a size bucket
-CELL, FILE, ROW, BYTES, CHARACTERS, TOKENS, IS_NULL = range(7)  # what is noted of each record
+CELL, FILE, ROW, BYTES, CHARACTERS, TOKENS, IS_NULL = range(7)  # the rows of a `records` array
 
 
 def check_groups(count: int) -> None:
@@ -53,15 +53,15 @@ def count_characters(texts: Texts) -> Int64s:
     return np.diff(bounds - continuations)
 
 
-class Ledger:
-    """Notes on a bounded number of records, sorted into cells, until `close` sums them up."""
+class Aggregator:
+    """A group-by over a bounded number of records. Each falls in one cell, and `close` sums up."""
 
     def __init__(self, id_limit: int, grouped: bool) -> None:
         self._grouped = grouped
         self._counter = FrequencyCounter(id_limit)
         self._cells: dict[Cell, int] = {}
         self._files: list[str] = []
-        self._notes: list[Int64s] = []
+        self._records: list[Int64s] = []
         self._rows = self._tokens = 0
 
     @property
@@ -86,30 +86,32 @@ class Ledger:
             cells[key] = self._cells[cell]
         return cells[keys]
 
-    def note_tokens(self, rows: Rows, cells: Int64s) -> None:
+    def add_tokens(self, rows: Rows, cells: Int64s) -> None:
         self._counter.add(rows.ids, rows.bounds, cells)
         self._tokens += len(rows.ids)
 
-    def note_records(self, file: str, notes: Int64s) -> None:
+    def add_records(self, file: str, records: Int64s) -> None:
         if self._files[-1:] != [file]:
             self._files.append(file)
-        notes[FILE] = len(self._files) - 1
-        self._notes.append(notes)
-        self._rows += notes.shape[1] + 100  # an array costs about as much as that many rows
+        records[FILE] = len(self._files) - 1
+        self._records.append(records)
+        self._rows += records.shape[1] + 100  # an array costs about as much as that many rows
 
-    def close(self) -> Stats:
+    def close(self) -> Figures:
         if not self._cells:
-            return Stats()
-        notes = np.concatenate([np.zeros((IS_NULL + 1, 0), np.int64), *self._notes], axis=1)
-        order = np.argsort(notes[CELL].astype(np.min_scalar_type(len(self._cells))), kind="stable")
-        edges = np.append(0, np.cumsum(np.bincount(notes[CELL], minlength=len(self._cells))))
+            return Figures()
+        records = np.concatenate([np.zeros((IS_NULL + 1, 0), np.int64), *self._records], axis=1)
+        order = np.argsort(
+            records[CELL].astype(np.min_scalar_type(len(self._cells))), kind="stable"
+        )
+        edges = np.append(0, np.cumsum(np.bincount(records[CELL], minlength=len(self._cells))))
         name_order = np.unique(self._files, return_inverse=True)[1]
         parts = [
-            self._cell_stats(index, notes, order[edges[index] : edges[index + 1]], name_order)
+            self._cell_figures(index, records, order[edges[index] : edges[index + 1]], name_order)
             for index in range(len(self._cells))
         ]
 
-        def breakdown(keys: Sequence[Key]) -> dict[Key, Stats]:
+        def breakdown(keys: Sequence[Key]) -> dict[Key, Figures]:
             return total_by_key(list(zip(keys, parts, strict=True)))
 
         labels, groups, sizes = zip(*self._cells, strict=True)
@@ -122,34 +124,40 @@ class Ledger:
             by_size={name: by_size[name] for name in SIZE_NAMES if name in by_size},
         )
 
-    def _cell_stats(self, cell: int, notes: Int64s, records: Int64s, name_order: Int64s) -> Stats:
-        documents = records[notes[IS_NULL][records] == 0]
-        sizes, lengths = notes[BYTES][documents], notes[TOKENS][documents]
-        tally = Tally.of(lengths)
-        shortest_kept = tally.at_rank(max(0, len(lengths) - LONGEST_KEPT)) if len(lengths) else 0
+    def _cell_figures(
+        self, cell: int, records: Int64s, members: Int64s, name_order: Int64s
+    ) -> Figures:
+        documents = members[records[IS_NULL][members] == 0]
+        sizes, lengths = records[BYTES][documents], records[TOKENS][documents]
+        counts = ValueCounts.of(lengths)
+        shortest_kept = counts.at_rank(max(0, len(lengths) - LONGEST_KEPT)) if len(lengths) else 0
         longest = documents[lengths >= shortest_kept]
-        keys = (notes[ROW][longest], name_order[notes[FILE][longest]], -notes[TOKENS][longest])
+        keys = (
+            records[ROW][longest],
+            name_order[records[FILE][longest]],
+            -records[TOKENS][longest],
+        )
         longest = longest[np.lexsort(keys)[:LONGEST_KEPT]]
-        return Stats(
+        return Figures(
             documents=len(documents),
             bytes=int(sizes.sum()),
-            characters=int(notes[CHARACTERS][documents].sum()),
+            characters=int(records[CHARACTERS][documents].sum()),
             tokens=int(lengths.sum()),
             empty=len(sizes) - int(np.count_nonzero(sizes)),
-            nulls=len(records) - len(documents),
-            lengths=tally,
+            nulls=len(members) - len(documents),
+            lengths=counts,
             frequencies=self._frequencies(cell),
             longest=tuple(
                 Document(tokens, self._files[file], row)
-                for tokens, file, row in notes[:, longest][[TOKENS, FILE, ROW]].T.tolist()
+                for tokens, file, row in records[:, longest][[TOKENS, FILE, ROW]].T.tolist()
             ),
         )
 
-    def _frequencies(self, cell: int) -> Tally:
+    def _frequencies(self, cell: int) -> ValueCounts:
         counter: Any = self._counter
         directory = np.frombuffer(counter.directory, np.int32).reshape(-1, counter.pages_per_cell)
         used = np.flatnonzero(directory[cell])
         pages = np.frombuffer(counter.counts, np.int32).reshape(-1, PAGE)
         counts = pages[directory[cell, used] // PAGE].ravel()
         seen = np.flatnonzero(counts != 0)
-        return Tally(used[seen // PAGE] * PAGE + seen % PAGE, counts[seen].astype(np.int64))
+        return ValueCounts(used[seen // PAGE] * PAGE + seen % PAGE, counts[seen].astype(np.int64))

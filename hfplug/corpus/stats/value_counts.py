@@ -13,37 +13,37 @@ def _none() -> Int64s:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ValueCounts:
     """`values` rise strictly, and each has a count above 0."""
 
     values: Int64s = field(default_factory=_none)
     counts: Int64s = field(default_factory=_none)
 
     @classmethod
-    def of(cls, numbers: Int64s) -> "Tally":
+    def of(cls, numbers: Int64s) -> "ValueCounts":
         return cls(*np.unique(numbers, return_counts=True))
 
     @classmethod
-    def sum(cls, tallies: Sequence["Tally"]) -> "Tally":
-        tallies = [tally for tally in tallies if len(tally.values)]
-        if len(tallies) < 2:
-            return tallies[0] if tallies else cls()
-        size = max(int(tally.values[-1]) for tally in tallies) + 1
-        if size < 16 * sum(len(tally.values) for tally in tallies):
+    def sum(cls, parts: Sequence["ValueCounts"]) -> "ValueCounts":
+        parts = [part for part in parts if len(part.values)]
+        if len(parts) < 2:
+            return parts[0] if parts else cls()
+        size = max(int(part.values[-1]) for part in parts) + 1
+        if size < 16 * sum(len(part.values) for part in parts):
             dense = np.zeros(size, np.int64)
-            for tally in tallies:
-                np.add.at(dense, tally.values, tally.counts)
+            for part in parts:
+                np.add.at(dense, part.values, part.counts)
             values = np.flatnonzero(dense != 0)
             return cls(values, dense[values])
-        values = np.concatenate([tally.values for tally in tallies])
+        values = np.concatenate([part.values for part in parts])
         order = np.argsort(values, kind="stable")
         starts = np.flatnonzero(np.diff(values[order], prepend=-1))
-        counts = np.concatenate([tally.counts for tally in tallies])
+        counts = np.concatenate([part.counts for part in parts])
         return cls(values[order[starts]], np.add.reduceat(counts[order], starts))
 
     def __eq__(self, other: object) -> bool:
         return (
-            isinstance(other, Tally)
+            isinstance(other, ValueCounts)
             and np.array_equal(self.values, other.values)
             and np.array_equal(self.counts, other.counts)
         )

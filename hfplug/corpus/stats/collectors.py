@@ -1,4 +1,4 @@
-"""A meter takes one tokenizer's batches in order, and gives a reading that adds up."""
+"""A collector takes one tokenizer's batches in order, and sums up their figures."""
 
 import os
 import zlib
@@ -13,34 +13,35 @@ from numpy.typing import NDArray
 from hfplug.arrays.flat import Int64s, Texts, bounds_of
 from hfplug.core import Core
 from hfplug.corpus.read import Batch, Part
-from hfplug.corpus.stats import ledger
+from hfplug.corpus.stats import aggregator
+from hfplug.corpus.stats.aggregator import Aggregator, check_groups, count_characters
 from hfplug.corpus.stats.estimate import Moments
-from hfplug.corpus.stats.ledger import Ledger, check_groups, count_characters
-from hfplug.corpus.stats.stats import SIZE_EDGES, Stats, total
+from hfplug.corpus.stats.figures import SIZE_EDGES, Figures, total
 from hfplug.parallel.cores import allowance
 
+MAX_FILES = 200
 _SLICE_BYTES = 1 << 19
 
 
 @dataclass(frozen=True)
-class Settings:
+class StatsOptions:
     add_special_tokens: bool = True
     totals_only: bool = False  # documents, bytes and tokens, for which no id is stored
     share: float | None = None
     seed: int = 0
+    max_files: int = MAX_FILES
 
 
 @dataclass(frozen=True)
-class Reading:
-    stats: Stats
+class Totals:
+    figures: Figures
     moments: Moments = Moments()
 
 
-class CountMeter:
-    def __init__(self, core: Core, settings: Settings) -> None:
-        row_template = core.row_template(settings.add_special_tokens)
+class CountCollector:
+    def __init__(self, core: Core, options: StatsOptions) -> None:
         self._core = core
-        self._special_tokens = len(row_template.prefix) + len(row_template.suffix)
+        self._special_tokens = core.row_template(options.add_special_tokens).special_tokens
         self._documents = self._bytes = self._tokens = self._nulls = 0
 
     def begin(self, part: Part, label: str) -> None:
@@ -55,88 +56,94 @@ class CountMeter:
         self._tokens += int(self._core.count(batch.texts).sum())
         self._tokens += 0 if batch.templated else documents * self._special_tokens
 
-    def reading(self) -> Reading:
-        return Reading(Stats(self._documents, self._bytes, tokens=self._tokens, nulls=self._nulls))
+    def totals(self) -> Totals:
+        return Totals(Figures(self._documents, self._bytes, tokens=self._tokens, nulls=self._nulls))
 
 
-class StatsMeter:
-    def __init__(self, core: Core, settings: Settings, id_limit: int, grouped: bool) -> None:
+class StatsCollector:
+    def __init__(self, core: Core, options: StatsOptions, id_limit: int, grouped: bool) -> None:
         self._core = core
-        self._settings = settings
-        self._new_ledger = partial(Ledger, id_limit, grouped)
-        self._ledger = self._new_ledger()
-        self._closed: list[Stats] = []
+        self._options = options
+        self._new_aggregator = partial(Aggregator, id_limit, grouped)
+        self._aggregator = self._new_aggregator()
+        self._closed: list[Figures] = []
         self._moments = Moments()
-        # Of a long document: whether it is in the sample, and the sums of its pieces so far.
+        # A long document comes in pieces. These say whether it is sampled, and sum its pieces.
         self._chosen = np.ones(1, bool)
         self._so_far = np.zeros(3, np.int64)
 
     def begin(self, part: Part, label: str) -> None:
         self._file, self._label = part.name, label
-        if self._settings.share is not None:
-            # The draws depend on the part alone, not on its folder or on who reads it.
+        if self._options.share is not None:
+            # Seeded by the part alone, so that moving the folder or adding workers changes nothing.
             name = zlib.crc32(os.fsencode(os.path.basename(part.name)))
-            self._random = np.random.default_rng([self._settings.seed, name, part.size, part.start])
+            self._random = np.random.default_rng([self._options.seed, name, part.size, part.start])
 
     def add(self, batch: Batch, first_row: int) -> None:
         texts = batch.texts
         nulls = np.zeros(len(texts), bool) if batch.nulls is None else batch.nulls
         chosen = self._choose(texts)
-        notes = np.zeros((ledger.IS_NULL + 1, len(texts)), np.int64)
-        notes[ledger.ROW] = np.arange(first_row, first_row + len(texts))
-        notes[ledger.BYTES] = np.diff(texts.bounds)
-        notes[ledger.IS_NULL] = nulls
+        records = np.zeros((aggregator.IS_NULL + 1, len(texts)), np.int64)
+        records[aggregator.ROW] = np.arange(first_row, first_row + len(texts))
+        records[aggregator.BYTES] = np.diff(texts.bounds)
+        records[aggregator.IS_NULL] = nulls
         if chosen.any():
-            self._encode(batch, notes, chosen, chosen & ~nulls)
+            self._encode(batch, records, chosen, chosen & ~nulls)
         if texts.continued or texts.unfinished:
-            sums = notes[ledger.BYTES : ledger.TOKENS + 1, 0]
+            sums = records[aggregator.BYTES : aggregator.TOKENS + 1, 0]
             sums += self._so_far * texts.continued
             self._so_far = sums
         if not texts.unfinished:
-            self._note(notes, chosen, nulls)
-        if self._ledger.is_full:
-            self._closed = [self.reading().stats]
-            self._ledger = self._new_ledger()
+            self._add_records(records, chosen, nulls)
+        if self._aggregator.is_full:
+            self._closed = [self.totals().figures]
+            self._aggregator = self._new_aggregator()
 
     def _choose(self, texts: Texts) -> NDArray[np.bool_]:
-        if self._settings.share is None:
+        if self._options.share is None:
             return np.ones(len(texts), bool)
         if not texts.continued:
-            self._chosen = self._random.random(len(texts)) < self._settings.share
+            self._chosen = self._random.random(len(texts)) < self._options.share
         return self._chosen
 
     def _encode(
-        self, batch: Batch, notes: Int64s, chosen: NDArray[np.bool_], wanted: NDArray[np.bool_]
+        self, batch: Batch, records: Int64s, chosen: NDArray[np.bool_], wanted: NDArray[np.bool_]
     ) -> None:
-        texts, groups, sizes = batch.texts, batch.groups, notes[ledger.BYTES]
+        texts, groups, sizes = batch.texts, batch.groups, records[aggregator.BYTES]
         if texts.continued or texts.unfinished:
             sizes = np.array(SIZE_EDGES[-1:])  # only a document of the last bucket comes in pieces
         if groups is not None and not chosen.all():
             groups = groups.filter(chosen)
-        notes[ledger.CELL][chosen] = self._ledger.cells_of(self._label, groups, sizes[chosen])
+        records[aggregator.CELL][chosen] = self._aggregator.cells_of(
+            self._label, groups, sizes[chosen]
+        )
         if not wanted.all():
             texts = _select(texts, wanted)
         row_template = self._core.row_template(
-            self._settings.add_special_tokens and not batch.templated
+            self._options.add_special_tokens and not batch.templated
         )
         places = np.flatnonzero(wanted)
         for span, piece in _slices(texts):
             rows = self._core.encode(piece, row_template)
-            self._ledger.note_tokens(rows, notes[ledger.CELL][places[span]])
-            notes[ledger.CHARACTERS][places[span]] = count_characters(piece)
-            notes[ledger.TOKENS][places[span]] = np.diff(rows.bounds)
+            self._aggregator.add_tokens(rows, records[aggregator.CELL][places[span]])
+            records[aggregator.CHARACTERS][places[span]] = count_characters(piece)
+            records[aggregator.TOKENS][places[span]] = np.diff(rows.bounds)
 
-    def _note(self, notes: Int64s, chosen: NDArray[np.bool_], nulls: NDArray[np.bool_]) -> None:
-        if self._settings.share is not None:
-            left_out = notes[ledger.BYTES][~chosen & ~nulls]
-            notes = notes[:, chosen]
-            self._moments += Moments.of(notes[ledger.TOKENS], notes[ledger.BYTES], left_out)
-        self._ledger.note_records(self._file, notes)
+    def _add_records(
+        self, records: Int64s, chosen: NDArray[np.bool_], nulls: NDArray[np.bool_]
+    ) -> None:
+        if self._options.share is not None:
+            left_out = records[aggregator.BYTES][~chosen & ~nulls]
+            records = records[:, chosen]
+            self._moments += Moments.of(
+                records[aggregator.TOKENS], records[aggregator.BYTES], left_out
+            )
+        self._aggregator.add_records(self._file, records)
 
-    def reading(self) -> Reading:
-        stats = total([*self._closed, self._ledger.close()])
+    def totals(self) -> Totals:
+        stats = total([*self._closed, self._aggregator.close()])
         check_groups(len(stats.by_group))
-        return Reading(stats, self._moments)
+        return Totals(stats, self._moments)
 
 
 def _slices(texts: Texts) -> Iterator[tuple[slice, Texts]]:
