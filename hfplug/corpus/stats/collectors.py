@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hfplug.arrays.flat import Int64s, Texts, bounds_of
 from hfplug.core import Core
-from hfplug.corpus.read import Batch, Part
+from hfplug.corpus.read import DocumentBatch, Part
 from hfplug.corpus.stats import aggregator
 from hfplug.corpus.stats.aggregator import Aggregator, check_groups, count_characters
 from hfplug.corpus.stats.estimate import Moments
@@ -47,7 +47,7 @@ class CountCollector:
     def begin(self, part: Part, label: str) -> None:
         pass
 
-    def add(self, batch: Batch, first_row: int) -> None:
+    def add(self, batch: DocumentBatch, first_row: int) -> None:
         nulls = 0 if batch.nulls is None else int(batch.nulls.sum())
         documents = len(batch.texts) - batch.texts.continued - nulls
         self._nulls += nulls
@@ -79,7 +79,7 @@ class StatsCollector:
             name = zlib.crc32(os.fsencode(os.path.basename(part.name)))
             self._random = np.random.default_rng([self._options.seed, name, part.size, part.start])
 
-    def add(self, batch: Batch, first_row: int) -> None:
+    def add(self, batch: DocumentBatch, first_row: int) -> None:
         texts = batch.texts
         nulls = np.zeros(len(texts), bool) if batch.nulls is None else batch.nulls
         chosen = self._choose(texts)
@@ -107,7 +107,11 @@ class StatsCollector:
         return self._chosen
 
     def _encode(
-        self, batch: Batch, records: Int64s, chosen: NDArray[np.bool_], wanted: NDArray[np.bool_]
+        self,
+        batch: DocumentBatch,
+        records: Int64s,
+        chosen: NDArray[np.bool_],
+        wanted: NDArray[np.bool_],
     ) -> None:
         texts, groups, sizes = batch.texts, batch.groups, records[aggregator.BYTES]
         if texts.continued or texts.unfinished:

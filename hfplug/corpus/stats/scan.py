@@ -7,8 +7,7 @@ from typing import Any
 
 from hfplug.core import Core
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read import Corpus, Fault, Part
-from hfplug.corpus.read.batches import batches_for_each
+from hfplug.corpus.read import Corpus, Part
 from hfplug.corpus.stats.aggregator import check_groups
 from hfplug.corpus.stats.collectors import CountCollector, StatsCollector, StatsOptions, Totals
 from hfplug.corpus.stats.estimate import Moments
@@ -50,22 +49,19 @@ class Scanner:
             else StatsCollector(core, self.options, id_limit, grouped)
             for core, id_limit in zip(self.tokenizers, self.id_limits, strict=True)
         ]
-        readers = [(core.backend, core.config) for core in self.tokenizers]
-        skipped, row = Skipped(), 0
+        skipped, rows = Skipped(), [0] * len(collectors)
         for part, label in task:
-            row = row if part.start else 0
+            rows = rows if part.start else [0] * len(collectors)
             for collector in collectors:
                 collector.begin(part, label)
-            for item in part.items():
-                if isinstance(item, Fault):
-                    skipped += Skipped(1, (item,))
-                    row += 1
-                    continue
-                for index, batch in batches_for_each(item, readers):
-                    collectors[index].add(batch, row)
-                    advance(0 if index else batch.texts.nbytes)
-                row += len(batch.texts)
-        return ScanResult([collector.totals() for collector in collectors], skipped, row)
+            for index, batch in part.read_for_each(self.tokenizers):
+                if len(batch.texts):
+                    collectors[index].add(batch, rows[index])
+                rows[index] += len(batch.texts) - batch.texts.unfinished + len(batch.skipped)
+                if not index:
+                    skipped += Skipped.of(batch.skipped)
+                    advance(batch.texts.nbytes)
+        return ScanResult([collector.totals() for collector in collectors], skipped, rows[0])
 
 
 def plan_tasks(corpus: Corpus, max_files: int, task_bytes: int | None = None) -> list[ScanTask]:

@@ -85,7 +85,7 @@ def test_a_long_file_in_pieces_with_two_tokenizers(tmp_path, gpt2, bert):
     paths = [write(tmp_path / "a.txt", text), write(tmp_path / "b.txt", "short")]
     results = hfplug.stats(paths, {"gpt2": gpt2, "bert": bert})
     for name, tok in (("gpt2", gpt2), ("bert", bert)):
-        assert len(list(open_corpus(paths[0]).parts[0].batches(tok._core.backend))) > 1
+        assert len(list(open_corpus(paths[0]).parts[0].read(tok._core))) > 1
         texts = {path: path.read_text("utf-8") for path in paths}
         rows = [naive.Row(str(path), 0, t, None, tok.encode(t)) for path, t in texts.items()]
         naive.check(results[name], rows)
