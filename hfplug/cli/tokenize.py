@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 from hfplug.cli import arguments
 from hfplug.cli.output import note, print_fields, print_json
 from hfplug.cli.plan import add_sizing_arguments
+from hfplug.corpus.names import SUFFIXES
 
 if TYPE_CHECKING:
     from hfplug.corpus.write.result import Output
 
-_FORMATS = ("parquet", "megatron", "nanogpt", "datatrove")
 _MESSAGES_SHOWN = 10
 
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_special_tokens_argument(parser)
     add = parser.add_argument_group("writing").add_argument
     add("-o", "--output", required=True, metavar="DIR", help="the folder to write or resume")
-    add("--format", type=str.lower, choices=_FORMATS, default="parquet", help="default: parquet")
+    add("--format", type=str.lower, choices=SUFFIXES, default="parquet", help="default: parquet")
     add(
         "--append-eos",
         action=argparse.BooleanOptionalAction,
@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--eos-token", metavar="TEXT", help="the end-of-text token (default: the tokenizer's)")
     add("--id-bytes", type=int, choices=(2, 4), help="default: by the size of the vocabulary")
+    add("--compression", type=str.lower, choices=("zstd", "none"), help="default: zstd in parquet")
     add("--merge", action="store_true", help="join the shards into one when all are written")
     add("--overwrite", action="store_true", help="replace output from other sources or options")
     add_sizing_arguments(parser)
@@ -61,6 +62,7 @@ def run(args: argparse.Namespace) -> int:
         append_eos=args.append_eos,
         eos_token=args.eos_token,
         id_bytes=args.id_bytes,
+        compression=args.compression,
         merge=args.merge,
         overwrite=args.overwrite,
         target_bytes=args.target_bytes,

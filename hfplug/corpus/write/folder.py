@@ -1,8 +1,8 @@
 """Who may write to an output folder, and when.
 
-A run holds the lock of its rank while it writes shards. Runs of other ranks go on beside it, and
-where their shards overlap they write the same bytes. The gate is a lock that is held to take a
-rank's lock and to change the manifest, so that whoever holds it knows that no run can start.
+Each run holds the lock of its rank while it writes shards. Runs of other ranks go on beside it, and
+where their shards overlap they write the same bytes. The folder has one more lock, which a run
+holds while it starts and while it finishes. So no run starts while the manifest is being changed.
 """
 
 import logging
@@ -15,13 +15,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hfplug.corpus.write.formats.names import OUTPUT_NAME, RECEIPTS, STATE
-from hfplug.corpus.write.manifest import Job, Manifest, Record
+from hfplug.corpus.names import MANIFEST, OUTPUT_NAME, RECEIPTS, STATE
+from hfplug.corpus.write.encoder import ShardEncoder
+from hfplug.corpus.write.manifest import Job, Manifest, ShardInfo
 from hfplug.corpus.write.merging import merge_shards
 from hfplug.corpus.write.workspace import Workspace
 from hfplug.errors import OutputError
 
-MANIFEST = f"{STATE}/manifest.json"
 _PATIENCE = 2  # seconds of waiting for a lock before the user is told
 
 _log = logging.getLogger("hfplug")
@@ -39,7 +39,7 @@ class Folder:
         self.path = path
         self._job = job
         self._quiet = quiet
-        self._gate = path / STATE / "gate.lock"
+        self._lock = path / STATE / "gate.lock"  # the name that earlier releases lock
         self._runs = path / STATE / "runs"  # the lock and the scratch folder of each rank
 
     @contextmanager
@@ -48,8 +48,8 @@ class Folder:
     ) -> Iterator[tuple[Workspace, Manifest]]:
         """Claim the folder for the job. `afresh` drops even the output of the same job."""
         owner = f"{rank}-of-{world_size}"
-        self._gate.parent.mkdir(parents=True, exist_ok=True)
-        with self._holding(self._gate):
+        self._lock.parent.mkdir(parents=True, exist_ok=True)
+        with self._holding(self._lock):
             manifest = None if afresh else self._usable_manifest(overwrite)
             if manifest is None:
                 manifest = self._start_anew()
@@ -66,10 +66,10 @@ class Folder:
         finally:
             lock.release()
 
-    def finish(self, count: int, *, merge: bool) -> Manifest | None:
+    def finish(self, count: int, encoder: ShardEncoder, *, merge: bool) -> Manifest | None:
         """Complete the manifest, or return None if some of the `count` shards are missing."""
-        with self._holding(self._gate), self._workspace("gate") as workspace:
-            manifest = self._usable_manifest(overwrite=False)
+        with self._holding(self._lock), self._workspace("folder") as workspace:
+            manifest = stored = self._usable_manifest(overwrite=False)
             if manifest is None:
                 raise OutputError(f"{self.path} was emptied during the run. Run it again.")
             if not (manifest.merged and manifest.merged.is_in(self.path, by_size=True)):
@@ -80,25 +80,27 @@ class Folder:
             for path in self._runs.glob("*.lock"):
                 self._acquire(path).release()
             if merge and not manifest.merged:
-                manifest.merged = merge_shards(workspace, manifest, self._quiet)
-            workspace.write_json(MANIFEST, manifest.to_dict())
+                merged = merge_shards(workspace, manifest, encoder, self._quiet)
+                manifest = Manifest(manifest.job, manifest.shards, merged)
+            if manifest != stored:
+                workspace.write_json(MANIFEST, manifest.to_dict())
             kept = [manifest.merged] if manifest.merged else manifest.shards
-            self._clear(keep={name for record in kept for name in record.files})
+            self._clear(keep={name for shard in kept for name in shard.files})
             return manifest
 
     def _all_shards(
         self, workspace: Workspace, manifest: Manifest, count: int
-    ) -> list[Record] | None:
-        shards = manifest.shards
-        if not shards and len(list((self.path / RECEIPTS).glob("*"))) < count:
+    ) -> list[ShardInfo] | None:
+        listed = manifest.shards
+        if not listed and len(list((self.path / RECEIPTS).glob("*"))) < count:
             return None  # the usual end of a rank, found without opening a file
-        records = []
+        shards = []
         for ordinal in range(count):
-            record = workspace.receipt(ordinal) or (shards[ordinal] if shards else None)
-            if record is None or not record.is_in(self.path, by_size=True):
+            shard = workspace.receipt(ordinal) or (listed[ordinal] if listed else None)
+            if shard is None or not shard.is_in(self.path, by_size=True):
                 return None
-            records.append(record)
-        return records
+            shards.append(shard)
+        return shards
 
     def _usable_manifest(self, overwrite: bool) -> Manifest | None:
         """The manifest of the same job, or None if the folder may be started anew."""
@@ -126,7 +128,7 @@ class Folder:
         # The old manifest goes last: whatever a kill leaves behind is still described by it.
         self._clear(keep=())
         manifest = Manifest(self._job)
-        with self._workspace("gate") as workspace:
+        with self._workspace("folder") as workspace:
             workspace.write_json(MANIFEST, manifest.to_dict())
         return manifest
 
@@ -140,7 +142,7 @@ class Folder:
         return False
 
     def _clear(self, keep: Container[str]) -> None:
-        """Remove what runs have left. The caller holds the gate, and no run is writing."""
+        """Remove what runs have left. The caller holds the folder's lock, and no run is writing."""
         self._discard(self._runs)
         self._discard(self.path / RECEIPTS)
         for name in self._output_names():
@@ -163,7 +165,7 @@ class Folder:
             self._discard(home)
 
     def _discard(self, folder: Path) -> None:
-        # The renaming shuts out at one stroke any stray worker that is still adding files.
+        # A killed run's worker may still be adding files. Renaming first makes its writes fail.
         trash = folder.with_name(f"{folder.name}.trash")
         shutil.rmtree(trash, ignore_errors=True)
         with suppress(FileNotFoundError):

@@ -5,30 +5,31 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from hfplug.corpus.names import OUTPUT_NAME
 from hfplug.corpus.plan.plan import Plan, Sizing, digest_of
 from hfplug.corpus.plan.ranges import chosen_options
 from hfplug.corpus.read import Corpus
 from hfplug.corpus.read.files import FilePart
-from hfplug.corpus.write.encoding import Encoding
-from hfplug.corpus.write.formats.names import OUTPUT_NAME
+from hfplug.corpus.write.encoder import ShardEncoder
 from hfplug.corpus.write.manifest import Job
 from hfplug.errors import OutputError
 
 
-def describe_job(corpus: Corpus, encoding: Encoding, sizing: Sizing, plan: Plan | None) -> Job:
-    core, vocabulary = encoding.core, encoding.vocabulary
+def describe_job(corpus: Corpus, encoder: ShardEncoder, sizing: Sizing, plan: Plan | None) -> Job:
+    core, files = encoder.core, encoder.options
     template = core.config.get("chat_template")
     template_tokens = {key: value for key, value in core.config.items() if key.endswith("_token")}
     options = {
-        "format": encoding.format,
-        "id_bytes": vocabulary.id_bytes,
-        "add_special_tokens": encoding.add_special_tokens,
-        "eos_id": encoding.eos_id,
+        "format": encoder.format,
+        "id_bytes": files.id_bytes,
+        "compression": files.compression,
+        "add_special_tokens": encoder.add_special_tokens,
+        "eos_id": encoder.eos_id,
         "chat_template": template and digest_of([template, template_tokens]),
         **(chosen_options(corpus.parts[0]) if corpus.parts else {}),
     }
     return Job(
-        {"name": vocabulary.name, "digest": core.source.digest, "size": vocabulary.size},
+        {"name": files.tokenizer_name, "digest": core.source.digest, "size": files.id_limit},
         options,
         [{"name": part.name, "identity": part.identity} for part in corpus.parts],
         asdict(sizing) | _describe_shards(plan),

@@ -5,14 +5,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hfplug.corpus.write.formats.base import Vocabulary
 from hfplug.corpus.write.formats.files import Checksum
 
-VERSION = 1  # of the manifest and of the bytes of the files that it describes
+VERSION = 2  # of the manifest and of the bytes of the files that it describes
 
 
 @dataclass
-class Record:
+class ShardInfo:
     """The counts and checksums of one shard, or of the merged file."""
 
     id: str = ""  # from the plan; for a stream, a checksum of the shard's text
@@ -25,7 +24,7 @@ class Record:
     files: dict[str, Checksum] = field(default_factory=dict)
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Record":
+    def from_dict(cls, saved: dict[str, Any]) -> "ShardInfo":
         files = {Path(name).name: Checksum(**each) for name, each in saved["files"].items()}
         return replace(cls(**saved), files=files)
 
@@ -35,7 +34,7 @@ class Record:
         )
 
 
-def totals_of(records: list[Record]) -> dict[str, Any]:
+def totals_of(records: list[ShardInfo]) -> dict[str, Any]:
     names = ("documents", "tokens", "bytes", "nulls", "skipped")
     return {name: sum(getattr(record, name) for record in records) for name in names}
 
@@ -49,15 +48,13 @@ class Job:
     sources: list[dict[str, str]]
     plan: dict[str, Any]
 
-    @property
-    def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.tokenizer["name"], self.tokenizer["size"], self.options["id_bytes"])
-
     def difference(self, earlier: "Job") -> str | None:
         """How `earlier` differs, in words. The names by which things were given do not count."""
         if self.tokenizer["digest"] != earlier.tokenizer["digest"]:
             return f"another tokenizer ({earlier.tokenizer['name']})"
-        if change := _changed(self.options, earlier.options):
+        # Version 1 had no such option, and its shards go with those of any compression.
+        compression = {"compression": self.options["compression"]}
+        if change := _changed(self.options, compression | earlier.options):
             return f"other options ({change})"
         ours, theirs = ({s["identity"]: s["name"] for s in job.sources} for job in (self, earlier))
         for one, other, what in [
@@ -86,8 +83,8 @@ class Manifest:
     """`shards` stays empty until all of them are written."""
 
     job: Job
-    shards: list[Record] = field(default_factory=list)
-    merged: Record | None = None
+    shards: list[ShardInfo] = field(default_factory=list)
+    merged: ShardInfo | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -104,10 +101,10 @@ class Manifest:
         """Raises ValueError with the cause if the file cannot be used."""
         try:
             saved = json.loads(path.read_bytes())
-            if saved["version"] != VERSION:
-                raise ValueError(f"its version is {saved['version']!r}, not {VERSION}")
+            if saved["version"] not in (1, VERSION):
+                raise ValueError(f"its version is {saved['version']!r}, not 1 or {VERSION}")
             job = Job(saved["tokenizer"], saved["options"], saved["sources"], saved["plan"])
-            shards = [Record.from_dict(shard) for shard in saved["shards"]]
-            return cls(job, shards, saved["merged"] and Record.from_dict(saved["merged"]))
+            shards = [ShardInfo.from_dict(shard) for shard in saved["shards"]]
+            return cls(job, shards, saved["merged"] and ShardInfo.from_dict(saved["merged"]))
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"it is damaged: {error!r}") from None

@@ -1,23 +1,24 @@
-"""Join a folder's shards into one, without decoding an id."""
+"""Join a folder's shards into one."""
 
 from contextlib import closing
 
+from hfplug.corpus.names import MERGED, shard_name
 from hfplug.corpus.progress import show_progress
-from hfplug.corpus.write.formats import FORMATS
-from hfplug.corpus.write.formats.names import MERGED, shard_name
-from hfplug.corpus.write.manifest import Manifest, Record, totals_of
+from hfplug.corpus.write.encoder import ShardEncoder
+from hfplug.corpus.write.manifest import Manifest, ShardInfo, totals_of
 from hfplug.corpus.write.workspace import Workspace
 from hfplug.errors import OutputError
 
 
-def merge_shards(workspace: Workspace, manifest: Manifest, quiet: bool) -> Record:
-    merged = Record(**totals_of(manifest.shards))
+def merge_shards(
+    workspace: Workspace, manifest: Manifest, encoder: ShardEncoder, quiet: bool
+) -> ShardInfo:
+    merged = ShardInfo(**totals_of(manifest.shards))
     if not merged.documents:
         return merged
-    job = manifest.job
     with (
         workspace.staging() as staging,
-        closing(FORMATS[job.options["format"]](staging / MERGED, job.vocabulary)) as writer,
+        closing(encoder.open(staging / MERGED)) as writer,
         show_progress("Merging", merged.bytes, quiet=quiet) as advance,
     ):
         for ordinal, shard in enumerate(manifest.shards):

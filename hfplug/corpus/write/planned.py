@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from hfplug.corpus.names import shard_name
 from hfplug.corpus.plan.plan import Plan, Sizing
 from hfplug.corpus.plan.ranges import plan_corpus
 from hfplug.corpus.progress import Advance, show_progress
 from hfplug.corpus.read import Batch, Corpus, Part
-from hfplug.corpus.write.encoding import Encoding
-from hfplug.corpus.write.formats.names import shard_name
-from hfplug.corpus.write.manifest import Manifest, Record
+from hfplug.corpus.write.encoder import ShardEncoder
+from hfplug.corpus.write.manifest import Manifest, ShardInfo
 from hfplug.corpus.write.workspace import Workspace
 from hfplug.parallel.tasks.executors import executor_named
 
@@ -20,7 +20,7 @@ class ShardTask:
     ordinal: int
     id: str
     parts: tuple[Part, ...]
-    listed: Record | None = None  # in the manifest of a finished run
+    listed: ShardInfo | None = None  # in the manifest of a finished run
 
     @property
     def size(self) -> int:
@@ -31,24 +31,24 @@ class ShardTask:
 class ShardWorker:
     """Makes sure of one shard. It is safe to repeat a task, or to run it twice at once."""
 
-    encoding: Encoding
+    encoder: ShardEncoder
     workspace: Workspace
     advance: Advance | None = None  # only in the process that shows the progress
 
-    def __call__(self, task: ShardTask) -> tuple[Record, bool]:
-        """The shard's record, and whether it had to be written."""
+    def __call__(self, task: ShardTask) -> tuple[ShardInfo, bool]:
+        """The shard's shard, and whether it had to be written."""
         workspace = self.workspace
         known = workspace.receipt(task.ordinal) or task.listed
         if known and known.is_in(workspace.folder):
             return known, False
         with workspace.staging() as staging:
             stem = staging / shard_name(task.ordinal)
-            record = replace(self.encoding.write(stem, self._batches(task)), id=task.id)
-            workspace.publish_shard(staging, task.ordinal, record)
-        return record, True
+            shard = replace(self.encoder.write(stem, self._batches(task)), id=task.id)
+            workspace.publish_shard(staging, task.ordinal, shard)
+        return shard, True
 
     def _batches(self, task: ShardTask) -> Iterator[Batch]:
-        core = self.encoding.core
+        core = self.encoder.core
         for part in task.parts:
             for batch in part.batches(core.backend, core.config):
                 yield batch
@@ -70,8 +70,8 @@ def write_planned(
     executor: str,
     workers: int | None,
     quiet: bool,
-) -> list[tuple[Record, bool]]:
-    """Each task's record, and whether its shard had to be written."""
+) -> list[tuple[ShardInfo, bool]]:
+    """Each task's shard, and whether its shard had to be written."""
     if manifest.merged:
         return []
     if manifest.shards:

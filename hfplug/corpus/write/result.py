@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hfplug.corpus.write.manifest import Job, Manifest, Record, totals_of
+from hfplug.corpus.write.manifest import Job, Manifest, ShardInfo, totals_of
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,15 @@ class Output:
     tokens: int
     bytes: int  # of text
     nulls: int  # rows that were written as empty documents
-    skipped: int  # bad records, under `skip_bad`
+    skipped: int  # bad shards, under `skip_bad`
     messages: list[str] = field(repr=False)  # about the first few of them in each shard
     files: list[Path] = field(repr=False)  # in the order of the documents
 
 
 def summarize(
-    folder: Path, job: Job, finished: Manifest | None, done: list[tuple[Record, bool]]
+    folder: Path, job: Job, finished: Manifest | None, done: list[tuple[ShardInfo, bool]]
 ) -> Output:
-    shards = finished.shards if finished else [record for record, _ in done]
+    shards = finished.shards if finished else [shard for shard, _ in done]
     stored = [finished.merged] if finished and finished.merged else shards
     return Output(
         folder,
@@ -39,5 +39,5 @@ def summarize(
         written=sum(written for _, written in done),
         **totals_of(shards),
         messages=[message for shard in shards for message in shard.messages],
-        files=[folder / name for record in stored for name in record.files],
+        files=[folder / name for shard in stored for name in shard.files],
     )

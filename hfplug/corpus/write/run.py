@@ -10,7 +10,7 @@ from typing import Any
 
 from hfplug.corpus.plan.plan import MAX_SHARDS, TARGET_BYTES, Plan, Sizing
 from hfplug.corpus.read import ReadOptions, open_corpus
-from hfplug.corpus.write.encoding import Encoding
+from hfplug.corpus.write.encoder import ShardEncoder
 from hfplug.corpus.write.folder import Folder
 from hfplug.corpus.write.formats import FORMATS
 from hfplug.corpus.write.job import describe_job, output_path
@@ -31,6 +31,7 @@ def tokenize(
     append_eos: bool | None = None,
     eos_token: str | int | None = None,
     id_bytes: int | None = None,
+    compression: str | None = None,
     merge: bool = False,
     overwrite: bool = False,
     target_bytes: int = TARGET_BYTES,
@@ -53,6 +54,7 @@ def tokenize(
     - `append_eos`: end each document with the end-of-text id, or with `eos_token` if that is
       given. It is on by default in every format but Parquet.
     - `id_bytes`: 2 or 4. By default it follows the vocabulary.
+    - `compression`: for Parquet, "zstd" (the default) or "none".
     - `merge`: replace the shards with a single one when all are written.
     - `target_bytes`, `min_shards`, `max_shards`: as in `plan_shards`. A `plan` of the same source,
       or its file, takes their place.
@@ -72,21 +74,24 @@ def tokenize(
     if corpus.one_shot and (given or world_size > 1):
         raise ValueError(f"{'--plan' if given else '--world-size'} {NEEDS_FILES}")
     plan, tasks = (None, []) if corpus.one_shot else plan_tasks(corpus, sizing, given)
-    encoding = Encoding.choose(tok, format, id_bytes, add_special_tokens, append_eos, eos_token)
-    workers, quiet = encoding.core.workers if workers is None else workers, not progress
+    encoder = ShardEncoder.choose(
+        tok, format, id_bytes, compression, add_special_tokens, append_eos, eos_token
+    )
+    workers, quiet = encoder.core.workers if workers is None else workers, not progress
 
-    folder = Folder(path, describe_job(corpus, encoding, sizing, plan), quiet)
+    folder = Folder(path, describe_job(corpus, encoder, sizing, plan), quiet)
     afresh = overwrite and corpus.one_shot  # a stream cannot be compared before it is read
     with _explaining_full_disk(path), allowing(resolve_workers(workers)):
         with folder.writing(rank, world_size, overwrite, afresh) as (workspace, manifest):
             # Some formats store the tokenizer's name, so it stays as the first run gave it.
-            encoding = replace(encoding, vocabulary=manifest.job.vocabulary)
+            options = replace(encoder.options, tokenizer_name=manifest.job.tokenizer["name"])
+            encoder = replace(encoder, options=options)
             if corpus.one_shot:
-                done = write_stream(corpus, sizing, encoding, workspace, manifest, quiet)
+                done = write_stream(corpus, sizing, encoder, workspace, manifest, quiet)
             else:
-                worker, own = ShardWorker(encoding, workspace), tasks[rank::world_size]
+                worker, own = ShardWorker(encoder, workspace), tasks[rank::world_size]
                 done = write_planned(own, worker, manifest, executor, workers, quiet)
-        finished = folder.finish(len(tasks or done), merge=merge)
+        finished = folder.finish(len(tasks or done), encoder, merge=merge)
     return summarize(path, manifest.job, finished, done)
 
 

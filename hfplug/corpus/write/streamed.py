@@ -13,17 +13,17 @@ import numpy as np
 import xxhash
 
 from hfplug.arrays.flat import Texts
+from hfplug.corpus.names import shard_name
 from hfplug.corpus.plan.plan import Sizing
 from hfplug.corpus.progress import Advance, show_progress
 from hfplug.corpus.read import Batch, Corpus
-from hfplug.corpus.write.encoding import Encoding
+from hfplug.corpus.write.encoder import ShardEncoder
 from hfplug.corpus.write.folder import refusal
-from hfplug.corpus.write.formats.names import shard_name
-from hfplug.corpus.write.manifest import Manifest, Record
+from hfplug.corpus.write.manifest import Manifest, ShardInfo
 from hfplug.corpus.write.workspace import Workspace
 
 
-class _Cutter:
+class _ShardReader:
     """Hands out a stream's batches, one shard at a time."""
 
     def __init__(self, batches: Iterator[Batch], target_bytes: int, advance: Advance) -> None:
@@ -69,42 +69,42 @@ def _divide(batch: Batch, rows: int) -> tuple[Batch, Batch]:
 def write_stream(
     corpus: Corpus,
     sizing: Sizing,
-    encoding: Encoding,
+    encoder: ShardEncoder,
     workspace: Workspace,
     manifest: Manifest,
     quiet: bool,
-) -> list[tuple[Record, bool]]:
-    """Each shard's record, and whether it had to be written."""
-    core = encoding.core
+) -> list[tuple[ShardInfo, bool]]:
+    """Each shard's shard, and whether it had to be written."""
+    core = encoder.core
     batches = (b for part in corpus.parts for b in part.batches(core.backend, core.config))
     with show_progress("Tokenizing", None, quiet=quiet) as advance:
-        cutter = _Cutter(batches, sizing.target_bytes, advance)
-        return list(_shards(cutter, encoding, workspace, manifest))
+        reader = _ShardReader(batches, sizing.target_bytes, advance)
+        return list(_shards(reader, encoder, workspace, manifest))
 
 
 def _shards(
-    cutter: _Cutter, encoding: Encoding, workspace: Workspace, manifest: Manifest
-) -> Iterator[tuple[Record, bool]]:
+    reader: _ShardReader, encoder: ShardEncoder, workspace: Workspace, manifest: Manifest
+) -> Iterator[tuple[ShardInfo, bool]]:
     listed = manifest.shards
     changed = refusal(workspace.folder, "a stream with other documents")
     for ordinal in count():
         known = listed[ordinal] if ordinal < len(listed) else workspace.receipt(ordinal)
-        if ordinal and cutter.next_batch is None:
+        if ordinal and reader.next_batch is None:
             if known:
                 raise changed
             return
         if listed and not known:
             raise changed
         if known and (manifest.merged or known.is_in(workspace.folder)):
-            deque(cutter.shard(), maxlen=0)
-            if cutter.shard_id != known.id:
+            deque(reader.shard(), maxlen=0)
+            if reader.shard_id != known.id:
                 raise changed
             yield known, False
             continue
         with workspace.staging() as staging:
-            record = encoding.write(staging / shard_name(ordinal), cutter.shard())
-            record.id = cutter.shard_id
-            if known and record.id != known.id:
+            shard = encoder.write(staging / shard_name(ordinal), reader.shard())
+            shard.id = reader.shard_id
+            if known and shard.id != known.id:
                 raise changed
-            workspace.publish_shard(staging, ordinal, record)
-        yield record, True
+            workspace.publish_shard(staging, ordinal, shard)
+        yield shard, True

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from hfplug.corpus.write.formats.names import RECEIPTS
-from hfplug.corpus.write.manifest import Record
+from hfplug.corpus.names import RECEIPTS
+from hfplug.corpus.write.manifest import ShardInfo
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,21 @@ class Workspace:
         with tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as path:
             yield Path(path)
 
-    def publish(self, staging: Path, record: Record) -> None:
+    def publish(self, staging: Path, shard: ShardInfo) -> None:
         """Readers look for the file of ids, so it appears after its index."""
-        for name in reversed(record.files):
+        for name in reversed(shard.files):
             os.replace(staging / name, self.folder / name)
 
-    def publish_shard(self, staging: Path, ordinal: int, record: Record) -> None:
-        self.publish(staging, record)
+    def publish_shard(self, staging: Path, ordinal: int, shard: ShardInfo) -> None:
+        self.publish(staging, shard)
         # A receipt lost in a power cut costs only its shard, so it does not wait for the disk.
-        self.write_json(f"{RECEIPTS}/{ordinal}", asdict(record), durable=False)
+        self.write_json(f"{RECEIPTS}/{ordinal}", asdict(shard), durable=False)
 
-    def receipt(self, ordinal: int) -> Record | None:
+    def receipt(self, ordinal: int) -> ShardInfo | None:
         try:
-            return Record.from_dict(json.loads((self.folder / RECEIPTS / str(ordinal)).read_text()))
+            return ShardInfo.from_dict(
+                json.loads((self.folder / RECEIPTS / str(ordinal)).read_text())
+            )
         except (FileNotFoundError, ValueError):
             return None
 

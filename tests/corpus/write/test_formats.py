@@ -13,18 +13,18 @@ from hypothesis import strategies as st
 
 from hfplug.arrays.flat import Rows, bounds_of
 from hfplug.corpus.write.formats import FORMATS, megatron, parquet
-from hfplug.corpus.write.formats.base import Vocabulary
+from hfplug.corpus.write.formats.base import WriterOptions
 from tests.corpus.write.readers import READERS, SUFFIXES
 
-NARROW, WIDE = Vocabulary("narrow", 65536, 2), Vocabulary("a|b\n", 2**31, 4)
+NARROW, WIDE = WriterOptions("narrow", 65536, 2), WriterOptions("a|b\n", 2**31, 4, "zstd")
 
 
 def rows_of(lists):
     return Rows(np.fromiter(chain.from_iterable(lists), np.int32), bounds_of(map(len, lists)))
 
 
-def write(format, stem, vocabulary, calls):
-    with closing(FORMATS[format](stem, vocabulary)) as writer:
+def write(format, stem, options, calls):
+    with closing(FORMATS[format](stem, options)) as writer:
         for lists, unfinished in calls:
             writer.write(rows_of(lists), unfinished=unfinished)
         for name, checksum in writer.finish().items():
@@ -41,30 +41,30 @@ def documents_of(calls):
 
 
 @st.composite
-def streams(draw, vocabulary):
+def streams(draw, options):
     """Calls to a writer, in which documents and their pieces are often empty."""
-    row = st.lists(st.sampled_from([0, 1, 258, vocabulary.size - 1]), max_size=12) | st.just([])
+    row = st.lists(st.sampled_from([0, 1, 258, options.id_limit - 1]), max_size=12) | st.just([])
     lists = st.lists(row, min_size=1, max_size=5)
     return [*draw(st.lists(st.tuples(lists, st.booleans()), max_size=5)), (draw(lists), False)]
 
 
-@pytest.mark.parametrize("vocabulary", [NARROW, WIDE])
+@pytest.mark.parametrize("options", [NARROW, WIDE])
 @pytest.mark.parametrize("format", FORMATS)
 @settings(max_examples=40)
-@given(data=st.data(), page=st.sampled_from([1, 7, 8, 100]))
-def test_documents_survive_any_division_and_a_merge(format, vocabulary, data, page):
-    shards = data.draw(st.lists(streams(vocabulary), min_size=1, max_size=2))
+@given(data=st.data(), group=st.sampled_from([1, 7, 8, 100]))
+def test_documents_survive_any_division_and_a_merge(format, options, data, group):
+    shards = data.draw(st.lists(streams(options), min_size=1, max_size=2))
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.multiple(parquet, _PAGE_LEVELS=page, _GROUP_LEVELS=20),
+        patch.object(parquet, "_GROUP_VALUES", group),
         patch("os.fsync"),
     ):
-        with closing(FORMATS[format](Path(folder, "all"), vocabulary)) as merged:
+        with closing(FORMATS[format](Path(folder, "all"), options)) as merged:
             for number, calls in enumerate(shards):
-                shard = write(format, Path(folder, str(number)), vocabulary, calls)
+                shard = write(format, Path(folder, str(number)), options, calls)
                 merged.append(shard.stem, shard.documents, shard.tokens)
             merged.finish()
-            whole = write(format, Path(folder, "whole"), vocabulary, [(documents_of(calls), False)])
+            whole = write(format, Path(folder, "whole"), options, [(documents_of(calls), False)])
         for suffix in shard.suffixes:
             assert (
                 Path(f"{whole.stem}{suffix}").read_bytes()
@@ -73,19 +73,19 @@ def test_documents_survive_any_division_and_a_merge(format, vocabulary, data, pa
         for name, calls in [("0", shards[0]), ("all", list(chain(*shards)))]:
             path, expected = Path(folder, name + SUFFIXES[format]), documents_of(calls)
             if format == "nanogpt":
-                ids = np.fromfile(path, f"<u{vocabulary.id_bytes}").tolist()
+                ids = np.fromfile(path, f"<u{options.id_bytes}").tolist()
                 assert ids == list(chain(*expected))
             else:
                 assert READERS[format](path) == expected
         assert (merged.documents, merged.tokens) == (len(expected), sum(map(len, expected)))
 
 
-@pytest.mark.parametrize("vocabulary", [NARROW, WIDE])
-def test_parquet_with_full_pages_and_many_row_groups(tmp_path, monkeypatch, vocabulary):
-    monkeypatch.setattr(parquet, "_GROUP_LEVELS", 1)
+@pytest.mark.parametrize("options", [NARROW, WIDE])
+def test_parquet_with_full_pages_and_many_row_groups(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(parquet, "_GROUP_VALUES", 200_000)
     long = [number % 60_000 for number in range(600_000)]
     calls = [([[1], [], long, []], False)] + [([long[:140_000]], False)] * 3
-    write("parquet", tmp_path / "a", vocabulary, calls)
+    write("parquet", tmp_path / "a", options, calls)
     file = pq.ParquetFile(tmp_path / "a.parquet")
     assert file.num_row_groups > 2
     assert file.schema_arrow == pa.schema({"input_ids": pa.list_(pa.int32())})
@@ -99,6 +99,6 @@ def test_an_id_that_does_not_fit_is_refused(tmp_path, format):
 
 
 def test_a_document_too_long_for_megatron_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(megatron, "_LONGEST", 3)
+    monkeypatch.setattr(megatron.MegatronWriter, "longest_document", 3)
     with pytest.raises(ValueError, match="at most 3 tokens"):
         write("megatron", tmp_path / "a", NARROW, [([[1, 2]], True), ([[3, 4]], False)])

@@ -10,7 +10,8 @@ import pytest
 import tokenizers
 
 import hfplug
-from hfplug.corpus.write.encoding import Encoding
+from hfplug.corpus.names import SUFFIXES
+from hfplug.corpus.write.encoder import ShardEncoder
 from hfplug.corpus.write.formats import FORMATS
 from hfplug.errors import OutputError
 from tests.corpus.write.corpora import TEXTS, save_jsonl
@@ -79,7 +80,7 @@ def test_only_damaged_shards_are_written_again(run, out, format):
     first = run(out, format=format)
     expected = contents(out)
     assert (first.written, run(out, format=format).written) == (4, 0)
-    step = len(FORMATS[format].suffixes)
+    step = len(SUFFIXES[format])
     cut, flipped, gone = first.files[0], first.files[2 * step - 1], first.files[2 * step]
     os.truncate(cut, 10)
     flipped.write_bytes(flipped.read_bytes()[:-1] + b"?")
@@ -97,11 +98,14 @@ def test_a_merged_file_is_kept_or_mended(run, out):
     assert (run(out, merge=True).written, contents(out)) == (4, expected)
 
 
-def test_a_full_disk(run, out, undisturbed):
-    run = partial(run, format="parquet", merge=True)
+@pytest.mark.parametrize("format", ["parquet", "megatron"])
+def test_a_full_disk(run, source, out, undisturbed, format):
+    save_jsonl(source, [" ".join(map(str, range(n, n + 3000))) for n in range(0, 24000, 3000)])
+    run = partial(run, format=format, merge=True)
     expected = undisturbed(run)
+    merged = max(map(len, expected.values()))
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    for limit in (100, 100_000, 300_000):  # for the manifest, a shard, and the merged file
+    for limit in (100, merged // 8, merged - 1):  # for the manifest, a shard, and the merged file
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
         try:
             with pytest.raises(OSError, match="make room and run the same command again"):
@@ -134,7 +138,7 @@ def test_other_output_is_refused_and_kept(run, out, source, bert):
     assert read_folder(out, "parquet") == reference_ids("gpt2", TEXTS[::-1])
 
 
-@pytest.mark.parametrize("text", [None, "", "[]", '{"version": 2}'])
+@pytest.mark.parametrize("text", [None, "", "[]", '{"version": 3}'])
 def test_shards_without_a_readable_manifest_are_refused(run, out, text):
     run(out)
     manifest = out / "__hfplug__" / "manifest.json"
@@ -166,14 +170,14 @@ def test_runs_at_the_same_time(run, out, undisturbed, merge):
 def test_a_running_job_is_not_overwritten(run, out, undisturbed, monkeypatch):
     expected = undisturbed(run)
     monkeypatch.setattr("hfplug.corpus.write.folder._PATIENCE", 0)
-    write = Encoding.write
+    write = ShardEncoder.write
 
     def interfere_and_write(*args):
         with ThreadPoolExecutor(1) as other, pytest.raises(OutputError, match="Another run"):
             other.submit(run, out, format="parquet", overwrite=True).result()
         return write(*args)
 
-    monkeypatch.setattr(Encoding, "write", interfere_and_write)
+    monkeypatch.setattr(ShardEncoder, "write", interfere_and_write)
     assert contents(run(out).folder) == expected
 
 

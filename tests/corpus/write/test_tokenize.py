@@ -11,6 +11,7 @@ import xxhash
 
 import hfplug
 from hfplug.cli.main import main
+from hfplug.corpus.names import SUFFIXES
 from hfplug.corpus.write.formats import FORMATS
 from hfplug.corpus.write.formats.base import Writer
 from tests import references
@@ -39,7 +40,7 @@ def test_files_hold_the_reference_ids(source, out, gpt2, format, append_eos, mer
     assert (result.documents, result.tokens) == (len(TEXTS), sum(map(len, expected)))
     assert result.bytes == len("".join(TEXTS).encode())
     assert sorted(result.files) == sorted(path for path in out.iterdir() if path.is_file())
-    assert len(result.files) == len(FORMATS[format].suffixes) * (1 if merge else 4)
+    assert len(result.files) == len(SUFFIXES[format]) * (1 if merge else 4)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "mbert"])
@@ -49,6 +50,13 @@ def test_hard_texts_on_two_workers(tmp_path, out, name, hard_texts):
     result = hfplug.tokenize(source, references.load(name), out, min_shards=5, workers=2)
     assert result.id_bytes == (4 if name == "mbert" else 2)
     assert read_folder(out, "parquet") == reference_ids(name, texts)
+
+
+@pytest.mark.parametrize(("compression", "codec"), [(None, "ZSTD"), ("none", "UNCOMPRESSED")])
+def test_parquet_is_compressed_unless_told_otherwise(source, out, gpt2, compression, codec):
+    [path] = hfplug.tokenize(source, gpt2, out, compression=compression, id_bytes=2).files
+    assert pq.read_metadata(path).row_group(0).column(0).compression == codec
+    assert read_folder(out, "parquet") == reference_ids("gpt2", TEXTS)
 
 
 def test_datasets_and_arrow_load_the_folder(source, out, gpt2, tmp_path, monkeypatch):
@@ -117,7 +125,7 @@ def test_the_manifest(source, out, capsys):
     command = ["tokenize", str(source), "-t", name, "-o", str(out), "--format", "nanogpt"]
     assert main([*command, "--min-shards", "2", "--workers", "1", "--json"]) == 0
     manifest = json.loads((out / "__hfplug__" / "manifest.json").read_text())
-    assert (manifest["version"], manifest["complete"]) == (1, True)
+    assert (manifest["version"], manifest["complete"]) == (2, True)
     assert manifest["tokenizer"]["name"] == name
     assert manifest["sources"][0]["name"] == str(source)
     assert manifest["options"]["eos_id"] == GPT2_EOS

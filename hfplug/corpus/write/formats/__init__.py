@@ -1,4 +1,4 @@
-"""The files that trainers read. Each writer takes a stream of ids in constant memory."""
+"""The files that trainers read."""
 
 from hfplug.corpus.write.formats.base import Writer
 from hfplug.corpus.write.formats.datatrove import DatatroveWriter

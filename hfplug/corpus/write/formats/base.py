@@ -10,16 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hfplug.arrays.flat import Int64s, Rows
+from hfplug.corpus.names import SUFFIXES
 from hfplug.corpus.write.formats.files import Checksum, OutputFile, read_blocks
 
 
 @dataclass(frozen=True)
-class Vocabulary:
-    """What a format needs to know of the tokenizer. Every id is below `size`."""
+class WriterOptions:
+    """Every id is below `id_limit`."""
 
-    name: str
-    size: int
+    tokenizer_name: str
+    id_limit: int
     id_bytes: int
+    compression: str = "none"
 
 
 def with_suffix(stem: Path, suffix: str) -> Path:
@@ -29,13 +31,15 @@ def with_suffix(stem: Path, suffix: str) -> Path:
 class Writer(ABC):
     """Writes one shard as the files `stem + suffix`. The first suffix is the file of ids."""
 
-    suffixes: ClassVar[tuple[str, ...]]
+    format: ClassVar[str]
     appends_eos: ClassVar[bool] = True
     largest_narrow_vocabulary: ClassVar[int] = 1 << 16  # that gets two bytes an id by default
+    longest_document: ClassVar[int] = 2**63 - 1
 
-    def __init__(self, stem: Path, vocabulary: Vocabulary) -> None:
+    def __init__(self, stem: Path, options: WriterOptions) -> None:
         self.stem = stem
-        self.vocabulary = vocabulary
+        self.suffixes = SUFFIXES[self.format]
+        self.options = options
         self.documents = 0
         self.tokens = 0
         self._pending = 0  # ids written so far of a document that has not ended
@@ -48,22 +52,27 @@ class Writer(ABC):
 
     def write(self, rows: Rows, *, unfinished: bool = False) -> None:
         """Add documents. If the last is `unfinished`, the next call's first row continues it."""
-        if len(rows.ids) and (largest := int(rows.ids.max())) >= self.vocabulary.size:
+        if len(rows.ids) and (largest := int(rows.ids.max())) >= self.options.id_limit:
             raise ValueError(
                 f"id {largest} does not fit: the files are laid out for "
-                f"{self.vocabulary.size} ids of {self.vocabulary.id_bytes} bytes"
+                f"{self.options.id_limit} ids of {self.options.id_bytes} bytes"
             )
         ends = rows.bounds[1:-1] if unfinished else rows.bounds[1:]
         lengths = np.diff(ends, prepend=-self._pending)
+        if lengths.max(initial=self._pending) > self.longest_document:
+            raise ValueError(
+                f"A {self.format} document holds at most {self.longest_document:,} tokens, and one "
+                "is longer. Divide it with --lines or --separator, or choose another format."
+            )
         # No id is negative, so signed and unsigned ones have the same bytes.
-        dtype = "<u2" if self.vocabulary.id_bytes == 2 else "<i4"
+        dtype = "<u2" if self.options.id_bytes == 2 else "<i4"
         self._write(np.ascontiguousarray(rows.ids, dtype), lengths)
         self._pending += len(rows.ids) - int(lengths.sum())
         self.documents += len(lengths)
         self.tokens += len(rows.ids)
 
     def append(self, stem: Path, documents: int, tokens: int) -> None:
-        """Add a finished shard of this format and vocabulary. Not to be mixed with `write`."""
+        """Add a finished shard of this format and id width. Not to be mixed with `write`."""
         self._append(stem)
         self.documents += documents
         self.tokens += tokens

@@ -13,7 +13,7 @@ from hfplug.corpus.write.formats.files import read_blocks
 
 
 class DatatroveWriter(Writer):
-    suffixes = (".ds", ".ds.index", ".ds.metadata")
+    format = "datatrove"
 
     def _write(self, ids: NDArray[Any], lengths: Int64s) -> None:
         self._data.write(ids)
@@ -28,8 +28,10 @@ class DatatroveWriter(Writer):
         self._files[".ds.index"].write(ends.astype("<u8"))
 
     def _finish(self) -> None:
-        name = re.sub(r"[|\r\n]", "_", self.vocabulary.name)  # readers split the text at these
-        lines = [f"{name}|{self.vocabulary.id_bytes}", str(self.tokens), _abridge(self.tokens)]
+        name = re.sub(
+            r"[|\r\n]", "_", self.options.tokenizer_name
+        )  # readers split at these
+        lines = [f"{name}|{self.options.id_bytes}", str(self.tokens), _abridge(self.tokens)]
         self._files[".ds.metadata"].write("\n".join(lines).encode())
 
 

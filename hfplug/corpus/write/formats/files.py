@@ -42,6 +42,8 @@ def read_blocks(path: Path, start: int = 0, size: int | None = None) -> Iterator
 
 
 class OutputFile:
+    closed = False  # pyarrow asks
+
     def __init__(self, path: Path) -> None:
         self.size = 0
         self._flushed = 0

@@ -15,32 +15,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hfplug.arrays.flat import Int32s, Int64s
-from hfplug.corpus.write.formats.base import Vocabulary, Writer, with_suffix
+from hfplug.corpus.write.formats.base import Writer, WriterOptions, with_suffix
 from hfplug.corpus.write.formats.files import BLOCK, read_blocks
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype code, sequences, documents + 1
 _MAGIC = b"MMIDIDX\0\0"
 _VERSION = 1
 _DTYPE_CODES = {2: 8, 4: 4}  # by width: uint16 and int32
-_LONGEST = 2**31 - 1
 
 
 class MegatronWriter(Writer):
-    suffixes = (".bin", ".idx")
+    format = "megatron"
+    longest_document = 2**31 - 1
     largest_narrow_vocabulary = 65_499
 
-    def __init__(self, stem: Path, vocabulary: Vocabulary) -> None:
-        super().__init__(stem, vocabulary)
+    def __init__(self, stem: Path, options: WriterOptions) -> None:
+        super().__init__(stem, options)
         # The header counts the documents, so their lengths wait on disk until the last is known.
         self._lengths = tempfile.TemporaryFile(dir=stem.parent)  # noqa: SIM115
         self._resources.enter_context(self._lengths)
 
     def _write(self, ids: NDArray[Any], lengths: Int64s) -> None:
-        if lengths.max(initial=self._pending) > _LONGEST:
-            raise ValueError(
-                f"a Megatron document holds at most {_LONGEST:,} tokens, and one is longer; "
-                "divide it with --lines or --separator, or choose another format"
-            )
         self._data.write(ids)
         self._lengths.write(lengths.astype("<i4").data)
 
@@ -51,7 +46,7 @@ class MegatronWriter(Writer):
         self._lengths.writelines(read_blocks(index, _HEADER.size, 4 * sequences))
 
     def _finish(self) -> None:
-        index, width = self._files[".idx"], self.vocabulary.id_bytes
+        index, width = self._files[".idx"], self.options.id_bytes
         count = self.documents
         index.write(_HEADER.pack(_MAGIC, _VERSION, _DTYPE_CODES[width], count, count + 1))
         for lengths in self._read_lengths():

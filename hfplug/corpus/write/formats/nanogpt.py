@@ -9,7 +9,7 @@ from hfplug.corpus.write.formats.base import Writer
 
 
 class NanoGptWriter(Writer):
-    suffixes = (".bin",)
+    format = "nanogpt"
 
     def _write(self, ids: NDArray[Any], lengths: Int64s) -> None:
         self._data.write(ids)
