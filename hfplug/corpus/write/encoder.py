@@ -9,7 +9,7 @@ from typing import Any
 
 from hfplug.arrays.flat import RowTemplate
 from hfplug.core import Core
-from hfplug.corpus.read import Batch
+from hfplug.corpus.read import DocumentBatch
 from hfplug.corpus.write.formats import FORMATS
 from hfplug.corpus.write.formats.base import Writer, WriterOptions
 from hfplug.corpus.write.manifest import ShardInfo
@@ -79,7 +79,7 @@ class ShardEncoder:
     def open(self, stem: Path) -> Writer:
         return FORMATS[self.format](stem, self.options)
 
-    def write(self, stem: Path, batches: Iterable[Batch]) -> ShardInfo:
+    def write(self, stem: Path, batches: Iterable[DocumentBatch]) -> ShardInfo:
         """Write the files `stem.*`. With no documents, the record lists none of them."""
         record = ShardInfo()
         with closing(self.open(stem)) as writer:

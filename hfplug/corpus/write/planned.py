@@ -8,7 +8,7 @@ from hfplug.corpus.names import shard_name
 from hfplug.corpus.plan.plan import Plan, Sizing
 from hfplug.corpus.plan.ranges import plan_corpus
 from hfplug.corpus.progress import Advance, show_progress
-from hfplug.corpus.read import Batch, Corpus, Part
+from hfplug.corpus.read import Corpus, DocumentBatch, Part
 from hfplug.corpus.write.encoder import ShardEncoder
 from hfplug.corpus.write.manifest import Manifest, ShardInfo
 from hfplug.corpus.write.workspace import Workspace
@@ -47,10 +47,10 @@ class ShardWorker:
             workspace.publish_shard(staging, task.ordinal, shard)
         return shard, True
 
-    def _batches(self, task: ShardTask) -> Iterator[Batch]:
+    def _batches(self, task: ShardTask) -> Iterator[DocumentBatch]:
         core = self.encoder.core
         for part in task.parts:
-            for batch in part.batches(core.backend, core.config):
+            for batch in part.read(core):
                 yield batch
                 if self.advance:
                     self.advance(batch.texts.nbytes)

@@ -16,7 +16,7 @@ from hfplug.arrays.flat import Texts
 from hfplug.corpus.names import shard_name
 from hfplug.corpus.plan.plan import Sizing
 from hfplug.corpus.progress import Advance, show_progress
-from hfplug.corpus.read import Batch, Corpus
+from hfplug.corpus.read import Corpus, DocumentBatch
 from hfplug.corpus.write.encoder import ShardEncoder
 from hfplug.corpus.write.folder import refusal
 from hfplug.corpus.write.manifest import Manifest, ShardInfo
@@ -26,14 +26,16 @@ from hfplug.corpus.write.workspace import Workspace
 class _ShardReader:
     """Hands out a stream's batches, one shard at a time."""
 
-    def __init__(self, batches: Iterator[Batch], target_bytes: int, advance: Advance) -> None:
+    def __init__(
+        self, batches: Iterator[DocumentBatch], target_bytes: int, advance: Advance
+    ) -> None:
         self._batches = batches
         self._target_bytes = target_bytes
         self._advance = advance
         self.next_batch = next(batches, None)
         self.shard_id = ""
 
-    def shard(self) -> Iterator[Batch]:
+    def shard(self) -> Iterator[DocumentBatch]:
         """The documents up to the first that reaches the target. Sets `shard_id` at the end."""
         text_digest, ends_digest = xxhash.xxh3_64(), xxhash.xxh3_64()
         size = 0
@@ -55,7 +57,7 @@ class _ShardReader:
         self.shard_id = text_digest.hexdigest() + ends_digest.hexdigest()
 
 
-def _divide(batch: Batch, rows: int) -> tuple[Batch, Batch]:
+def _divide(batch: DocumentBatch, rows: int) -> tuple[DocumentBatch, DocumentBatch]:
     texts, nulls = batch.texts, batch.nulls
     head = Texts(texts.data, texts.bounds[: rows + 1], continued=texts.continued)
     tail = Texts(texts.data, texts.bounds[rows:], unfinished=texts.unfinished)
@@ -76,7 +78,7 @@ def write_stream(
 ) -> list[tuple[ShardInfo, bool]]:
     """Each shard's shard, and whether it had to be written."""
     core = encoder.core
-    batches = (b for part in corpus.parts for b in part.batches(core.backend, core.config))
+    batches = (b for part in corpus.parts for b in part.read(core))
     with show_progress("Tokenizing", None, quiet=quiet) as advance:
         reader = _ShardReader(batches, sizing.target_bytes, advance)
         return list(_shards(reader, encoder, workspace, manifest))

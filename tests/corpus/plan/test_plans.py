@@ -84,7 +84,7 @@ def test_ranges_cover_each_document_once(files, kind, sizing):
             corpus = open_corpus(paths)
         plan, runs = plan_corpus(corpus, sizing)
         read = [
-            [text for part in run for batch in part.batches() for text in batch.texts.strings()]
+            [text for part in run for batch in part.read(None) for text in batch.texts.strings()]
             for run in reversed(runs)  # no shard depends on those before it
         ][::-1]
     assert [text for shard in read for text in shard] == texts

@@ -28,9 +28,7 @@ class DatatroveWriter(Writer):
         self._files[".ds.index"].write(ends.astype("<u8"))
 
     def _finish(self) -> None:
-        name = re.sub(
-            r"[|\r\n]", "_", self.options.tokenizer_name
-        )  # readers split at these
+        name = re.sub(r"[|\r\n]", "_", self.options.tokenizer_name)  # readers split at these
         lines = [f"{name}|{self.options.id_bytes}", str(self.tokens), _abridge(self.tokens)]
         self._files[".ds.metadata"].write("\n".join(lines).encode())
 
