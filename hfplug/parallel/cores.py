@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from hfplug.parallel.ray_internals import in_ray_worker
+
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _PROCESS_LIBRARIES = ("multiprocess", "multiprocessing")
@@ -95,9 +97,5 @@ def _must_not_nest() -> bool:
     # The workers of `num_proc`, of a torch DataLoader and of hfplug itself are all daemonic.
     if any(library.current_process().daemon for library in _loaded_process_libraries()):
         return True
-    if getattr(sys, "frozen", False):  # a spawned worker would run the application again
-        return True
-    ray = sys.modules.get("ray")
-    if ray is None or not ray.is_initialized():
-        return False
-    return bool(ray.get_runtime_context().worker.mode == ray.WORKER_MODE)
+    # A worker that a frozen application spawned would run the application again.
+    return getattr(sys, "frozen", False) or in_ray_worker()

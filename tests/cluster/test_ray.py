@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 import ray
+from ray._private.node import Node
 from ray.cluster_utils import Cluster
 
 import hfplug
@@ -57,6 +58,27 @@ def test_with_no_address_a_private_ray_is_started(source, tmp_path):
     assert listening
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
     assert read_folder(tmp_path / "out", "parquet") == reference_ids("gpt2", TEXTS * 10)
+
+
+def test_the_guard_stops_the_api_server_and_leaves_nothing_changed():
+    before = dict(os.environ), Node.start_api_server
+    with private_nodes():
+        assert Node.start_api_server(None) is None
+        assert os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+    assert (dict(os.environ), Node.start_api_server) == before
+
+
+@pytest.mark.parametrize(
+    "name", ["node.Node.start_head_processes", "services.get_node_ip_address", "node.Node"]
+)
+def test_a_ray_that_cannot_be_guarded_is_not_started(name, monkeypatch):
+    monkeypatch.setattr(f"ray._private.{name}", lambda: None)
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started"))
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    with pytest.raises(ConnectionError, match="cannot keep this version of Ray"):
+        list(run_ray_tasks(abs, [1]))
 
 
 def test_tasks_keep_their_order_and_the_function_is_sent_once(cluster):

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 from hfplug.arrays.flat import BARE
 from hfplug.parallel.batch.scheduler import Scheduler
-from hfplug.parallel.processes import wait_for_news
+from hfplug.parallel.processes import wait_readable
 
-SMALL_POLICY = {"SHARE": 256, "START_AFTER": 0, "SMALLEST_PIECE": 64, "LARGEST_PIECE": 1024}
+SMALL_POLICY = {"SHARE": 256, "START_AFTER": 0, "SMALLEST_SUB_BATCH": 64, "LARGEST_SUB_BATCH": 1024}
 
 
 class Watched:
@@ -42,7 +42,7 @@ def watched_scheduler(tok, workers=2, patient=True):
     def await_workers():
         for worker in scheduler._pool._workers:
             if worker.queue:
-                wait_for_news([worker], 60)
+                wait_readable([worker], 60)
 
     if patient:
         scheduler.backend.before_work = await_workers

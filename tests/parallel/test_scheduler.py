@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from multiprocess import heap
 
 import hfplug
 from hfplug.arrays.flat import RowTemplate, Texts
@@ -103,8 +104,8 @@ def test_a_worker_joins_a_long_batch_midway(own_pool, texts, expected, monkeypat
     await_answers = own_pool.backend.before_work
 
     def await_start():
-        while not all(w.ready or w.has_news() for w in own_pool._pool._workers):
-            pool.wait_for_news(own_pool._pool._workers, 1)
+        while not all(w.ready or w.is_readable() for w in own_pool._pool._workers):
+            pool.wait_readable(own_pool._pool._workers, 1)
         await_answers()
 
     own_pool.backend.before_work = await_start
@@ -156,10 +157,20 @@ def test_without_shared_memory_the_caller_works_alone(
     def no_space(size):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(pool, "Arena", no_space)
+    monkeypatch.setattr(heap, "Arena", no_space)
     for _ in range(2):
         assert as_lists(own_pool.encode(texts)) == expected
     assert ["/dev/shm" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize("name", ["heap.Arena", "process._children"])
+def test_if_multiprocess_changes_the_caller_works_alone(
+    name, own_pool, texts, expected, monkeypatch
+):
+    """The other tests here fail then, as they assert that a worker did its share."""
+    monkeypatch.delattr(f"multiprocess.{name}")
+    assert own_pool.warm_up() == []
+    assert as_lists(own_pool.encode(texts)) == expected
 
 
 def test_without_a_thread_to_start_a_worker_the_caller_works_alone(
@@ -176,11 +187,11 @@ def test_without_a_thread_to_start_a_worker_the_caller_works_alone(
 def test_a_worker_that_cannot_claim_its_pages_is_never_written_to(
     own_pool, texts, expected, monkeypatch
 ):
-    class Unbacked(pool.Arena):
+    class Unbacked(heap.Arena):
         def __reduce__(self):
             return _unclaimable, ()
 
-    monkeypatch.setattr(pool, "Arena", Unbacked)
+    monkeypatch.setattr(heap, "Arena", Unbacked)
     monkeypatch.setattr(policy, "MOST_FAILED_STARTS", 1)
     assert own_pool.warm_up() == []
     assert as_lists(own_pool.encode(texts)) == expected

@@ -11,14 +11,14 @@ import pytest
 from hfplug.arrays.flat import Texts
 from hfplug.parallel.batch import policy
 from hfplug.parallel.cores import allowance, resolve_workers
-from hfplug.parallel.tasks import crew
+from hfplug.parallel.tasks import pool
 from hfplug.parallel.tasks.local import run_tasks
-from hfplug.parallel.tasks.parcels import Parcel
+from hfplug.parallel.tasks.messages import pickled
 
 
 @pytest.fixture(params=["fork", "spawn"])
 def method(request, monkeypatch):
-    monkeypatch.setattr(crew, "can_fork", lambda: request.param == "fork")
+    monkeypatch.setattr(pool, "can_fork", lambda: request.param == "fork")
 
 
 def test_results_keep_their_order_and_come_from_that_many_workers(method):
@@ -103,7 +103,7 @@ def test_tasks_run_in_the_caller_when_no_process_can_start(monkeypatch):
     def refuse(*args):
         raise BlockingIOError
 
-    monkeypatch.setattr(crew, "Worker", refuse)
+    monkeypatch.setattr(pool, "Worker", refuse)
     assert list(run_tasks(abs, [-1, -2, -3], 2)) == [1, 2, 3]
 
 
@@ -121,5 +121,4 @@ def test_large_buffers_make_the_round_trip():
 
 def test_a_slice_travels_without_its_parent():
     table = pa.table({"text": ["x" * 100] * 10_000})
-    head, buffers = Parcel(table[5:10])._parts
-    assert len(head) + sum(map(len, buffers)) < 2_000
+    assert len(pickled(table[5:10])) < 2_000

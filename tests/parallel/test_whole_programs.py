@@ -23,7 +23,7 @@ OPENING = """
 import os, sys, time
 import hfplug
 from hfplug.parallel.batch import policy
-from hfplug.parallel.tasks import crew
+from hfplug.parallel.tasks import pool
 from hfplug.parallel.tasks.local import run_tasks
 vars(policy).update({policy})
 print("top", flush=True)
@@ -89,7 +89,7 @@ print(len(tok._core.scheduler.warm_up()), tok.encode(text * 20) == right * 20)
 extra = 100
 def count(text): return tok.count(text) + extra
 
-crew.can_fork = lambda: False
+pool.can_fork = lambda: False
 print(list(run_tasks(count, ["a", "a b"], 2)))
 import multiprocess
 print(multiprocess.get_start_method(allow_none=True), __spec__)

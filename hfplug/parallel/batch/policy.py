@@ -12,21 +12,21 @@ MB: Final = 1 << 20
 SHARE: Final = 128 * KB
 # Workers start once the batches that could have used them add up to this cost.
 START_AFTER: Final = 1 * MB
-# A batch of this cost is cut into pieces even while no worker is free, so one can join midway.
+# A batch of this cost is divided even while no worker is free, so that one can join midway.
 JOIN_MIDWAY: Final = 32 * MB
-# The caller copies all text out and all ids in, which feeds only so many processes.
+# The caller copies all text out and all ids in, so it can keep only a few processes busy.
 MOST_DEFAULT_PROCESSES: Final = 8
 # After this many workers in a row have died with nothing delivered, no more are started.
 MOST_FAILED_STARTS: Final = 3
 
-# Pieces shrink towards the end of a batch, so that all processes finish together.
-SMALLEST_PIECE: Final = 48 * KB
-LARGEST_PIECE: Final = 1 * MB
-MOST_ROWS_IN_PIECE: Final = 1 << 15
-# A worker has a slot for the piece in hand and one for the next. Its ids overwrite the text.
+# Sub-batches shrink towards the end of a batch, so that all processes finish together.
+SMALLEST_SUB_BATCH: Final = 48 * KB
+LARGEST_SUB_BATCH: Final = 1 * MB
+MOST_SUB_BATCH_ROWS: Final = 1 << 15
+# A worker has a slot for the sub-batch in hand and one for the next. Its ids overwrite the text.
 SLOTS: Final = 2
 SLOT_BYTES: Final = 5 * MB
-# A piece is taken back once this many later ones for each process have overtaken it.
+# A sub-batch is taken back once this many later ones for each process have overtaken it.
 MOST_OVERTAKING: Final = 6
 # The share of its own working time that the caller may wait beyond what workers have saved it.
 GRACE: Final = 0.02

@@ -7,13 +7,12 @@ import threading
 from collections import deque
 from weakref import WeakValueDictionary
 
-from multiprocess.heap import Arena
-
 from hfplug.arrays.flat import RowTemplate
 from hfplug.parallel.batch import policy, serving
-from hfplug.parallel.batch.pieces import Piece
 from hfplug.parallel.batch.slots import DONE, Slot, slots_in
-from hfplug.parallel.processes import Worker, receive_exactly, send_all, wait_for_news
+from hfplug.parallel.batch.sub_batches import SubBatch
+from hfplug.parallel.multiprocess_internals import SharedMemory
+from hfplug.parallel.processes import Worker, receive_byte, send_all, wait_readable
 from hfplug.spec.source import Source
 
 
@@ -21,60 +20,59 @@ class PoolWorker(Worker):
     """A worker with its slots. It answers in the order in which it was asked."""
 
     def __init__(self, pickled_source: bytes) -> None:
-        # An arena has no name, so it is gone with the last process that maps it.
-        self._arena = Arena(policy.SLOTS * policy.SLOT_BYTES)
-        self._slots = slots_in(self._arena.buffer, policy.SLOTS)
+        self._memory = SharedMemory(policy.SLOTS * policy.SLOT_BYTES)
+        self._slots = slots_in(self._memory.buffer, policy.SLOTS)
         self._turn = 0
-        self.queue: deque[tuple[Piece | None, Slot]] = deque()  # None: no longer wanted
+        self.queue: deque[tuple[SubBatch | None, Slot]] = deque()  # None: no longer wanted
         self.delivered = False
         self.dead = False
         # A fork would keep the caller's memory, files and sockets for as long as it lives.
-        super().__init__("spawn", serving.prepare, pickled_source, self._arena, policy.SLOTS)
+        super().__init__("spawn", serving.prepare, pickled_source, self._memory, policy.SLOTS)
 
     @property
     def free(self) -> bool:
         return self.ready and not self.dead and len(self.queue) < len(self._slots)
 
-    def submit(self, piece: Piece, row_template: RowTemplate | None) -> bool:
-        """False if the piece is too large for a slot, or the worker has died."""
+    def submit(self, sub_batch: SubBatch, row_template: RowTemplate | None) -> bool:
+        """False if the sub-batch is too large for a slot, or the worker has died."""
         slot = self._slots[self._turn]
-        if not slot.write_request(piece.texts, row_template):
+        if not slot.write_request(sub_batch.texts, row_template):
             return False
         try:
             send_all(self.socket, bytes([self._turn]))
         except ConnectionError:
             self.dead = True
             return False
-        self.queue.append((piece, slot))
+        self.queue.append((sub_batch, slot))
         self._turn = (self._turn + 1) % len(self._slots)
         return True
 
-    def withdraw(self, piece: Piece) -> None:
-        """Disown a piece. Its slot stays taken until the worker has answered for it."""
+    def withdraw(self, sub_batch: SubBatch) -> None:
+        """Give up on a sub-batch. Its slot stays taken until the worker has answered for it."""
         for place, (queued, slot) in enumerate(self.queue):
-            if queued is piece:
+            if queued is sub_batch:
                 slot.withdraw()
                 self.queue[place] = None, slot
                 return
 
-    def next_answer(self) -> tuple[Piece, Slot | None] | None:
-        """A wanted piece that is back, with the slot of its ids if it has any. Never waits."""
+    def next_answer(self) -> tuple[SubBatch, Slot | None] | None:
+        """A sub-batch that is back, with the slot of its ids if it has any. Never waits."""
         while self.queue or not (self.ready or self.dead):
-            if not (self.dead or self.has_news()):
+            if not (self.dead or self.is_readable()):
                 break
             done = False
             try:
                 if not self.ready:
                     self.receive_ready()
                     break
-                done = not self.dead and receive_exactly(self.socket, 1) == DONE
+                done = not self.dead and receive_byte(self.socket) == DONE
             except (EOFError, ConnectionError):
                 self.dead = True
                 continue
             self.delivered |= done
-            piece, slot = self.queue.popleft()
-            if piece:
-                return piece, slot if done else None
+            sub_batch, slot = self.queue.popleft()
+            if sub_batch:
+                return sub_batch, slot if done else None
         return None
 
 
@@ -104,7 +102,7 @@ class Pool:
 
     def wait_until_idle(self, count: int) -> list[PoolWorker]:
         while busy := [w for w in self.workers(count) if w.queue or not w.ready]:
-            wait_for_news(busy, None)
+            wait_readable(busy, None)
         return self._workers[:count]
 
     def stop(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from hfplug.arrays.flat import BARE, Int64s, Rows, RowTemplate, Texts
 from hfplug.backends.base import Backend
 from hfplug.parallel.batch import policy
-from hfplug.parallel.batch.pieces import Divider, Joiner
+from hfplug.parallel.batch.sub_batches import Joiner, Slicer
 from hfplug.parallel.cores import allowance, chosen_workers, resolve_workers
 from hfplug.spec.source import Source
 
@@ -64,15 +64,15 @@ class Scheduler:
         nbytes = texts.nbytes
         if nbytes < 2 * policy.SHARE or (allowed := self._allowed()) == 1:
             return None
-        divider = Divider(self.backend, texts, row_template.limit if row_template else None)
-        cost = divider.remaining
+        slicer = Slicer(self.backend, texts, row_template.limit if row_template else None)
+        cost = slicer.remaining
         if cost < 2 * policy.SHARE or nbytes > policy.MOST_BYTES_PER_COST * cost:
             return None
         self._cost_so_far += cost
         if self._cost_so_far < policy.START_AFTER:
             return None
 
-        from hfplug.parallel.batch.dealing import Deal
+        from hfplug.parallel.batch.dispatcher import Dispatcher
 
         pool = self._pool
         if not pool.lock.acquire(blocking=False):  # another thread has the workers
@@ -83,8 +83,8 @@ class Scheduler:
                 workers = [worker for worker in workers if worker.free]
             if not workers:
                 return None
-            return Deal(
-                self.backend, workers, divider, Joiner(len(texts), cost), row_template
+            return Dispatcher(
+                self.backend, workers, slicer, Joiner(len(texts), cost), row_template
             ).run()
         except BaseException:
             pool.stop()  # Ctrl-C can land between any two steps of the exchange

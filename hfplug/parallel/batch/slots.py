@@ -1,10 +1,10 @@
-"""The shared memory through which a piece's text goes to a worker and its ids come back.
+"""The shared memory through which a sub-batch's text goes to a worker and its ids come back.
 
     | withdrawn | pickled request | bounds: int64 | text: uint8, and later ids: int32 |
     0           8                 _HEADER_BYTES
 
 One byte on the socket passes a slot from one side to the other. Only `withdrawn` is written
-out of turn, and it is a mere hint.
+out of turn: a worker that misses it does needless work, and no harm.
 """
 
 import pickle
@@ -13,12 +13,12 @@ from mmap import mmap
 import numpy as np
 
 from hfplug.arrays.flat import Rows, RowTemplate, Texts
-from hfplug.parallel.batch.pieces import NO_IDS
+from hfplug.parallel.batch.sub_batches import NO_IDS
 
 _REQUEST_AT = 8
 _HEADER_BYTES = 4096
 
-# The worker's replies. After SKIPPED, the caller encodes the piece itself.
+# The worker's replies. After SKIPPED, the caller encodes the sub-batch itself.
 DONE = b"d"
 SKIPPED = b"s"
 
@@ -35,7 +35,7 @@ class Slot:
         return bool(self._header[0])
 
     def withdraw(self) -> None:
-        """Spare the worker this piece, if it has not begun it."""
+        """Spare the worker this sub-batch, if it has not begun it."""
         self._header[0] = 1
 
     def write_request(self, texts: Texts, row_template: RowTemplate | None) -> bool:

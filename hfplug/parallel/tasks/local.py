@@ -33,10 +33,10 @@ def _run(
     tasks = chain(iter(first), tasks)
     del first  # a task may be large
     if in_parallel:
-        from hfplug.parallel.tasks.crew import Crew
+        from hfplug.parallel.tasks.pool import TaskPool
 
-        with Crew(function, workers) as crew:
-            yield from crew.results(tasks)
+        with TaskPool(function, workers) as pool:
+            yield from pool.results(tasks)
     else:
         for task in tasks:
             with allowing(workers):  # a lone task may use the cores through its tokenizer

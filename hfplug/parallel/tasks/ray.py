@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
-from unittest.mock import patch
+
+from hfplug.parallel.ray_internals import private_nodes as private_nodes
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -85,17 +86,3 @@ def _connect(ray: Any, workers: int | None) -> None:
     except Exception as error:  # Ray raises no narrower type
         action = "start a local Ray" if address == "local" else f"connect to Ray at {address}"
         raise ConnectionError(f"Cannot {action}: {error}") from error
-
-
-@contextmanager
-def private_nodes() -> Iterator[None]:
-    """Ray nodes started within listen on loopback alone, and contact no other host."""
-    settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    with (
-        patch.dict(os.environ, settings),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # read at import
-        # Even with the dashboard and usage statistics off, this server asks the metadata
-        # addresses of three clouds where it runs. Ray has no setting for that.
-        patch("ray._private.node.Node.start_api_server"),
-    ):
-        yield

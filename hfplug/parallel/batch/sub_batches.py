@@ -1,4 +1,4 @@
-"""Divide a batch into pieces that any process can encode, and join their ids again."""
+"""Divide a batch into sub-batches that any process can encode, and join their ids again."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ NO_IDS: Int32s = np.empty(0, np.int32)
 
 
 @dataclass(slots=True, eq=False)
-class Piece:
+class SubBatch:
     number: int
     first_row: int
     texts: Texts
@@ -20,20 +20,20 @@ class Piece:
 
 
 def work_on(backend: Backend, texts: Texts, row_template: RowTemplate | None) -> Rows:
-    """Encode, or with no row_template count: the rows then have their bounds but no ids."""
+    """Encode, or count if there is no template. Counted rows have bounds but no ids."""
     if row_template is None:
         return Rows(NO_IDS, bounds_of(backend.count(texts)))
     return backend.encode(texts, row_template)
 
 
-class Divider:
-    """Takes pieces off the front of a batch. With a limit, it never divides a document."""
+class Slicer:
+    """Takes sub-batches off the front of a batch. With a limit, it never divides a document."""
 
     def __init__(self, backend: Backend, texts: Texts, limit: int | None) -> None:
         self._backend = backend
         self._texts = texts
         self._divisible = limit is None
-        # Where each row starts on the scale of cost. With no limit, that scale is the data's.
+        # The running cost at each row's start. With no limit, that is its place in the data.
         self._marks: Int64s = texts.bounds
         if limit is not None:
             most = min(max(limit, 1) * policy.BYTES_PER_LIMITED_ID, texts.nbytes)
@@ -42,14 +42,14 @@ class Divider:
         self._row = 0
         self._mark = self._marks.item(0)
         self._continued = texts.continued
-        self._pieces = 0
+        self._taken = 0
         self.remaining: int = self._marks.item(-1) - self._mark
 
     def __bool__(self) -> bool:
         return self._row < self._rows
 
-    def take(self, cost: int) -> Piece:
-        """The next piece, of about this cost."""
+    def take(self, cost: int) -> SubBatch:
+        """The next sub-batch, of about this cost."""
         texts, row = self._texts, self._row
         stop, mark = self._find_end(cost) if self._divisible else self._find_row_end(cost)
         divided = mark < self._marks.item(stop)
@@ -59,16 +59,16 @@ class Divider:
             bounds[0], bounds[-1] = self._mark, mark
         unfinished = divided or (texts.unfinished and stop == self._rows)
         part = Texts(texts.data, bounds, self._continued, unfinished)
-        piece = Piece(self._pieces, row, part, mark - self._mark)
+        sub_batch = SubBatch(self._taken, row, part, mark - self._mark)
         self._row, self._mark, self._continued = stop - divided, mark, divided
-        self._pieces += 1
-        self.remaining -= piece.cost
-        return piece
+        self._taken += 1
+        self.remaining -= sub_batch.cost
+        return sub_batch
 
     def _find_end(self, cost: int) -> tuple[int, int]:
-        """The row after the piece's last, and where it ends: between rows if that is near."""
+        """The row after the sub-batch's last, and where it ends: between rows if that is near."""
         marks, target, slack = self._marks, self._mark + cost, cost // 4
-        stop = min(self._rows, self._row + policy.MOST_ROWS_IN_PIECE)
+        stop = min(self._rows, self._row + policy.MOST_SUB_BATCH_ROWS)
         if marks.item(stop) <= target + slack:
             return stop, marks.item(stop)
         stop = int(marks.searchsorted(target, "right"))
@@ -84,14 +84,14 @@ class Divider:
         stop = min(
             int(self._marks.searchsorted(self._mark + cost)),
             int(bounds.searchsorted(bounds.item(self._row) + policy.SLOT_BYTES // 2)),
-            self._row + policy.MOST_ROWS_IN_PIECE,
+            self._row + policy.MOST_SUB_BATCH_ROWS,
             self._rows,
         )
         return stop, self._marks.item(stop)
 
 
 class Joiner:
-    """Lays the pieces' ids end to end in one buffer, in order, whatever order they come in."""
+    """Lays the sub-batches' ids end to end in one buffer, whatever order they come in."""
 
     def __init__(self, rows: int, cost: int) -> None:
         self._bounds = np.zeros(rows + 1, np.int64)
@@ -99,15 +99,15 @@ class Joiner:
         self._filled = 0
         self._cost_to_come = self._cost = cost
         self._next = 0
-        self.early: dict[int, tuple[Piece, Rows]] = {}
+        self.early: dict[int, tuple[SubBatch, Rows]] = {}
 
-    def add(self, piece: Piece, rows: Rows, *, borrowed: bool = False) -> None:
-        """Take a piece's ids. `borrowed` ones are about to be overwritten."""
-        if piece.number != self._next:
+    def add(self, sub_batch: SubBatch, rows: Rows, *, borrowed: bool = False) -> None:
+        """Take a sub-batch's ids. `borrowed` ones are about to be overwritten."""
+        if sub_batch.number != self._next:
             kept = Rows(rows.ids.copy(), rows.bounds.copy()) if borrowed else rows
-            self.early[piece.number] = piece, kept
+            self.early[sub_batch.number] = sub_batch, kept
             return
-        self._append(piece, rows)
+        self._append(sub_batch, rows)
         while self._next in self.early:
             self._append(*self.early.pop(self._next))
 
@@ -116,12 +116,12 @@ class Joiner:
             self._ids.resize(self._filled, refcheck=False)
         return Rows(self._ids[: self._filled], self._bounds)
 
-    def _append(self, piece: Piece, rows: Rows) -> None:
+    def _append(self, sub_batch: SubBatch, rows: Rows) -> None:
         start, end = self._filled, self._filled + rows.bounds.item(-1)
-        # A divided document's end is written by each of its pieces, and the last one stands.
-        after = piece.first_row + 1
+        # A divided document's end is written once for each part, and the last value stands.
+        after = sub_batch.first_row + 1
         np.add(rows.bounds[1:], start, out=self._bounds[after : after + len(rows)])
-        self._cost_to_come -= piece.cost
+        self._cost_to_come -= sub_batch.cost
         if len(rows.ids):
             if end > len(self._ids):
                 self._grow(end)

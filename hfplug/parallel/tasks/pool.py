@@ -13,8 +13,8 @@ import dill
 
 from hfplug.parallel.batch import policy
 from hfplug.parallel.cores import allowing
-from hfplug.parallel.processes import Worker, can_fork, wait_for_news
-from hfplug.parallel.tasks.parcels import Parcel
+from hfplug.parallel.processes import Worker, can_fork, receive_pickle, send_all, wait_readable
+from hfplug.parallel.tasks.messages import pickled
 
 _END = object()
 
@@ -28,7 +28,7 @@ class _Job:
     error: BaseException | None = None
 
 
-class Crew:
+class TaskPool:
     def __init__(self, function: Callable[[Any], Any], size: int) -> None:
         self._function = function
         self._pickled = dill.dumps(function, recurse=True)
@@ -86,26 +86,26 @@ class Crew:
         job = self._jobs[worker]
         assert job is not None
         try:
-            Parcel(job.task).send(worker.socket)
+            send_all(worker.socket, pickled(job.task))
         except ConnectionError:
-            self._bury(worker)
+            self._remove_dead(worker)
 
     def _collect(self, seconds: float | None) -> None:
         busy = [worker for worker, job in self._jobs.items() if job]
-        for worker in wait_for_news(busy, seconds) if busy else ():
+        for worker in wait_readable(busy, seconds) if busy else ():
             job = self._jobs[worker]
             assert job is not None
             try:
                 if worker.ready:
-                    job.result, job.error = Parcel.receive(worker.socket)
+                    job.result, job.error = receive_pickle(worker.socket)
                     job.task, job.done, self._jobs[worker] = None, True, None
                 else:
                     worker.receive_ready()
                     self._send(worker)
             except (EOFError, ConnectionError):
-                self._bury(worker)
+                self._remove_dead(worker)
 
-    def _bury(self, worker: Worker) -> None:
+    def _remove_dead(self, worker: Worker) -> None:
         worker.stop()
         if not worker.ready:  # another would most likely fail to start too
             self._size -= 1
@@ -122,18 +122,18 @@ class Crew:
         job.task, job.done = None, True
 
 
-def _prepare(pickled: bytes) -> Callable[[socket.socket], None]:
-    return partial(_serve, dill.loads(pickled))
+def _prepare(function: bytes) -> Callable[[socket.socket], None]:
+    return partial(_serve, dill.loads(function))
 
 
 def _serve(function: Callable[[Any], Any], end: socket.socket) -> None:
     while True:
-        task = Parcel.receive(end)
+        task = receive_pickle(end)
         try:
-            reply = Parcel((function(task), None))
+            reply = pickled((function(task), None))
         except BaseException as error:
-            reply = Parcel((None, _portable(error)))
-        reply.send(end)
+            reply = pickled((None, _portable(error)))
+        send_all(end, reply)
         del task, reply
 
 
