@@ -32,7 +32,7 @@ def check_corpus(
     check = Check()
     for part in corpus.parts:
         row = 0
-        for batch in part.batches(None, core.config):
+        for batch in part.read(core, whole=True):
             check.skipped += Skipped.of(batch.skipped)
             present = np.ones(len(batch.texts), bool) if batch.nulls is None else ~batch.nulls
             rows = np.flatnonzero(present)[: limit and limit - check.documents]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from hfplug.arrays.flat import BARE, Int32s, Int64s, Texts, bounds_of
 from hfplug.backends.fallback import FallbackBackend
-from hfplug.backends.loading import load_backend, load_tables
+from hfplug.backends.loading import load_tables
 from hfplug.backends.native import Engine, NativeBackend
 from hfplug.engine.training.word_census import WordCensus
 from hfplug.errors import UnsupportedError
@@ -77,11 +77,9 @@ WordCounter = NativeCounter | FallbackCounter
 
 
 def word_counter(source: Source) -> WordCounter:
-    """A new counter. It is also the backend whose safe cuts may divide a long text."""
     try:
         return NativeCounter(source)
     except UnsupportedError:
-        load_backend(source)  # for its warning, which names the component
         return FallbackCounter(source)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from hfplug.core import Core
 from hfplug.corpus.progress import show_progress
 from hfplug.corpus.read import ReadOptions, open_corpus
 from hfplug.parallel.cores import resolve_workers
@@ -49,13 +50,13 @@ def train_bpe(
     )
 
     corpus = open_corpus(texts, ReadOptions.given_to(train_bpe, read_options))
-    splitter, config = template.splitter(), template.config
+    splitter = Core(template.splitter(), template.config, 1)
     with show_progress("Counting words", corpus.size, quiet=not progress) as advance:
-        words = count_words(corpus, splitter, config, resolve_workers(workers), advance)
+        words = count_words(corpus, splitter, resolve_workers(workers), advance)
     if not len(words):
         raise ValueError("There is nothing to train on: the input is empty, or has no words.")
     vocab, merges = learn_merges(
         words, template, vocab_size, min_frequency, max_token_length, not progress
     )
     del words
-    return Tokenizer(template.filled(vocab, merges), config, workers=workers)
+    return Tokenizer(template.filled(vocab, merges), template.config, workers=workers)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
+from hfplug.core import Core
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read import Batch, Corpus, Fault, Part
+from hfplug.corpus.read import Corpus, DocumentBatch, Fault, Part
 from hfplug.parallel.tasks.local import run_tasks
-from hfplug.spec.loading.config import Config
-from hfplug.spec.source import Source
 from hfplug.training.text.counters import WordCounter, Words, add_up, word_counter
 
-_Task = tuple[Part, ...] | list[Batch]
+_Task = tuple[Part, ...] | list[DocumentBatch]
 
 # A task starts with a cold cache and returns every distinct word that it met, so it has to be
 # large to be worth a worker.
@@ -37,14 +36,12 @@ class _Counts:
             self.tables = [add_up(self.tables)]
 
 
-def count_words(
-    corpus: Corpus, splitter: Source, config: Config, workers: int, advance: Advance
-) -> Words:
+def count_words(corpus: Corpus, splitter: Core, workers: int, advance: Advance) -> Words:
     """The pieces that `splitter`'s normalizer and pre-tokenizer give, as its model sees them."""
-    counter = word_counter(splitter)
-    batches = _batches(corpus.parts, counter, config)
+    counter = word_counter(splitter.source)
+    batches = _batches(corpus.parts, splitter)
     tasks: Iterable[_Task] = ()
-    if workers == 1 or counter.name != "native":
+    if workers == 1 or splitter.backend.name != "native":
         counts = _count(counter, batches, advance)
     elif runs := _runs_for_workers(corpus, workers):
         counts, tasks = _Counts([]), runs
@@ -52,7 +49,7 @@ def count_words(
         # Only this process can read the source. If it proves long, workers count the rest.
         counts = _count(counter, _take(batches, 2 * TASK_BYTES), advance)
         tasks = iter(lambda: list(_take(batches, TASK_BYTES)), [])
-    for other in run_tasks(partial(_run_task, splitter, config), tasks, workers):
+    for other in run_tasks(partial(_run_task, splitter), tasks, workers):
         counts.include(other)
         advance(other.nbytes)
     if counts.first_skipped:
@@ -71,11 +68,11 @@ def _runs_for_workers(corpus: Corpus, workers: int) -> list[tuple[Part, ...]]:
     return runs if len(runs) > 1 else []
 
 
-def _batches(parts: Iterable[Part], counter: WordCounter, config: Config) -> Iterator[Batch]:
-    return chain.from_iterable(part.batches(counter, config) for part in parts)
+def _batches(parts: Iterable[Part], splitter: Core) -> Iterator[DocumentBatch]:
+    return chain.from_iterable(part.read(splitter) for part in parts)
 
 
-def _take(batches: Iterator[Batch], nbytes: int) -> Iterator[Batch]:
+def _take(batches: Iterator[DocumentBatch], nbytes: int) -> Iterator[DocumentBatch]:
     for batch in batches:
         yield batch
         nbytes -= batch.texts.nbytes + batch.texts.bounds.nbytes
@@ -83,13 +80,13 @@ def _take(batches: Iterator[Batch], nbytes: int) -> Iterator[Batch]:
             return
 
 
-def _run_task(splitter: Source, config: Config, task: _Task) -> _Counts:
-    counter = word_counter(splitter)
-    batches = task if isinstance(task, list) else _batches(task, counter, config)
+def _run_task(splitter: Core, task: _Task) -> _Counts:
+    counter = word_counter(splitter.source)
+    batches = task if isinstance(task, list) else _batches(task, splitter)
     return _count(counter, batches, lambda nbytes: None)
 
 
-def _count(counter: WordCounter, batches: Iterable[Batch], advance: Advance) -> _Counts:
+def _count(counter: WordCounter, batches: Iterable[DocumentBatch], advance: Advance) -> _Counts:
     counts = _Counts([])
     for batch in batches:
         counter.add(batch.texts)
