@@ -8,9 +8,7 @@ from datatrove.pipeline import tokens
 from datatrove.pipeline.tokens.tokenizer import TokenizedFile
 from datatrove.utils.batching import batched
 
-from hfplug.arrays.flat import BARE
 from hfplug.core import Core
-from hfplug.corpus.write.encoding import id_limit
 from hfplug.inputs import as_texts
 from hfplug.tokenizer import core_of
 
@@ -32,8 +30,7 @@ class TokensCounter(_Step, tokens.TokensCounter):  # type: ignore[misc]
 
     def run(self, data: Any, rank: int = 0, world_size: int = 1) -> Any:
         backend = self.core.backend
-        row_template = backend.row_template
-        added = row_template.special_tokens + bool(self.count_eos_token)
+        added = backend.row_template.special_tokens + bool(self.count_eos_token)
         for batch in batched(data, self.batch_size):
             with self.track_time(unit="batch"):
                 counts = backend.count(as_texts([document.text for document in batch])) + added
@@ -58,13 +55,13 @@ class DocumentTokenizer(_Step, tokens.DocumentTokenizer):  # type: ignore[misc]
 
     @cached_property
     def token_size(self) -> int:
-        return 2 if id_limit(self.core) <= 1 << 16 else 4
+        return 2 if self.core.id_limit <= 1 << 16 else 4
 
     def write_unshuffled(self, data: Any, filename: str) -> Any:
         backend = self.core.backend
-        row_template = backend.row_template
-        if self.eos_token:  # as in datatrove, it takes the place of the tokenizer's special tokens
-            row_template = BARE.ending_with(self.core.eos_id(self.eos_token))
+        # As in datatrove, an end-of-text token takes the place of the tokenizer's special tokens.
+        end = self.core.eos_id(self.eos_token) if self.eos_token else None
+        row_template = self.core.row_template(add_special_tokens=end is None).ending_with(end)
         file = self._open(filename)
         for batch in batched(data, self.batch_size):
             with self.track_time(unit="batch"):

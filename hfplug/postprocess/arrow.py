@@ -1,29 +1,42 @@
 """A batch as Arrow columns, with the types that `datasets` gives to transformers' lists."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
-import pyarrow as pa
 
-from hfplug.arrays.arrow import list_array
+from hfplug.arrays.arrow import flat_array, list_array
 from hfplug.arrays.flat import Int64s
-from hfplug.postprocess.batch import Batch
+from hfplug.core import Core
+from hfplug.errors import UnsupportedError
+from hfplug.postprocess.batch import PER_ROW, EncodedBatch, encode_batch
+from hfplug.postprocess.options import Options
+from hfplug.postprocess.reference import reference_columns
+from hfplug.postprocess.row_spec import row_spec_of
+from hfplug.postprocess.sequences import Sequences
 
 
-def to_arrow(batch: Batch) -> dict[str, pa.Array]:
-    columns = {}
-    for name in batch.recipe.options.columns:
-        if name == "input_ids":
-            columns[name] = list_array(batch.ids, batch.bounds)
-        elif name == "offset_mapping":
-            numbers = np.stack(batch.spans(), axis=1, dtype=np.int64).ravel()
-            columns[name] = span_array(numbers, batch.bounds)
-        elif name in batch.recipe.masks:
-            columns[name] = list_array(batch.mask(name), batch.bounds)
-        else:
-            columns[name] = pa.array(batch.per_row(name))
-    return columns
+def encode_columns(core: Core, options: Options, inputs: Sequence[Sequences]) -> dict[str, Any]:
+    """What is not covered goes to `tokenizers`. Callers warn of that, by `row_spec_of`."""
+    try:
+        spec = row_spec_of(core, options, len(inputs) == 2)
+    except UnsupportedError:
+        return reference_columns(core.source, options, inputs)
+    return to_arrow(encode_batch(core, spec, inputs))
 
 
-def span_array(numbers: Int64s, bounds: Int64s) -> pa.Array:
+def to_arrow(batch: EncodedBatch) -> dict[str, Any]:
+    return {name: arrow_column(batch, name) for name in batch.spec.options.columns}
+
+
+def arrow_column(batch: EncodedBatch, name: str) -> Any:
+    values = batch.column(name)
+    if name in PER_ROW:
+        return flat_array(values)
+    return (span_array if name == "offset_mapping" else list_array)(values.ravel(), batch.bounds)
+
+
+def span_array(numbers: Int64s, bounds: Int64s) -> Any:
     """Rows of [start, end], from starts and ends that alternate."""
     spans = list_array(numbers, np.arange(0, len(numbers) + 1, 2))
-    return pa.ListArray.from_arrays(pa.array(bounds, pa.int32()), spans)
+    return spans.from_arrays(flat_array(bounds.astype(np.int32)), spans)

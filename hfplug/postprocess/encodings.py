@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,50 +10,54 @@ import numpy as np
 from hfplug.core import Core
 from hfplug.engine.layout import PADDING, SECOND, SPECIAL
 from hfplug.inputs import one_text
-from hfplug.postprocess.batch import AlignedBatch, Batch, view
-from hfplug.postprocess.recipe import Recipe
-from hfplug.postprocess.sides import Side
+from hfplug.postprocess.batch import AlignedBatch, EncodedBatch, mask_of_runs
+from hfplug.postprocess.row_spec import RowSpec
+from hfplug.postprocess.sequences import Sequences
 
 
-class Call:
+class DeferredAlignment:
     """What one call encoded, kept so that its rows can be aligned later. None of it changes."""
 
-    __slots__ = ("_batches", "_sides", "_core", "recipe")
+    __slots__ = ("_batches", "_inputs", "_core", "spec")
 
     def __init__(
-        self, core: Core, recipe: Recipe, sides: Sequence[Side | str], batch: Batch | None
+        self,
+        core: Core,
+        spec: RowSpec,
+        inputs: Sequence[Sequences | str],
+        batch: EncodedBatch | None,
     ) -> None:
         self._core = core
-        self.recipe = recipe
-        self._sides = sides
-        self._batches = {recipe.overflow: batch} if isinstance(batch, AlignedBatch) else {}
+        self.spec = spec
+        self._inputs = inputs
+        self._batches = {spec.overflow: batch} if isinstance(batch, AlignedBatch) else {}
 
     def aligned(self, overflow: bool) -> AlignedBatch:
         if overflow not in self._batches:
-            sides = [
-                Side(one_text(side.encode())) if isinstance(side, str) else side
-                for side in self._sides
+            inputs = [
+                Sequences(one_text(sequences.encode())) if isinstance(sequences, str) else sequences
+                for sequences in self._inputs
             ]
-            self._batches[overflow] = AlignedBatch(self._core, self.recipe, sides, overflow)
+            self._batches[overflow] = AlignedBatch(self._core, self.spec, inputs, overflow)
         return self._batches[overflow]
 
-    def row(self, index: int) -> "Row":
-        return Row(self.aligned(self.recipe.overflow), index)
+    def row(self, index: int) -> "AlignedRow":
+        return AlignedRow(self.aligned(self.spec.overflow), index)
 
-    def overflowing(self, index: int) -> list["Row"]:
+    def overflowing(self, index: int) -> list["AlignedRow"]:
         """The other windows of a sample, if row `index` is its first."""
-        if self.recipe.options.truncation is None:
+        if self.spec.options.truncation is None:
             return []
         batch = self.aligned(True)
-        samples = view(batch.layout.samples)
-        sample = samples[index] if self.recipe.overflow else index
+        samples = batch.samples()
+        sample = samples[index] if self.spec.overflow else index
         first, end = np.searchsorted(samples, [sample, sample + 1]).tolist()
-        if self.recipe.overflow and index != first:
+        if self.spec.overflow and index != first:
             return []
-        return [Row(batch, other) for other in range(first + 1, end)]
+        return [AlignedRow(batch, other) for other in range(first + 1, end)]
 
 
-class Row:
+class AlignedRow:
     """The attributes of an Encoding, read off one row of a batch."""
 
     def __init__(self, batch: AlignedBatch, index: int) -> None:
@@ -81,7 +86,7 @@ class Row:
 
     def tokens(self) -> list[str]:
         batch = self._batch
-        padding = batch.recipe.options.padding
+        padding = batch.spec.options.padding
         spell = batch.core.reference.model.id_to_token
         tokens: list[str] = []
         for role, origin, size in self._runs():
@@ -90,21 +95,22 @@ class Row:
                 ids = enumerate(found.rows.ids[origin : origin + size].tolist(), origin)
                 tokens += [found.spellings.get(at) or spell(id_) for at, id_ in ids]
             elif role >= SPECIAL:
-                tokens.append(batch.recipe.template.specials[role - SPECIAL].token)
+                tokens.append(batch.spec.template.specials[role - SPECIAL].token)
             elif padding:
                 tokens += [padding.token] * size
         return tokens
 
-    def state(self, overflowing: list["Row"]) -> dict[str, Any]:
+    def state(self, overflowing: list["AlignedRow"]) -> dict[str, Any]:
         """The row as `tokenizers` pickles an Encoding."""
+        mask = partial(mask_of_runs, self._batch.spec, runs=self._runs())
         return {
             "ids": self.ids(),
-            "type_ids": self._mask("token_type_ids"),
+            "type_ids": mask("token_type_ids"),
             "tokens": self.tokens(),
             "words": self.word_ids(),
             "offsets": self.offsets(),
-            "special_tokens_mask": self._mask("special_tokens_mask"),
-            "attention_mask": self._mask("attention_mask"),
+            "special_tokens_mask": mask("special_tokens_mask"),
+            "attention_mask": mask("attention_mask"),
             "overflowing": [row.state([]) for row in overflowing],
             "sequence_ranges": {
                 sequence: {"start": start, "end": end}
@@ -112,17 +118,13 @@ class Row:
             },
         }
 
-    def _mask(self, name: str) -> list[int]:
-        values = self._batch.recipe.masks[name].tolist()
-        return [values[role] for role, _, size in self._runs() for _ in range(size)]
-
     def _sequence_ranges(self) -> dict[int, tuple[int, int]]:
-        recipe = self._batch.recipe
+        spec = self._batch.spec
         ranges = {}
         at = 0
         for role, _, size in self._runs():
             if role < PADDING and (
-                recipe.template.marks_sequences or (recipe.paired and role <= SECOND)
+                spec.template.marks_sequences or (spec.paired and role <= SECOND)
             ):
                 ranges[role & SECOND] = (at, at + size)
             at += size
@@ -139,10 +141,10 @@ class Row:
 class LazyEncoding:
     """Answers the common questions from buffers, and becomes a real Encoding for all others."""
 
-    __slots__ = ("_call", "_index", "_real")
+    __slots__ = ("_alignment", "_index", "_real")
 
-    def __init__(self, call: Call, index: int) -> None:
-        self._call = call
+    def __init__(self, alignment: DeferredAlignment, index: int) -> None:
+        self._alignment = alignment
         self._index = index
         self._real: Any = None
 
@@ -150,7 +152,7 @@ class LazyEncoding:
         if name.startswith("_"):
             raise AttributeError(name)
         if self._real is None and name in ("ids", "offsets", "word_ids", "sequence_ids", "tokens"):
-            return getattr(self._call.row(self._index), name)()
+            return getattr(self._alignment.row(self._index), name)()
         return getattr(self._realize(), name)
 
     def __len__(self) -> int:
@@ -167,7 +169,7 @@ class LazyEncoding:
         if self._real is None:
             from tokenizers import Encoding
 
-            state = self._call.row(self._index).state(self._call.overflowing(self._index))
+            state = self._alignment.row(self._index).state(self._alignment.overflowing(self._index))
             real = Encoding()
             real.__setstate__(json.dumps(state).encode())
             self._real = real

@@ -1,7 +1,5 @@
 """A batch as the real, mutable Python lists that transformers returns."""
 
-import sys
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -11,7 +9,7 @@ from mypy_extensions import i32, i64
 
 from hfplug.arrays.flat import bounds_of
 from hfplug.engine import lists as kernels
-from hfplug.postprocess.batch import Batch, view
+from hfplug.postprocess.batch import PER_ROW, EncodedBatch, TemplatedBatch, view
 
 _SHARED_NUMBERS = 1 << 18  # covers the largest common vocabularies
 
@@ -27,73 +25,54 @@ class Column(list[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)
 
-    def __iter__(self) -> Iterator[Any]:
-        """`datasets` looks at each value of a first batch for dicts, which is slower than encoding.
-
-        If every value is plain, there is nothing for it to find.
-        """
-        if _called_by("find_mixed_struct_types_field_paths") and self._try_to_flatten() is not None:
-            return iter(())
-        return super().__iter__()
-
     def __arrow_array__(self, type: Any = None) -> Any:
         import pyarrow as pa
 
-        array = self._try_to_flatten() if type is None else None
+        array = self.to_arrow() if type is None else None
         return pa.array(list(self), type) if array is None else array
 
-    def _try_to_flatten(self) -> Any:
+    def to_arrow(self) -> Any:
+        """The array that Arrow would infer, or None if the rows now hold something else."""
         try:
-            return self._flatten() if self else None
-        except (TypeError, OverflowError):  # the rows now hold something else
+            return self._flatten(bounds_of(map(len, self))) if self else None
+        except (TypeError, OverflowError):
             return None
 
-    def _flatten(self) -> Any:
+    def _flatten(self, bounds: Any) -> Any:
         from hfplug.arrays.arrow import list_array
 
-        bounds = bounds_of(map(len, self))
-        # int64 is what Arrow would infer. `datasets` narrows it by the name of the column.
         return list_array(view(kernels.flatten_ints(self, int(bounds[-1]))), bounds)
 
 
 class SpanColumn(Column):
     __slots__ = ()
 
-    def _flatten(self) -> Any:
+    def _flatten(self, bounds: Any) -> Any:
         from hfplug.postprocess.arrow import span_array
 
-        bounds = bounds_of(map(len, self))
         return span_array(view(kernels.flatten_spans(self, int(bounds[-1]))), bounds)
 
 
-def _called_by(function: str) -> bool:
-    """Whether the method that asks was called from this function, or from a comprehension in it."""
-    caller = sys._getframe(1).f_back
-    return caller is not None and caller.f_code.co_qualname.partition(".")[0] == function
-
-
-def to_lists(batch: Batch) -> dict[str, Any]:
-    recipe = batch.recipe
-    uniform = recipe.uniform if recipe.row_template and not recipe.options.padding else {}
+def to_lists(batch: EncodedBatch, names: tuple[str, ...]) -> dict[str, Any]:
+    uniform = batch.spec.uniform if isinstance(batch, TemplatedBatch) else {}
     columns: dict[str, Any] = {}
-    for name in recipe.options.columns:
-        if name in ("length", "overflow_to_sample_mapping"):
-            columns[name] = batch.per_row(name).tolist()
+    for name in names:
+        if name in PER_ROW:
+            columns[name] = batch.column(name).tolist()
         else:
             kind = SpanColumn if name == "offset_mapping" else Column
-            columns[name] = kind(kernels.seed_rows(len(batch.bounds) - 1, uniform.get(name)))
+            columns[name] = kind(kernels.seed_rows(len(batch), uniform.get(name)))
 
     bounds = vec[i64](batch.bounds)
     for name, rows in columns.items():
-        if not isinstance(rows, Column):
+        if name in PER_ROW:
             continue
         kernels.stretch(rows, bounds)
         if name == "offset_mapping":
             starts, ends = batch.spans()
             kernels.fill_spans(rows, vec[i32](starts), vec[i32](ends), _numbers())
         elif name not in uniform:
-            values = batch.ids if name == "input_ids" else batch.mask(name).astype(np.int32)
-            kernels.fill_ints(rows, vec[i32](values), _numbers())
+            kernels.fill_ints(rows, vec[i32](np.asarray(batch.column(name), np.int32)), _numbers())
     return columns
 
 

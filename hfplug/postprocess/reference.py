@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from hfplug.postprocess.options import Options
-from hfplug.postprocess.sides import Side
+from hfplug.postprocess.sequences import Sequences
 from hfplug.spec.source import Source
 
 _TOKEN_COLUMNS = {
@@ -20,11 +20,13 @@ _TOKEN_COLUMNS = {
 }
 
 
-def reference_columns(source: Source, options: Options, sides: Sequence[Side]) -> dict[str, Any]:
-    samples = [_samples(side) for side in sides]
+def reference_columns(
+    source: Source, options: Options, inputs: Sequence[Sequences]
+) -> dict[str, Any]:
+    samples = [_samples(sequences) for sequences in inputs]
     encodings = _configured(source, options).encode_batch(
-        samples[0] if len(sides) == 1 else list(zip(*samples, strict=True)),
-        is_pretokenized=sides[0].word_bounds is not None,
+        samples[0] if len(inputs) == 1 else list(zip(*samples, strict=True)),
+        is_pretokenized=inputs[0].word_bounds is not None,
         add_special_tokens=options.add_special_tokens,
     )
     overflow = "overflow_to_sample_mapping" in options.columns
@@ -44,11 +46,11 @@ def reference_columns(source: Source, options: Options, sides: Sequence[Side]) -
     return columns
 
 
-def _samples(side: Side) -> list[Any]:
-    strings = side.texts.strings()
-    if side.word_bounds is None:
+def _samples(sequences: Sequences) -> list[Any]:
+    strings = sequences.texts.strings()
+    if sequences.word_bounds is None:
         return strings
-    return [strings[start:end] for start, end in pairwise(side.word_bounds.tolist())]
+    return [strings[start:end] for start, end in pairwise(sequences.word_bounds.tolist())]
 
 
 @lru_cache(maxsize=4)

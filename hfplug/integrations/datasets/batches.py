@@ -1,37 +1,52 @@
 """Read a column from, and add columns to, whatever kind of batch a map function is given."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from datasets.formatting.formatting import LazyDict, LazyRow
 
-from hfplug.integrations.datasets.lazy_columns import Columns, LazyColumns, python_column
+from hfplug.integrations.datasets.internals import EmptyRow, arrow_input, is_default_format
+from hfplug.integrations.lazy import LazyColumns, UnreadColumn
+from hfplug.postprocess.lists import Column, SpanColumn
+
+Columns = dict[str, Any]  # Arrow arrays of one length, by name
 
 
-class Batch:
+def is_one_value(value: Any) -> bool:
+    return isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
+
+
+class MapBatch:
     """An Arrow table, a data frame, a mapping of columns or one row of them, or a bare column.
 
     `datasets` passes a bare column, or one value of it, when given `input_columns`.
     """
 
-    def __init__(self, given: Any, column: str) -> None:
-        """`column` holds one text a row, which tells a single row from a batch."""
-        self._given = given
+    def __init__(
+        self, given: Any, column: str, is_row: Callable[[Any], bool] = is_one_value
+    ) -> None:
+        """`is_row` tells a single row from a batch by what `column` holds, if that exists."""
+        self.given = given
         self._main_column = column
-        if isinstance(given, LazyDict):
-            self.is_row = isinstance(given, LazyRow)
+        self._is_lazy = is_default_format(given)
+        self.names: list[str] | None = None  # None for a bare column
+        if isinstance(given, pa.Table | pa.RecordBatch):
+            self.names = given.column_names
+        elif isinstance(given, Mapping) or hasattr(given, "columns"):
+            self.names = list(getattr(given, "columns", given))
+        if self._is_lazy:
+            self.is_row = type(given).__name__ == "LazyRow"
         else:
-            self.is_row = _is_one_value(self._look_up(column))
+            self.is_row = (self.names is None or column in self.names) and is_row(self._get(column))
 
     def column(self, name: str) -> Any:
         """The values of a column, one a row. They stay in Arrow if they came in Arrow."""
-        given = self._given
-        if isinstance(given, LazyDict) and name in given.keys_to_format:
-            return given.pa_table.column(name)
-        values = self._look_up(name)
-        return [values] if self.is_row else values
+        if (array := arrow_input(self.given, name)) is not None:
+            return array
+        return [self._get(name)] if self.is_row else self._get(name)
 
     def with_columns(self, columns: Columns, keep_inputs: bool = True) -> Any:
         """What the map function returns to add `columns`.
@@ -39,9 +54,11 @@ class Batch:
         A mapping is merged with the inputs by the caller. A table or frame replaces them, so it
         holds them too, unless `keep_inputs` is false.
         """
-        given = self._given
-        if isinstance(given, LazyDict):
-            return LazyColumns(given, columns).for_dataset()
+        given = self.given
+        if self.is_row:
+            return {name: _python_row(array) for name, array in columns.items()}
+        if self._is_lazy:
+            return _NewColumns({name: _unread(name, array) for name, array in columns.items()})
         if isinstance(given, pa.Table | pa.RecordBatch):
             return _extend_table(given, columns) if keep_inputs else pa.table(columns)
         if hasattr(given, "with_columns"):  # polars
@@ -50,30 +67,55 @@ class Batch:
         if isinstance(given, pd.DataFrame):
             added = pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)
             return given.assign(**added.set_axis(given.index)) if keep_inputs else added
-        return {name: python_column(array, self.is_row) for name, array in columns.items()}
+        return {name: python_column(array) for name, array in columns.items()}
 
-    def _look_up(self, name: str) -> Any:
-        given = self._given
-        if isinstance(given, pa.Table | pa.RecordBatch):
-            names = given.column_names
-        elif isinstance(given, Mapping) or hasattr(given, "columns"):
-            names = list(getattr(given, "columns", given))
-        elif name == self._main_column:
-            return given
-        else:
+    def _get(self, name: str) -> Any:
+        if self.names is None:
+            if name == self._main_column:
+                return self.given
             raise ValueError(
                 f"This function also reads the column {name!r}, but was given one bare column. "
                 "Map it without input_columns."
             )
-        if name not in names:
+        if name not in self.names:
             raise ValueError(
-                f"There is no column {name!r}. Pass the name of one that exists: {names}."
+                f"There is no column {name!r}. Pass the name of one that exists: {self.names}."
             )
-        return given[name]
+        return self.given[name]
 
 
-def _is_one_value(value: Any) -> bool:
-    return isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
+Batch = MapBatch
+
+
+class _NewColumns(LazyColumns):
+    def __or__(self, other: Any) -> Any:
+        return {**self.data, **other}
+
+    def __ror__(self, other: Any) -> Any:
+        return {**other, **self.data}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.data,)
+
+
+def _unread(name: str, array: Any) -> UnreadColumn:
+    return UnreadColumn(name, len(array), partial(python_column, array), lambda: array)
+
+
+def python_column(array: Any) -> Any:
+    """The rows as Python values. Lists keep their Arrow type even if every row is empty."""
+    if not pa.types.is_list(array.type):
+        return array.to_pylist()
+    if not pa.types.is_integer(array.type.value_type):
+        return SpanColumn(array.to_pylist())
+    values = array.values.to_numpy().tolist()
+    return Column(values[start:end] for start, end in pairwise(array.offsets.to_pylist()))
+
+
+def _python_row(array: Any) -> Any:
+    is_list = pa.types.is_list(array.type) and pa.types.is_integer(array.type.value_type)
+    row = array.flatten().to_numpy().tolist() if is_list else array[0].as_py()
+    return EmptyRow(array) if row == [] else row
 
 
 def _extend_table(table: Any, columns: Columns) -> Any:

@@ -4,12 +4,13 @@ from typing import Any
 
 from hfplug.arrays.arrow import flat_array
 from hfplug.inputs import Nulls
-from hfplug.integrations.datasets.batches import Batch
-from hfplug.integrations.datasets.lazy_columns import Columns
-from hfplug.integrations.datasets.map_function import MapFunction
+from hfplug.integrations.datasets.batches import Columns, MapBatch
+from hfplug.integrations.datasets.map_function import MapFunction, map_function
+from hfplug.tokenizer import core_of
 from hfplug.verification.spot_checks import spot_check_counts
 
 
+@map_function
 def count_fn(
     tok: Any,
     column: str = "text",
@@ -24,28 +25,19 @@ def count_fn(
     `nulls="empty"` treats null rows as empty text. `verify=0.01` compares that share of the
     documents with `tokenizers`.
     """
-    return _Count(tok, column, nulls, verify, add_special_tokens, output_column)
+    function = _Count(core_of(tok), column, nulls, verify)
+    function.add_special_tokens = bool(add_special_tokens)
+    function.output_column = output_column
+    return function
 
 
 class _Count(MapFunction):
-    __name__ = "count_fn"
+    add_special_tokens: bool
+    output_column: str
 
-    def __init__(
-        self,
-        tok: Any,
-        column: str,
-        nulls: Nulls,
-        verify: float,
-        add_special_tokens: bool,
-        output_column: str,
-    ) -> None:
-        super().__init__(tok, column, nulls, verify)
-        self.add_special_tokens = bool(add_special_tokens)
-        self.output_column = output_column
-
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: MapBatch) -> Columns:
         texts = self.texts(batch, self.column)
-        counts = self.tokenizer.count_batch(texts, self.add_special_tokens)
+        counts = self.core.count(texts, self.core.row_template(self.add_special_tokens))
         if self.verify:
             spot_check_counts(self.core, texts, self.add_special_tokens, counts, self.verify)
         return {self.output_column: flat_array(counts)}

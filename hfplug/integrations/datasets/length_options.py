@@ -37,7 +37,7 @@ def resolve_lengths(
         warnings.warn(
             "This tokenizer came without a model_max_length, so rows are neither cut nor padded "
             "to it. Pass max_length=.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
     cut = None
@@ -48,7 +48,7 @@ def resolve_lengths(
         return cut, None
 
     token = config.get("pad_token", "") if pad_token is None else pad_token
-    pad_id = core.reference.token_to_id(token)
+    pad_id = core.token_id(token) if token else None
     if pad_id is None:
         cause = f"{token!r} is not in the vocabulary" if token else "the tokenizer names none"
         raise ValueError(

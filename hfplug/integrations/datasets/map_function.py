@@ -1,47 +1,48 @@
-"""What the map functions share: reading texts, spot checks, and a stable fingerprint."""
+"""What the map functions share: reading texts, spot checks, pickles and fingerprints."""
 
+import inspect
 import json
-from typing import Any
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from typing import Any, ParamSpec
 
-from datasets.utils._dill import pklregister
-
-from hfplug.arrays.flat import Rows, RowTemplate, Texts
+from hfplug.arrays.flat import Int64s, Rows, RowTemplate, Texts
 from hfplug.core import Core
 from hfplug.inputs import Nulls, as_texts
 from hfplug.inputs.checks import check_nulls_option
-from hfplug.integrations.datasets.batches import Batch
-from hfplug.integrations.datasets.lazy_columns import Columns
-from hfplug.tokenizer import core_of, tokenizer_of
+from hfplug.integrations.datasets.batches import Columns, MapBatch, is_one_value
+from hfplug.integrations.datasets.internals import hash_as
+from hfplug.postprocess.sequences import Sequences
+from hfplug.tokenizer import Tokenizer, core_of, tokenizer_of
 from hfplug.verification.spot_checks import spot_check_rows
 from hfplug.version import ENGINE_VERSION
 
+Arguments = ParamSpec("Arguments")
+
 
 class MapFunction:
-    """A picklable function from a batch to new columns.
+    """A function from a batch to new columns. Its cores and `arguments` decide its output."""
 
-    Its attributes are hashed into the fingerprint, so they must not change once it is built.
-    """
-
-    __name__: str  # shown in Ray's plans and progress bars
+    __name__: str  # of the public function that made it
+    arguments: dict[str, Any]  # those of that function, but for the tokenizer
     keeps_rows = True  # whether row i of the output belongs to row i of the input
+    target_core: Core | None = None  # for labels, if a translation model encodes them otherwise
 
     def __init_subclass__(cls) -> None:
-        pklregister(cls)(_save_for_fingerprint)
+        hash_as(cls, _describe)
 
-    def __init__(self, tok: Any, column: str, nulls: Nulls, verify: float) -> None:
+    def __init__(self, core: Core, column: str, nulls: Nulls, verify: float) -> None:
         if not isinstance(column, str):
             raise TypeError(f"column must be the name of one column, not {column!r}.")
         if not 0 <= verify <= 1:
             raise ValueError(f"verify is a share of the documents, from 0 to 1, not {verify!r}.")
         check_nulls_option(nulls)
-        self.tokenizer = tokenizer_of(core_of(tok))
+        self.core = core
         self.column = column
         self.nulls = nulls
         self.verify = float(verify)
-
-    @property
-    def core(self) -> Core:
-        return core_of(self.tokenizer)
 
     def __call__(self, given: Any, *others: Any) -> Any:
         if others:
@@ -49,25 +50,60 @@ class MapFunction:
                 f"{self.__name__} takes the batch alone, and finds its columns by name. Map it "
                 "without with_indices, with_rank or several input_columns."
             )
-        batch = Batch(given, self.column)
+        batch = MapBatch(given, self.column, self.is_row)
         return batch.with_columns(self.columns(batch), keep_inputs=self.keeps_rows)
 
-    def columns(self, batch: Batch) -> Columns:
+    def __reduce__(self) -> tuple[Any, ...]:
+        target = self.target_core and tokenizer_of(self.target_core)
+        return _restore, (self.__name__, tokenizer_of(self.core), self.arguments, target)
+
+    def columns(self, batch: MapBatch) -> Columns:
         raise NotImplementedError
 
-    def texts(self, batch: Batch, column: str) -> Texts:
+    def is_row(self, value: Any) -> bool:
+        """Whether `value`, found under the name of the column, is one row's."""
+        return is_one_value(value)
+
+    def texts(self, batch: MapBatch, column: str) -> Texts:
         return as_texts(batch.column(column), self.nulls, f"this batch of column {column!r}")
 
+    def sequences(self, texts: Texts, word_bounds: Int64s | None = None) -> Sequences:
+        return Sequences(texts, word_bounds, self._spot_check if self.verify else None)
+
     def encode(self, texts: Texts, row_template: RowTemplate) -> Rows:
-        rows = self.core.encode(texts, row_template)
-        if self.verify:
-            spot_check_rows(self.core, texts, row_template, rows, self.verify)
-        return rows
+        return self.sequences(texts).encode(self.core, row_template)
+
+    def _spot_check(self, core: Core, texts: Texts, row_template: RowTemplate, rows: Rows) -> None:
+        spot_check_rows(core, texts, row_template, rows, self.verify)
 
 
-def _save_for_fingerprint(pickler: Any, function: MapFunction) -> None:
-    """Give the hasher of `datasets` what decides the output. Workers get the ordinary pickle."""
-    core = function.core
-    described = [ENGINE_VERSION, core.source.digest, core.config]
-    state = vars(function) | {"tokenizer": json.dumps(described, sort_keys=True)}
-    pickler.save_reduce(tuple, ([function.__name__, state],), obj=function)
+def map_function(factory: Callable[Arguments, MapFunction]) -> Callable[Arguments, MapFunction]:
+    """Mark a public function that makes a `MapFunction`, and record what it was called with."""
+
+    @wraps(factory)
+    def make(*args: Arguments.args, **kwargs: Arguments.kwargs) -> MapFunction:
+        function = factory(*args, **kwargs)
+        call = inspect.signature(factory).bind(*args, **kwargs)
+        call.apply_defaults()
+        function.__name__ = factory.__name__
+        function.arguments = dict(list(call.arguments.items())[1:])
+        return function
+
+    return make
+
+
+# Pickles name this function, so it keeps its place and its parameters for good.
+def _restore(
+    name: str, tok: Tokenizer, arguments: dict[str, Any], target: Tokenizer | None
+) -> MapFunction:
+    with warnings.catch_warnings(action="ignore"):  # whoever made the function has had them
+        function: MapFunction = getattr(import_module("hfplug"), name)(tok, **arguments)
+    function.target_core = core_of(target) if target else None
+    return function
+
+
+def _describe(function: MapFunction) -> str:
+    """What decides the output. Unlike the pickle, it leaves out `workers`."""
+    cores = [(c.source.digest, c.config) for c in (function.core, function.target_core) if c]
+    described = [ENGINE_VERSION, function.__name__, cores]
+    return json.dumps(described, sort_keys=True) + json.dumps(function.arguments, default=repr)

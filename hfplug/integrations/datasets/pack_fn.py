@@ -8,9 +8,9 @@ import numpy as np
 from hfplug.arrays.arrow import list_array
 from hfplug.arrays.flat import RowTemplate
 from hfplug.inputs import Nulls
-from hfplug.integrations.datasets.batches import Batch
-from hfplug.integrations.datasets.lazy_columns import Columns
-from hfplug.integrations.datasets.map_function import MapFunction
+from hfplug.integrations.datasets.batches import Columns, MapBatch
+from hfplug.integrations.datasets.map_function import MapFunction, map_function
+from hfplug.tokenizer import core_of
 
 Remainder = Literal["drop", "keep", "pad"]
 
@@ -18,6 +18,7 @@ _IGNORED_LABEL = -100  # the loss of a transformers model skips it
 _MAX_BLOCK_SIZE = 2**30
 
 
+@map_function
 def pack_fn(
     tok: Any,
     column: str = "text",
@@ -46,12 +47,12 @@ def pack_fn(
         )
     if remainder not in ("drop", "keep", "pad"):
         raise ValueError(f'remainder must be "drop", "keep" or "pad", not {remainder!r}.')
-    function = _Pack(tok, column, nulls, verify)
-    core = function.core
+    core = core_of(tok)
+    function = _Pack(core, column, nulls, verify)
     end = core.eos_id(eos_token)
     pad_token = core.config.get("pad_token")
     pad = core.token_id(pad_token) if pad_token and remainder == "pad" else None
-    function.frame = core.row_template(add_special_tokens).ending_with(end)
+    function.row_template = core.row_template(add_special_tokens).ending_with(end)
     function.pad_id = end if pad is None else pad
     function.block_size = int(block_size)
     function.remainder = remainder
@@ -61,20 +62,19 @@ def pack_fn(
 
 
 class _Pack(MapFunction):
-    __name__ = "pack_fn"
     keeps_rows = False
 
-    frame: RowTemplate
+    row_template: RowTemplate
     pad_id: int
     block_size: int
     remainder: Remainder
     return_attention_mask: bool
     return_labels: bool
 
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: MapBatch) -> Columns:
         if batch.is_row:
             raise ValueError("pack_fn joins documents, so map it with batched=True.")
-        ids = self.encode(self.texts(batch, self.column), self.frame).ids
+        ids = self.encode(self.texts(batch, self.column), self.row_template).ids
         tokens = len(ids)
         if self.remainder == "drop":
             ids = ids[: tokens - tokens % self.block_size]

@@ -11,15 +11,15 @@ from hfplug.arrays.flat import bounds_of
 from hfplug.errors import UnsupportedError
 from hfplug.inputs import as_texts
 from hfplug.postprocess.options import Options, Padding, Truncation, choose_columns
-from hfplug.postprocess.recipe import Recipe
-from hfplug.postprocess.sides import Side
+from hfplug.postprocess.row_spec import RowSpec
+from hfplug.postprocess.sequences import Sequences
 
 _SEQUENCES = (list, tuple)
 _SHORT_CHARACTERS = 8192
 
 
 @lru_cache(maxsize=256, typed=True)
-def recipe_for(
+def row_spec_for(
     processor: bytes,
     paired: bool,
     add_special_tokens: Any,
@@ -32,7 +32,7 @@ def recipe_for(
     pad_to_multiple_of: Any,
     pad: tuple[int, str, int] | None,
     *return_flags: Any,
-) -> Recipe:
+) -> RowSpec:
     """`pad` is the padding token's id, text and type id, if the call pads."""
     truncation = padding = None
     if truncation_strategy != "do_not_truncate":
@@ -42,7 +42,7 @@ def recipe_for(
         padding = Padding(length, pad_to_multiple_of, padding_side, *pad)
     columns = choose_columns(*return_flags)
     options = Options(as_flag(add_special_tokens), truncation, padding, columns)
-    return Recipe(json.loads(processor), options, paired)
+    return RowSpec(json.loads(processor), options, paired)
 
 
 def as_flag(value: Any) -> bool:
@@ -67,26 +67,29 @@ def short_sample(text: Any, text_pair: Any) -> tuple[str, ...]:
     return ()
 
 
-def read_sides(text: Any, text_pair: Any, in_words: bool) -> list[Side]:
+def read_inputs(text: Any, text_pair: Any, in_words: bool) -> list[Sequences]:
     """The texts, and their pairs if there are any."""
     if not isinstance(text_pair, str | list | tuple | None):
         raise TypeError(f"text_pair of type {type(text_pair).__name__}")
-    sides: list[Any]
+    inputs: list[Any]
     if not is_batch(text, in_words):
-        sides = [[text], [text_pair]] if text_pair else [[text]]
+        inputs = [[text], [text_pair]] if text_pair else [[text]]
     elif text_pair is not None:
         if isinstance(text_pair, str) or len(text_pair) != len(text):
             raise ValueError("text_pair does not match the batch")
-        sides = [text, text_pair]
+        inputs = [text, text_pair]
     elif text and _is_pair(text[0], in_words):
         if not all(_is_pair(sample, in_words) for sample in text):
             raise UnsupportedError("a batch that mixes pairs and single texts")
-        sides = list(zip(*text, strict=True))
+        inputs = list(zip(*text, strict=True))
     else:
-        sides = [text]
-    if not sides[0]:
+        inputs = [text]
+    if not inputs[0]:
         raise ValueError("an empty batch")
-    return [_read_words(side) if in_words else Side(as_texts(side)) for side in sides]
+    return [
+        _read_words(sequences) if in_words else Sequences(as_texts(sequences))
+        for sequences in inputs
+    ]
 
 
 def _is_pair(sample: Any, in_words: bool) -> bool:
@@ -95,7 +98,7 @@ def _is_pair(sample: Any, in_words: bool) -> bool:
     return not in_words or isinstance(sample[0], _SEQUENCES)
 
 
-def _read_words(samples: Any) -> Side:
+def _read_words(samples: Any) -> Sequences:
     if not all(isinstance(words, _SEQUENCES) for words in samples):
         raise TypeError("words that are not in a list")
-    return Side(as_texts(list(chain.from_iterable(samples))), bounds_of(map(len, samples)))
+    return Sequences(as_texts(list(chain.from_iterable(samples))), bounds_of(map(len, samples)))

@@ -10,7 +10,7 @@ import pytest
 from datasets.fingerprint import Hasher
 
 import hfplug
-from hfplug.integrations.datasets import lazy_columns, map_function
+from hfplug.integrations.datasets import batches, map_function
 from tests.references import HUB, auto_tokenizer, reference_ids, tokenizer_path
 
 # The first batch of two is all empty, and so says nothing about its type.
@@ -114,7 +114,7 @@ def test_num_proc(ds, gpt2, method, monkeypatch):
 
 @pytest.mark.parametrize("batched", [True, False])
 def test_unread_columns_never_become_lists(ds, gpt2, batched, monkeypatch):
-    monkeypatch.delattr(lazy_columns, "python_column")
+    monkeypatch.setattr(batches, "python_column", lambda array: pytest.fail("a list was made"))
     fn = hfplug.tokenize_fn(gpt2, "text")
     assert ds.map(lambda batch: fn(batch), batched=batched)["input_ids"] == IDS
 

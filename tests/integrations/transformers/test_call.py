@@ -132,7 +132,7 @@ def test_lookups_between_characters_words_and_tokens(model):
 
 def test_nothing_is_aligned_until_asked_for(monkeypatch):
     _, plugged = pair_of("bert")
-    backend = type(plugged._encode_plus.__self__.engine(False).backend)
+    backend = type(plugged._encode_plus.__self__.core(False).backend)
     aligned = []
     align = backend.align
     monkeypatch.setattr(backend, "align", lambda *args: aligned.append(1) or align(*args))

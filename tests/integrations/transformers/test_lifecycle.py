@@ -94,12 +94,12 @@ def test_follows_a_new_model_with_the_same_size_and_options(model):
 @pytest.mark.parametrize("model", MODELS)
 def test_calls_leave_the_backend_and_the_engine_as_they_were(model):
     plugged = hfplug.plug(tiny(model))
-    encoder = plugged._encode_plus.__self__
-    state, engine = backend_of(plugged).to_str(), encoder.engine(False)
+    hook = plugged._encode_plus.__self__
+    state, engine = backend_of(plugged).to_str(), hook.core(False)
     plugged(TEXT, truncation=True, max_length=3)
     plugged.add_bos_token = True
     plugged.add_bos_token = False
-    assert encoder.engine(False) is engine
+    assert hook.core(False) is engine
     assert backend_of(plugged).to_str() == state
 
 

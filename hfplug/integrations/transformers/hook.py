@@ -1,54 +1,78 @@
-"""The replacement for one tokenizer's `_encode_plus`, through which all its encoding passes."""
+"""The replacement for the method through which all of a tokenizer's encoding passes."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from hfplug.core import Core
 from hfplug.engine.layout import StrideError
 from hfplug.errors import FallbackWarning, UnsupportedError
+from hfplug.integrations.tokenizers_internals import Snapshot, processor_state
 from hfplug.integrations.transformers.arguments import (
     as_flag,
     is_batch,
-    read_sides,
-    recipe_for,
+    read_inputs,
+    row_spec_for,
     short_sample,
 )
-from hfplug.integrations.transformers.engines import Engines, processor_state
-from hfplug.integrations.transformers.results import encode_sample, encode_sides
+from hfplug.integrations.transformers.internals import ENCODE, warn_if_too_long
+from hfplug.integrations.transformers.results import batch_result, short_result
+from hfplug.postprocess.batch import encode_batch
+from hfplug.spec.source import Source
 
 
-class Encoder:
+class EncodeHook:
     """It keeps nothing from one call to the next but caches, so threads may share it."""
 
     def __init__(self, owner: Any, workers: int | None = None) -> None:
         self.owner = owner
         self.workers = workers
-        self._engines: Engines | None = None
+        # For the backend as it last stood, and by `split_special_tokens`: a core, or why not.
+        self._built: tuple[Snapshot, dict[bool, Core | str]] | None = None
         self._warned: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # `datasets` hashes the owner's __dict__, and so this. Caches and workers change no id.
-        return Encoder, (self.owner,)
+        return EncodeHook, (self.owner,)
 
-    def encode_plus(self, *args: Any, **kwargs: Any) -> Any:
+    def encode(self, *args: Any, **kwargs: Any) -> Any:
         try:
             return self._encode(*args, **kwargs)
         except StrideError:
             raise
-        except (TypeError, ValueError, OverflowError, UnsupportedError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             reason = str(error)
         # For a bad argument, this raises transformers' own error.
-        result = type(self.owner)._encode_plus(self.owner, *args, **kwargs)
+        result = getattr(type(self.owner), ENCODE)(self.owner, *args, **kwargs)
         self.warn(reason)
         return result
 
-    def engine(self, split_special_tokens: bool) -> Core:
-        """The engine for the owner as it is now. Raises UnsupportedError if there is none."""
-        backend = self.owner._tokenizer
-        engines = self._engines
-        if engines is None or not engines.watch.unchanged(backend):
-            engines = self._engines = Engines(backend, self.workers)
-        return engines.get(split_special_tokens)
+    def core(self, split_special_tokens: bool) -> Core:
+        """The core for the owner as it is now. Raises UnsupportedError if there is none.
+
+        It has no post-processor. Each call applies that, as translation models keep changing it.
+        """
+        backend, built = self.owner.backend_tokenizer, self._built
+        if built is None or not built[0].matches(backend):
+            built = self._built = Snapshot(backend), {}
+        core = built[1].get(split_special_tokens)
+        if core is None:
+            core = built[1][split_special_tokens] = self._build(backend, split_special_tokens)
+        if isinstance(core, str):
+            raise UnsupportedError(core)
+        return core
+
+    def _build(self, backend: Any, split_special_tokens: bool) -> Core | str:
+        if getattr(backend.model, "alpha", None):
+            return "Unigram sampling (alpha)"
+        try:
+            source = Source.from_live(backend).without_post_processor()
+            source = replace(source, split_special_tokens=split_special_tokens)
+            return Core(source, {}, self.workers, strict=True)
+        except UnsupportedError as error:  # the component's name, less the advice about `strict`
+            return (
+                str(error).partition("; strict=")[0].removeprefix("hfplug's engine does not cover ")
+            )
 
     def warn(self, reason: str) -> None:
         if reason not in self._warned:
@@ -83,12 +107,12 @@ class Encoder:
             _refuse_unknown(others)
         if split_special_tokens is None:
             split_special_tokens = owner.split_special_tokens
-        core = self.engine(split_special_tokens is not False and as_flag(split_special_tokens))
+        core = self.core(split_special_tokens is not False and as_flag(split_special_tokens))
 
         in_words = is_split_into_words is not False and as_flag(is_split_into_words)
         short = not (in_words or return_offsets_mapping or return_overflowing_tokens)
         texts = short_sample(text, text_pair) if short else ()
-        sides = [] if texts else read_sides(text, text_pair, in_words)
+        inputs = [] if texts else read_inputs(text, text_pair, in_words)
 
         pad = None
         if padding_strategy != "do_not_pad":
@@ -97,9 +121,9 @@ class Encoder:
             return_token_type_ids = "token_type_ids" in owner.model_input_names
         if return_attention_mask is None:
             return_attention_mask = "attention_mask" in owner.model_input_names
-        recipe = recipe_for(
-            processor_state(owner._tokenizer),
-            len(texts or sides) == 2,
+        spec = row_spec_for(
+            processor_state(owner.backend_tokenizer),
+            len(texts or inputs) == 2,
             add_special_tokens,
             truncation_strategy,
             owner.truncation_side,
@@ -118,14 +142,20 @@ class Encoder:
         )
 
         if texts:
-            result, lengths = encode_sample(core, recipe, texts, return_tensors)
+            result, length = short_result(core, spec, texts, return_tensors)
+            lengths = [length]
         else:
-            batched = is_batch(text, in_words)
-            result, lengths = encode_sides(core, recipe, sides, batched, return_tensors)
+            batch, batched = encode_batch(core, spec, inputs), is_batch(text, in_words)
+            lengths = batch.column("length").tolist()
+            result = batch_result(core, spec, inputs, batch, return_tensors, batched)
         if max_length is None and max(lengths) > owner.model_max_length:
-            length = next(length for length in lengths if length > owner.model_max_length)
-            owner._eventual_warn_about_too_long_sequence(range(length), max_length, verbose)
+            warn_if_too_long(owner, next(n for n in lengths if n > owner.model_max_length), verbose)
         return result
+
+
+def hook_of(plugged: Any) -> EncodeHook:
+    hook: EncodeHook = getattr(plugged, ENCODE).__self__
+    return hook
 
 
 def _refuse_unknown(options: dict[str, Any]) -> None:

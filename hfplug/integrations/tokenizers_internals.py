@@ -1,6 +1,6 @@
-"""Notice changes to a live `tokenizers.Tokenizer` in a microsecond or two.
+"""All that leans on the internals of `tokenizers`: noticing changes to a live tokenizer.
 
-Serializing it takes milliseconds, and it has no version number and no hooks. So:
+Serializing one takes milliseconds, and it has no version number and no hooks. So:
 
 - The normalizer, the pre-tokenizer and the model's options are small, and are read each time.
 - Added tokens and the vocabulary change only through a few methods. Attributes on the one
@@ -32,11 +32,11 @@ _MODELS: dict[type, tuple[tuple[str, ...], tuple[Any, Any]]] = {
 _CHARACTER_MAP_PROBE = "A\t\x01\u200b\uff5e\ufb01"
 
 
-class Watch:
+class Snapshot:
     def __init__(self, backend: Any) -> None:
         self._backend = backend
-        if "_hfplug_edits" not in vars(backend):
-            backend._hfplug_edits = 0
+        if "hfplug_edits" not in vars(backend):
+            backend.hfplug_edits = 0
             for name in _EDITING_METHODS:
                 setattr(backend, name, _counting(weakref.ref(backend), name))
         self._model = backend.model
@@ -48,7 +48,7 @@ class Watch:
         self._unmark = partial(setattr, self._model, name, value)
         self._state = self._read()
 
-    def unchanged(self, backend: Any) -> bool:
+    def matches(self, backend: Any) -> bool:
         if backend is not self._backend or self._read() != self._state:
             return False
         read = partial(getattr, backend.model, self._marked, None)
@@ -59,11 +59,17 @@ class Watch:
     def _read(self) -> tuple[Any, ...]:
         backend = self._backend
         return (
-            backend._hfplug_edits,
+            backend.hfplug_edits,
             self._read_options(self._model),
             _describe(backend.normalizer),
             _describe(backend.pre_tokenizer),
         )
+
+
+def processor_state(backend: Any) -> bytes:
+    """The post-processor's JSON."""
+    processor = backend.post_processor
+    return b"null" if processor is None else processor.__getstate__()
 
 
 def _describe(component: Any) -> Any:
@@ -86,6 +92,6 @@ def _counting(reference: "weakref.ref[Any]", name: str) -> Any:
         try:
             return getattr(type(backend), name)(backend, *args, **kwargs)
         finally:
-            backend._hfplug_edits += 1
+            backend.hfplug_edits += 1
 
     return method

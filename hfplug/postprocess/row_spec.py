@@ -1,5 +1,7 @@
-"""All that follows from a call's options and the post-processor, before any text is seen."""
+"""What each row will hold: all that follows from the options and the post-processor."""
 
+import json
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,13 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from hfplug.arrays.flat import RowTemplate
+from hfplug.core import Core
 from hfplug.engine import layout
-from hfplug.engine.layout import FIRST, PADDING, SPECIAL, UNLIMITED, Cut
+from hfplug.engine.layout import FIRST, PADDING, SPECIAL, UNLIMITED, Truncator
+from hfplug.errors import UnsupportedError
 from hfplug.postprocess.options import Options
-from hfplug.postprocess.templates import read_template
+from hfplug.spec.document import Json
+from hfplug.spec.post_processors import read_template
 
 _STRATEGIES = {
     "longest_first": layout.LONGEST_FIRST,
@@ -19,16 +24,20 @@ _STRATEGIES = {
 }
 
 
-class Recipe:
+class RowSpec:
     """Raises UnsupportedError for a post-processor that no template describes."""
 
-    def __init__(self, processor: Any, options: Options, paired: bool) -> None:
+    def __init__(self, processor: Json | None, options: Options, paired: bool) -> None:
         self.options = options
         self.paired = paired
         self.template = template = read_template(processor, paired, options.add_special_tokens)
+        if template.has_later_step:
+            raise UnsupportedError("a ByteLevel post-processor after a template")
         self.overflow = "overflow_to_sample_mapping" in options.columns
         self.offsets = "offset_mapping" in options.columns
-        self.cut = self._cut(processor)
+        self.truncator = truncator = self._truncator(processor)
+        # Whether only the beginning of each text matters.
+        self.stops_early = truncator.budget < UNLIMITED and not truncator.left and not self.overflow
 
         padding = options.padding
         left = padding is not None and padding.side == "left"
@@ -47,32 +56,28 @@ class Recipe:
             "attention_mask": [1] * PADDING + [0] + [1] * len(specials),
             "special_tokens_mask": [0] * PADDING + [1] + [1] * len(specials),
         }
-        self.masks = {name: _narrow(values) for name, values in masks.items()}
-        # The masks that hold one value throughout a row of this row_template.
+        self.masks = {
+            name: np.array(values, np.int8 if max(values) < 128 else np.int32)
+            for name, values in masks.items()
+        }
+        # The masks that hold one value throughout a single text's row, padding apart.
         self.uniform = {
             name: values[FIRST]
             for name, values in masks.items()
             if set(values[SPECIAL:]) <= {values[FIRST]}
         }
         self.row_template = self._row_template()
-        # The row_template, if a lone text needs nothing else but masks of one value.
-        pads_lone_text = padding is not None and (padding.length or padding.multiple)
-        plain = not pads_lone_text and set(options.columns) <= {
-            "input_ids",
-            "length",
-            *self.uniform,
-        }
-        self.plain_row_template = self.row_template if plain else None
+        # Whether the row template and masks of one value make the whole row of a lone text.
+        self.is_plain = (
+            self.row_template is not None
+            and not (padding and (padding.length or padding.multiple))
+            and set(options.columns) <= {"input_ids", "length", *self.uniform}
+        )
 
-    @property
-    def stops_early(self) -> bool:
-        """Whether only the beginning of each text matters."""
-        return self.cut.budget < UNLIMITED and not self.cut.left and not self.overflow
-
-    def _cut(self, processor: Any) -> Cut:
+    def _truncator(self, processor: Json | None) -> Truncator:
         truncation = self.options.truncation
         if truncation is None:
-            return Cut(UNLIMITED, layout.LONGEST_FIRST, 0, False)
+            return Truncator(UNLIMITED, layout.LONGEST_FIRST, 0, False)
         max_length, stride = int(truncation.max_length), int(truncation.stride)
         room = max_length - len(read_template(processor, False, True).specials)
         if 0 <= room < stride:
@@ -84,21 +89,28 @@ class Recipe:
         if budget < 0:  # the unsigned subtraction in `tokenizers` wraps round
             budget = UNLIMITED
         strategy = _STRATEGIES[truncation.strategy]
-        return Cut(min(budget, UNLIMITED), strategy, stride, truncation.side == "left")
+        return Truncator(min(budget, UNLIMITED), strategy, stride, truncation.side == "left")
 
     def _row_template(self) -> RowTemplate | None:
-        """The template with which the engine writes finished rows, padding apart, if any."""
-        cut = self.cut
+        """The special case in which the engine can write finished rows, padding apart."""
+        truncator = self.truncator
         if self.paired or self.offsets:
             return None
-        if cut.budget < UNLIMITED and (
-            not self.stops_early or cut.stride or cut.strategy == layout.ONLY_SECOND
-        ):
-            return None
-        at = self.template.slots.index(FIRST)
-        ids = tuple(self.fill_ids[SPECIAL:])
-        return RowTemplate(ids[:at], ids[at:], cut.budget if self.stops_early else None)
+        if truncator.budget == UNLIMITED:
+            return RowTemplate(*self.template.around_text())
+        if self.stops_early and not truncator.stride and truncator.strategy != layout.ONLY_SECOND:
+            return RowTemplate(*self.template.around_text(), truncator.budget)
+        return None
 
 
-def _narrow(values: list[int]) -> Any:
-    return np.array(values, np.int8 if max(values) < 128 else np.int32)
+def row_spec_of(core: Core, options: Options, paired: bool = False) -> RowSpec:
+    """For the core's own post-processor."""
+    backend: Any = core.backend
+    if backend.name != "native":
+        raise UnsupportedError("a pipeline that the engine does not cover")
+    return _cached(json.dumps(backend.post_processor), options, paired)
+
+
+@lru_cache(maxsize=64)
+def _cached(processor: str, options: Options, paired: bool) -> RowSpec:
+    return RowSpec(json.loads(processor), options, paired)

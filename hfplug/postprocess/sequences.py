@@ -1,4 +1,4 @@
-"""One side of a batch, its texts or their pairs, and the bare tokens of that side."""
+"""The first sequences of a batch, or the second ones of its pairs, and their bare tokens."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,25 +11,25 @@ from hfplug.core import Core
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
+class Sequences:
     """With `word_bounds`, `texts` holds words, and sample i has those between its two bounds."""
 
     texts: Texts
     word_bounds: Int64s | None = None
-    check: Callable[[Texts, RowTemplate, Rows], None] | None = None  # sees all that is encoded
+    check: Callable[[Core, Texts, RowTemplate, Rows], None] | None = None  # sees what is encoded
 
     def encode(self, core: Core, row_template: RowTemplate = BARE) -> Rows:
-        """A side of words takes a template with a limit at most, and applies it to each word."""
+        """With words, the template may hold a limit only, which applies to each word."""
         rows = core.encode(self.texts, row_template)
         if self.check:
-            self.check(self.texts, row_template, rows)
+            self.check(core, self.texts, row_template, rows)
         return rows if self.word_bounds is None else self._join_words(rows)
 
     def align(self, core: Core) -> Alignment:
         backend: Any = core.backend
         found: Alignment = backend.align(self.texts)
         if self.check:
-            self.check(self.texts, BARE, found.rows)
+            self.check(core, self.texts, BARE, found.rows)
         if self.word_bounds is None:
             return found
         # Offsets stay relative to each word, and a token's word is the one that was passed in.
