@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from hfplug.parallel.ray_internals import in_ray_worker
 
@@ -22,11 +21,15 @@ _allowance: ContextVar[int] = ContextVar("allowance", default=sys.maxsize)
 def resolve_workers(workers: int | None, default_at_most: int = sys.maxsize) -> int:
     """`workers`, else HFPLUG_WORKERS, else the usable cores; but 1 inside any pool's worker."""
     chosen = chosen_workers(workers)
-    if _must_not_nest():
+    libraries = [sys.modules[name] for name in _PROCESS_LIBRARIES if name in sys.modules]
+    # The workers of `num_proc`, of a torch DataLoader and of hfplug itself are all daemonic.
+    is_daemon = any(library.current_process().daemon for library in libraries)
+    # A worker that a frozen application spawned would run the application again.
+    if is_daemon or getattr(sys, "frozen", False) or in_ray_worker():
         return 1
     if chosen is None:
         # Whoever started this process has most likely started one for each core.
-        is_child = any(library.parent_process() for library in _loaded_process_libraries())
+        is_child = any(library.parent_process() for library in libraries)
         chosen = 1 if is_child else min(usable_cores(), default_at_most)
     return chosen
 
@@ -87,15 +90,3 @@ def _cgroup_quotas() -> Iterator[int]:
                 quota, period = fields.split()
                 if quota.isdecimal():  # no quota is "max" or "-1"
                     yield math.ceil(int(quota) / int(period))
-
-
-def _loaded_process_libraries() -> list[Any]:
-    return [sys.modules[name] for name in _PROCESS_LIBRARIES if name in sys.modules]
-
-
-def _must_not_nest() -> bool:
-    # The workers of `num_proc`, of a torch DataLoader and of hfplug itself are all daemonic.
-    if any(library.current_process().daemon for library in _loaded_process_libraries()):
-        return True
-    # A worker that a frozen application spawned would run the application again.
-    return getattr(sys, "frozen", False) or in_ray_worker()

@@ -20,7 +20,7 @@ from hfplug.parallel.multiprocess_internals import started
 
 _PARENT_CHECK_SECONDS = 0.5
 _SLEEP_STEP_SECONDS = 0.001
-_READY = b"\x01"
+_READY = b"\x01"  # a worker's first message
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 # Called in the worker with its setup and arguments. It returns the loop that serves the socket.
@@ -44,18 +44,10 @@ class Worker:
         if method != "fork":
             self._send_in_background(setup)
 
-    def fileno(self) -> int:
-        return self.socket.fileno()
-
     def is_readable(self) -> bool:
         """Whether a message, or the worker's death, can be read at once."""
         # `connection.wait` builds a selector on each call, which costs ten times a bare poll.
         return bool(self._poller.poll(0) if self._poller else wait_readable([self], 0))
-
-    def receive_ready(self) -> None:
-        """Read the first message, which says that the worker is prepared."""
-        receive_byte(self.socket)
-        self.ready = True
 
     def _send_in_background(self, setup: bytes) -> None:
         """A spawned worker reads only once it is up, which nobody should wait for."""

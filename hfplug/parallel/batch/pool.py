@@ -63,7 +63,7 @@ class PoolWorker(Worker):
             done = False
             try:
                 if not self.ready:
-                    self.receive_ready()
+                    self.ready = bool(receive_byte(self.socket))
                     break
                 done = not self.dead and receive_byte(self.socket) == DONE
             except (EOFError, ConnectionError):

@@ -1,10 +1,7 @@
 """Choose where a corpus's tasks run."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from collections.abc import Callable, Iterator
+from typing import Any
 
 EXECUTORS = ("local", "ray")
 NEEDS_FILES = (
@@ -13,13 +10,8 @@ NEEDS_FILES = (
 )
 
 
-class Executor(Protocol):
-    def __call__(
-        self, function: Callable[[Task], Result], tasks: Iterable[Task], workers: int | None = None
-    ) -> Iterator[Result]: ...
-
-
-def executor_named(name: str, *, for_stream: bool = False) -> Executor:
+def executor_named(name: str, *, for_stream: bool = False) -> Callable[..., Iterator[Any]]:
+    """A function with the parameters of `run_tasks`."""
     if name == "local":
         from hfplug.parallel.tasks.local import run_tasks
 

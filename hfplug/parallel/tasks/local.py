@@ -1,6 +1,7 @@
 """Run independent tasks, such as the shards of a corpus, on worker processes."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -35,7 +36,7 @@ def _run(
     if in_parallel:
         from hfplug.parallel.tasks.pool import TaskPool
 
-        with TaskPool(function, workers) as pool:
+        with closing(TaskPool(function, workers)) as pool:
             yield from pool.results(tasks)
     else:
         for task in tasks:

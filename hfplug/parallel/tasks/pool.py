@@ -7,13 +7,20 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import dill
 
 from hfplug.parallel.batch import policy
 from hfplug.parallel.cores import allowing
-from hfplug.parallel.processes import Worker, can_fork, receive_pickle, send_all, wait_readable
+from hfplug.parallel.processes import (
+    Worker,
+    can_fork,
+    receive_byte,
+    receive_pickle,
+    send_all,
+    wait_readable,
+)
 from hfplug.parallel.tasks.messages import pickled
 
 _END = object()
@@ -36,10 +43,7 @@ class TaskPool:
         self._jobs: dict[Worker, _Job | None] = {}
         self._waiting: deque[_Job] = deque()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         for worker in self._jobs:
             worker.stop()
 
@@ -100,7 +104,7 @@ class TaskPool:
                     job.result, job.error = receive_pickle(worker.socket)
                     job.task, job.done, self._jobs[worker] = None, True, None
                 else:
-                    worker.receive_ready()
+                    worker.ready = bool(receive_byte(worker.socket))
                     self._send(worker)
             except (EOFError, ConnectionError):
                 self._remove_dead(worker)

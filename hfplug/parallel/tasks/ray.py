@@ -4,7 +4,7 @@ import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from hfplug.parallel.ray_internals import private_nodes as private_nodes
@@ -31,7 +31,10 @@ def run_ray_tasks(
     except ImportError:
         raise ValueError("the ray executor needs Ray: pip install 'hfplug[ray]'") from None
 
-    with _connection(ray, workers):
+    with ExitStack() as cleanup:
+        if not ray.is_initialized():
+            cleanup.callback(ray.shutdown)
+            _connect(ray, workers)
         # In a list, Ray hands over the reference and leaves the fetching to the worker.
         shared = [ray.put(ray.cloudpickle.dumps(function))]
         remote = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run_task)
@@ -60,18 +63,6 @@ def _run_task(shared: list[Any], task: Any) -> Any:
         _worker_function.clear()
         _worker_function[key] = pickle.loads(ray.get(shared[0]))
     return _worker_function[key](task)
-
-
-@contextmanager
-def _connection(ray: Any, workers: int | None) -> Iterator[None]:
-    if ray.is_initialized():
-        yield
-        return
-    try:
-        _connect(ray, workers)
-        yield
-    finally:
-        ray.shutdown()
 
 
 def _connect(ray: Any, workers: int | None) -> None:
