@@ -9,6 +9,7 @@ examples:
 
 import argparse
 from dataclasses import asdict
+from inspect import signature
 from typing import TYPE_CHECKING
 
 from hfplug.cli import arguments
@@ -53,28 +54,11 @@ def run(args: argparse.Namespace) -> int:
 
     if (args.rank is None) != (args.world_size is None):
         raise ValueError("Give both --rank and --world-size, or neither.")
-    output = tokenize(
-        arguments.corpus_from(args),
-        args.tokenizer,
-        args.output,
-        format=args.format,
-        add_special_tokens=args.add_special_tokens,
-        append_eos=args.append_eos,
-        eos_token=args.eos_token,
-        id_bytes=args.id_bytes,
-        compression=args.compression,
-        merge=args.merge,
-        overwrite=args.overwrite,
-        target_bytes=args.target_bytes,
-        min_shards=args.min_shards,
-        max_shards=args.max_shards,
-        plan=args.plan,
-        rank=args.rank or 0,
-        world_size=args.world_size or 1,
-        executor=arguments.executor_from(args),
-        workers=args.workers,
-        progress=not args.quiet,
-    )
+    # A flag has the name of its keyword.
+    keywords = signature(tokenize).parameters
+    options = {name: v for name, v in vars(args).items() if name in keywords and v is not None}
+    options |= {"executor": arguments.executor_from(args), "progress": not args.quiet}
+    output = tokenize(arguments.corpus_from(args), args.tokenizer, **options)
     _report(output, args.json)
     return 0
 

@@ -87,12 +87,8 @@ def new_shard(
 
 def total_of(counts: Iterable[int | None]) -> int | None:
     """The sum, which is unknown if any of its terms is."""
-    total = 0
-    for count in counts:
-        if count is None:
-            return None
-        total += count
-    return total
+    terms = list(counts)
+    return None if None in terms else sum(filter(None, terms))
 
 
 @dataclass(frozen=True, repr=False)

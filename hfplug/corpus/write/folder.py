@@ -13,7 +13,7 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from hfplug.corpus.names import MANIFEST, OUTPUT_NAME, RECEIPTS, STATE
 from hfplug.corpus.write.encoder import ShardEncoder
@@ -49,26 +49,24 @@ class Folder:
         """Claim the folder for the job. `afresh` drops even the output of the same job."""
         owner = f"{rank}-of-{world_size}"
         self._lock.parent.mkdir(parents=True, exist_ok=True)
-        with self._holding(self._lock):
+        with self._acquire(self._lock):
             manifest = None if afresh else self._usable_manifest(overwrite)
             if manifest is None:
                 manifest = self._start_anew()
             (self.path / RECEIPTS).mkdir(exist_ok=True)
             self._runs.mkdir(exist_ok=True)
             lock = self._acquire(self._runs / f"{owner}.lock")
-        try:
+        with lock:
             if manifest.merged and not manifest.merged.is_in(self.path):
                 for name in manifest.merged.files:
                     (self.path / name).unlink(missing_ok=True)
                 manifest.merged = None
             with self._workspace(owner) as workspace:
                 yield workspace, manifest
-        finally:
-            lock.release()
 
     def finish(self, count: int, encoder: ShardEncoder, *, merge: bool) -> Manifest | None:
         """Complete the manifest, or return None if some of the `count` shards are missing."""
-        with self._holding(self._lock), self._workspace("folder") as workspace:
+        with self._acquire(self._lock), self._workspace("folder") as workspace:
             manifest = stored = self._usable_manifest(overwrite=False)
             if manifest is None:
                 raise OutputError(f"{self.path} was emptied during the run. Run it again.")
@@ -78,7 +76,8 @@ class Folder:
                     return None
                 manifest = Manifest(manifest.job, shards)
             for path in self._runs.glob("*.lock"):
-                self._acquire(path).release()
+                with self._acquire(path):  # waits for that rank to end
+                    pass
             if merge and not manifest.merged:
                 merged = merge_shards(workspace, manifest, encoder, self._quiet)
                 manifest = Manifest(manifest.job, manifest.shards, merged)
@@ -172,19 +171,10 @@ class Folder:
             folder.rename(trash)
         shutil.rmtree(trash, ignore_errors=True)
 
-    def _acquire(self, path: Path) -> FileLock:
+    def _acquire(self, path: Path) -> AcquireReturnProxy:
         lock = FileLock(path)
         try:
-            lock.acquire(timeout=_PATIENCE)
+            return lock.acquire(timeout=_PATIENCE)
         except Timeout:
             _log.warning("Waiting for another run on %s.", self.path)
-            lock.acquire()
-        return lock
-
-    @contextmanager
-    def _holding(self, path: Path) -> Iterator[None]:
-        lock = self._acquire(path)
-        try:
-            yield
-        finally:
-            lock.release()
+            return lock.acquire()

@@ -3,7 +3,6 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from hfplug.corpus.names import OUTPUT_NAME
 from hfplug.corpus.plan.plan import Plan, Sizing, digest_of
@@ -28,18 +27,13 @@ def describe_job(corpus: Corpus, encoder: ShardEncoder, sizing: Sizing, plan: Pl
         "chat_template": template and digest_of([template, template_tokens]),
         **(chosen_options(corpus.parts[0]) if corpus.parts else {}),
     }
+    cuts = {"shards": plan and len(plan.shards), "digest": plan and digest_of(plan.layout())}
     return Job(
         {"name": files.tokenizer_name, "digest": core.source.digest, "size": files.id_limit},
         options,
         [{"name": part.name, "identity": part.identity} for part in corpus.parts],
-        asdict(sizing) | _describe_shards(plan),
+        asdict(sizing) | cuts,
     )
-
-
-def _describe_shards(plan: Plan | None) -> dict[str, Any]:
-    if plan is None:
-        return {"shards": None, "digest": None}
-    return {"shards": len(plan.shards), "digest": digest_of(plan.layout())}
 
 
 def output_path(output: str | os.PathLike[str], corpus: Corpus) -> Path:

@@ -1,6 +1,5 @@
 """What the writers of all formats share."""
 
-from abc import ABC, abstractmethod
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +27,7 @@ def with_suffix(stem: Path, suffix: str) -> Path:
     return stem.with_name(stem.name + suffix)
 
 
-class Writer(ABC):
+class Writer:
     """Writes one shard as the files `stem + suffix`. The first suffix is the file of ids."""
 
     format: ClassVar[str]
@@ -85,13 +84,13 @@ class Writer(ABC):
     def close(self) -> None:
         self._resources.close()
 
-    @abstractmethod
     def _write(self, ids: NDArray[Any], lengths: Int64s) -> None:
         """Store `ids`. `lengths` are the whole lengths of the documents that end among them."""
+        self._data.write(ids)
 
     def _append(self, stem: Path) -> None:
         for block in read_blocks(with_suffix(stem, self.suffixes[0])):
             self._data.write(block)
 
-    def _finish(self) -> None:  # noqa: B027 (a flat file needs no ending)
+    def _finish(self) -> None:
         """Write what follows the last document."""
