@@ -13,9 +13,7 @@ from hfplug.cli.arguments import corpus_from
 from hfplug.cli.measuring import add_measuring_arguments, measure_from
 from hfplug.cli.output import print_fields, print_json
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_measuring_arguments(parser)
+add_arguments = add_measuring_arguments
 
 
 def run(args: argparse.Namespace) -> int:

@@ -74,7 +74,7 @@ def _estimate(results: list[Measurement]) -> TextTable:
         ["tokens (estimate)", *(number(one.tokens) for one in estimates)],
         ["95% interval", *(" to ".join(map(number, one.interval)) for one in estimates)],
     ]
-    return TextTable("Estimate", ["", *(visible(result.name) for result in results)], rows)
+    return TextTable("Estimate", ["", *(visible(r.name) for r in results)], rows)
 
 
 Formatters = dict[str, Callable[[Figures], str]]
@@ -106,7 +106,7 @@ _VOCABULARY: Formatters = {
 
 def _side_by_side(title: str, results: list[Measurement], figures: Formatters) -> TextTable:
     rows = [[label, *(show(r.figures) for r in results)] for label, show in figures.items()]
-    return TextTable(title, ["", *(visible(result.name) for result in results)], rows)
+    return TextTable(title, ["", *(visible(r.name) for r in results)], rows)
 
 
 def _stacked(
@@ -187,8 +187,6 @@ def _breakdown(results: list[Measurement], name: str, most_rows: int) -> TextTab
         for key in keys
         for result in results
     ]
-    title = f"By {name}" + f" (the largest {len(keys)} of {len(parts):,})" * (
-        len(keys) < len(parts)
-    )
+    some = f" (the largest {len(keys)} of {len(parts):,})" if len(keys) < len(parts) else ""
     header = [name, "documents", "tokens", "p50", "p99", "bytes/token"]
-    return _stacked(title, header, rows, results)
+    return _stacked(f"By {name}{some}", header, rows, results)

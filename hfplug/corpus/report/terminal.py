@@ -46,10 +46,6 @@ def _rich_table(table: TextTable, ascii_only: bool) -> rich.table.Table:
         is_text = index in table.text_columns
         shown.add_column(heading, justify="left" if is_text else "right", overflow="fold")
     for row in table.rows:
-        shown.add_row(
-            *(
-                cell.replace("█", "#") if ascii_only and not cell.strip("█") else cell
-                for cell in row
-            )
-        )
+        bars = (cell if cell.strip("█") else "#" * len(cell) for cell in row)
+        shown.add_row(*(bars if ascii_only else row))
     return shown

@@ -1,23 +1,14 @@
 """Collect the figures of batches with no Python work for each token or document."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from hfplug.arrays.flat import Int64s, Rows, Texts
-from hfplug.corpus.stats.figures import (
-    LONGEST_KEPT,
-    SIZE_EDGES,
-    SIZE_NAMES,
-    Document,
-    Figures,
-    Key,
-    total,
-    total_by_key,
-)
+from hfplug.arrays.flat import Int64s, Rows, Texts, bounds_of
+from hfplug.corpus.stats import figures
+from hfplug.corpus.stats.figures import LONGEST_KEPT, SIZE_EDGES, SIZE_NAMES, Document, Figures
 from hfplug.corpus.stats.value_counts import ValueCounts
 from hfplug.engine.frequencies import PAGE, FrequencyCounter
 from hfplug.errors import SourceError
@@ -37,6 +28,12 @@ def check_groups(count: int) -> None:
             f"The --group-by column has over {MOST_GROUPS:,} different values. "
             "Choose one with fewer, such as a language or a source."
         )
+
+
+def checked_total(parts: list[Figures]) -> Figures:
+    result = figures.total(parts)
+    check_groups(len(result.by_group))
+    return result
 
 
 def count_characters(texts: Texts) -> Int64s:
@@ -71,7 +68,7 @@ class Aggregator:
 
     def cells_of(self, label: str, groups: pa.Array | None, sizes: Int64s) -> Int64s:
         keys = np.digitize(sizes, SIZE_EDGES)
-        names: Sequence[str | None] = [None]
+        names: list[str | None] = [None]
         if groups is not None:
             encoded = groups.dictionary_encode("encode")
             check_groups(len(encoded.dictionary))
@@ -98,59 +95,37 @@ class Aggregator:
         self._rows += records.shape[1] + 100  # an array costs about as much as that many rows
 
     def close(self) -> Figures:
-        if not self._cells:
-            return Figures()
         records = np.concatenate([np.zeros((IS_NULL + 1, 0), np.int64), *self._records], axis=1)
-        order = np.argsort(
-            records[CELL].astype(np.min_scalar_type(len(self._cells))), kind="stable"
-        )
-        edges = np.append(0, np.cumsum(np.bincount(records[CELL], minlength=len(self._cells))))
+        cells = records[CELL].astype(np.min_scalar_type(len(self._cells)))  # small ones sort faster
+        order = np.argsort(cells, kind="stable")
+        edges = bounds_of(np.bincount(cells, minlength=len(self._cells)))
         name_order = np.unique(self._files, return_inverse=True)[1]
-        parts = [
-            self._cell_figures(index, records, order[edges[index] : edges[index + 1]], name_order)
-            for index in range(len(self._cells))
-        ]
+        parts = []
+        for (label, group, size), cell in self._cells.items():
+            part = self._figures(cell, records[:, order[edges[cell] : edges[cell + 1]]], name_order)
+            by_group, by_size = {group: part} if self._grouped else {}, {SIZE_NAMES[size]: part}
+            parts.append(replace(part, by_file={label: part}, by_group=by_group, by_size=by_size))
+        return figures.total(parts)
 
-        def breakdown(keys: Sequence[Key]) -> dict[Key, Figures]:
-            return total_by_key(list(zip(keys, parts, strict=True)))
-
-        labels, groups, sizes = zip(*self._cells, strict=True)
-        by_file = breakdown(labels)
-        by_size = breakdown([SIZE_NAMES[size] for size in sizes])
-        return replace(
-            total(list(by_file.values())),
-            by_file=by_file,
-            by_group=breakdown(groups) if self._grouped else {},
-            by_size={name: by_size[name] for name in SIZE_NAMES if name in by_size},
-        )
-
-    def _cell_figures(
-        self, cell: int, records: Int64s, members: Int64s, name_order: Int64s
-    ) -> Figures:
-        documents = members[records[IS_NULL][members] == 0]
-        sizes, lengths = records[BYTES][documents], records[TOKENS][documents]
+    def _figures(self, cell: int, records: Int64s, name_order: Int64s) -> Figures:
+        nulls = int(records[IS_NULL].sum())
+        documents = records[:, records[IS_NULL] == 0] if nulls else records
+        sizes, lengths = documents[BYTES], documents[TOKENS]
         counts = ValueCounts.of(lengths)
         shortest_kept = counts.at_rank(max(0, len(lengths) - LONGEST_KEPT)) if len(lengths) else 0
-        longest = documents[lengths >= shortest_kept]
-        keys = (
-            records[ROW][longest],
-            name_order[records[FILE][longest]],
-            -records[TOKENS][longest],
-        )
-        longest = longest[np.lexsort(keys)[:LONGEST_KEPT]]
+        long = documents[:, lengths >= shortest_kept]
+        order = np.lexsort((long[ROW], name_order[long[FILE]], -long[TOKENS]))[:LONGEST_KEPT]
+        longest = long[:, order][[TOKENS, FILE, ROW]].T.tolist()
         return Figures(
-            documents=len(documents),
+            documents=len(lengths),
             bytes=int(sizes.sum()),
-            characters=int(records[CHARACTERS][documents].sum()),
+            characters=int(documents[CHARACTERS].sum()),
             tokens=int(lengths.sum()),
             empty=len(sizes) - int(np.count_nonzero(sizes)),
-            nulls=len(members) - len(documents),
+            nulls=nulls,
             lengths=counts,
             frequencies=self._frequencies(cell),
-            longest=tuple(
-                Document(tokens, self._files[file], row)
-                for tokens, file, row in records[:, longest][[TOKENS, FILE, ROW]].T.tolist()
-            ),
+            longest=tuple(Document(n, self._files[file], row) for n, file, row in longest),
         )
 
     def _frequencies(self, cell: int) -> ValueCounts:

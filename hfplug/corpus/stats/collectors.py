@@ -14,13 +14,15 @@ from hfplug.arrays.flat import Int64s, Texts, bounds_of
 from hfplug.core import Core
 from hfplug.corpus.read import DocumentBatch, Part
 from hfplug.corpus.stats import aggregator
-from hfplug.corpus.stats.aggregator import Aggregator, check_groups, count_characters
+from hfplug.corpus.stats.aggregator import Aggregator, checked_total, count_characters
 from hfplug.corpus.stats.estimate import Moments
-from hfplug.corpus.stats.figures import SIZE_EDGES, Figures, total
+from hfplug.corpus.stats.figures import SIZE_EDGES, Figures
 from hfplug.parallel.cores import allowance
 
 MAX_FILES = 200
 _SLICE_BYTES = 1 << 19
+
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -99,55 +101,40 @@ class StatsCollector:
             self._closed = [self.totals().figures]
             self._aggregator = self._new_aggregator()
 
-    def _choose(self, texts: Texts) -> NDArray[np.bool_]:
+    def _choose(self, texts: Texts) -> Mask:
         if self._options.share is None:
             return np.ones(len(texts), bool)
         if not texts.continued:
             self._chosen = self._random.random(len(texts)) < self._options.share
         return self._chosen
 
-    def _encode(
-        self,
-        batch: DocumentBatch,
-        records: Int64s,
-        chosen: NDArray[np.bool_],
-        wanted: NDArray[np.bool_],
-    ) -> None:
+    def _encode(self, batch: DocumentBatch, records: Int64s, chosen: Mask, wanted: Mask) -> None:
         texts, groups, sizes = batch.texts, batch.groups, records[aggregator.BYTES]
         if texts.continued or texts.unfinished:
             sizes = np.array(SIZE_EDGES[-1:])  # only a document of the last bucket comes in pieces
         if groups is not None and not chosen.all():
             groups = groups.filter(chosen)
-        records[aggregator.CELL][chosen] = self._aggregator.cells_of(
-            self._label, groups, sizes[chosen]
-        )
+        cells = records[aggregator.CELL]
+        cells[chosen] = self._aggregator.cells_of(self._label, groups, sizes[chosen])
         if not wanted.all():
             texts = _select(texts, wanted)
-        row_template = self._core.row_template(
-            self._options.add_special_tokens and not batch.templated
-        )
+        special = self._options.add_special_tokens and not batch.templated
         places = np.flatnonzero(wanted)
         for span, piece in _slices(texts):
-            rows = self._core.encode(piece, row_template)
-            self._aggregator.add_tokens(rows, records[aggregator.CELL][places[span]])
+            rows = self._core.encode(piece, self._core.row_template(special))
+            self._aggregator.add_tokens(rows, cells[places[span]])
             records[aggregator.CHARACTERS][places[span]] = count_characters(piece)
             records[aggregator.TOKENS][places[span]] = np.diff(rows.bounds)
 
-    def _add_records(
-        self, records: Int64s, chosen: NDArray[np.bool_], nulls: NDArray[np.bool_]
-    ) -> None:
+    def _add_records(self, records: Int64s, chosen: Mask, nulls: Mask) -> None:
         if self._options.share is not None:
-            left_out = records[aggregator.BYTES][~chosen & ~nulls]
+            tokens, sizes = records[aggregator.TOKENS], records[aggregator.BYTES]
+            self._moments += Moments.of(tokens[chosen], sizes[chosen], sizes[~chosen & ~nulls])
             records = records[:, chosen]
-            self._moments += Moments.of(
-                records[aggregator.TOKENS], records[aggregator.BYTES], left_out
-            )
         self._aggregator.add_records(self._file, records)
 
     def totals(self) -> Totals:
-        stats = total([*self._closed, self._aggregator.close()])
-        check_groups(len(stats.by_group))
-        return Totals(stats, self._moments)
+        return Totals(checked_total([*self._closed, self._aggregator.close()]), self._moments)
 
 
 def _slices(texts: Texts) -> Iterator[tuple[slice, Texts]]:
@@ -158,7 +145,7 @@ def _slices(texts: Texts) -> Iterator[tuple[slice, Texts]]:
         yield slice(start, stop), replace(texts, bounds=texts.bounds[start : stop + 1])
 
 
-def _select(texts: Texts, wanted: NDArray[np.bool_]) -> Texts:
+def _select(texts: Texts, wanted: Mask) -> Texts:
     sizes = np.diff(texts.bounds)
     data = texts.data[texts.bounds[0] : texts.bounds[-1]]
     if sizes[~wanted].any():

@@ -4,7 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,6 @@ SIZE_EDGES = (2_000, 10_000, 50_000, 1_000_000)
 SIZE_NAMES = ("under 2 KB", "2-10 KB", "10-50 KB", "50 KB-1 MB", "1 MB or more")
 TOTALS = ("documents", "bytes", "characters", "tokens", "empty", "nulls")
 BREAKDOWNS = ("by_group", "by_file", "by_size")
-
-Key = TypeVar("Key")
 
 
 class Document(NamedTuple):
@@ -185,27 +184,22 @@ def ratio(part: float, whole: float) -> float:
 
 
 def total(parts: Sequence[Figures]) -> Figures:
-    if len(parts) == 1:
-        return parts[0]
+    if len(parts) < 2:
+        return parts[0] if parts else Figures()
     longest = [document for part in parts for document in part.longest]
     longest.sort(key=lambda document: (-document.tokens, document.file, document.row))
-    by_size = total_by_key([item for part in parts for item in part.by_size.items()])
-    totals: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in TOTALS}
+    sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in TOTALS}
+    for name in BREAKDOWNS:
+        by_key = defaultdict(list)
+        for key, inner in chain.from_iterable(getattr(part, name).items() for part in parts):
+            by_key[key].append(inner)
+        keys = sorted(by_key, key=SIZE_NAMES.index) if name == "by_size" else by_key
+        sums[name] = {key: total(by_key[key]) for key in keys}
     return replace(
         parts[0],
-        **totals,
+        **sums,
         lengths=ValueCounts.sum([part.lengths for part in parts]),
         frequencies=ValueCounts.sum([part.frequencies for part in parts]),
         longest=tuple(longest[:LONGEST_KEPT]),
-        by_group=total_by_key([item for part in parts for item in part.by_group.items()]),
-        by_file=total_by_key([item for part in parts for item in part.by_file.items()]),
-        by_size={name: by_size[name] for name in SIZE_NAMES if name in by_size},
         skipped=sum((part.skipped for part in parts), Skipped()),
     )
-
-
-def total_by_key(items: Sequence[tuple[Key, Figures]]) -> dict[Key, Figures]:
-    gathered = defaultdict(list)
-    for key, part in items:
-        gathered[key].append(part)
-    return {key: total(parts) for key, parts in gathered.items()}

@@ -8,10 +8,10 @@ from typing import Any
 from hfplug.core import Core
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read import Corpus, Part
-from hfplug.corpus.stats.aggregator import check_groups
+from hfplug.corpus.stats.aggregator import checked_total
 from hfplug.corpus.stats.collectors import CountCollector, StatsCollector, StatsOptions, Totals
 from hfplug.corpus.stats.estimate import Moments
-from hfplug.corpus.stats.figures import Figures, map_parts, total
+from hfplug.corpus.stats.figures import Figures, map_parts
 from hfplug.corpus.stats.skips import Skipped
 from hfplug.parallel.cores import allowing, resolve_workers
 from hfplug.parallel.tasks.local import run_tasks
@@ -94,12 +94,12 @@ def scan(
             sums[index].append(map_parts(totals.figures, partial(_shift_rows, rows)))
             moments[index] += totals.moments
             if len(sums[index]) > _SUMMED_AT_ONCE:
-                sums[index] = [_checked_total(sums[index])]
+                sums[index] = [checked_total(sums[index])]
         skipped += result.skipped
         rows += result.rows
     skipped = skipped.in_words()
     return [
-        Totals(replace(_checked_total(parts), skipped=skipped), sums_of_powers)
+        Totals(replace(checked_total(parts), skipped=skipped), sums_of_powers)
         for parts, sums_of_powers in zip(sums, moments, strict=True)
     ]
 
@@ -122,9 +122,3 @@ def _run(
 
 def _shift_rows(rows: int, stats: Figures) -> Figures:
     return replace(stats, longest=tuple(doc._replace(row=doc.row + rows) for doc in stats.longest))
-
-
-def _checked_total(parts: list[Figures]) -> Figures:
-    stats = total(parts or [Figures()])
-    check_groups(len(stats.by_group))
-    return stats

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from hfplug.arrays.flat import Int64s
 
-
-def _none() -> Int64s:
-    return np.zeros(0, np.int64)
+_none = partial(np.zeros, 0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +34,10 @@ class ValueCounts:
                 np.add.at(dense, part.values, part.counts)
             values = np.flatnonzero(dense != 0)
             return cls(values, dense[values])
-        values = np.concatenate([part.values for part in parts])
-        order = np.argsort(values, kind="stable")
-        starts = np.flatnonzero(np.diff(values[order], prepend=-1))
-        counts = np.concatenate([part.counts for part in parts])
-        return cls(values[order[starts]], np.add.reduceat(counts[order], starts))
+        values, places = np.unique(np.concatenate([p.values for p in parts]), return_inverse=True)
+        counts = np.zeros(len(values), np.int64)
+        np.add.at(counts, places, np.concatenate([part.counts for part in parts]))
+        return cls(values, counts)
 
     def __eq__(self, other: object) -> bool:
         return (
