@@ -6,7 +6,6 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hfplug.cli.output import note
 from hfplug.parallel.tasks.executors import EXECUTORS
 
 if TYPE_CHECKING:
@@ -121,13 +120,11 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def corpus_from(args: argparse.Namespace) -> "Corpus":
-    from hfplug.corpus.read import ReadOptions, open_locations
+    from hfplug.corpus.read import ReadOptions
+    from hfplug.corpus.read.opening import open_locations
 
     given = {f.name: getattr(args, f.name) for f in fields(ReadOptions) if hasattr(args, f.name)}
-    corpus = open_locations(args.sources, ReadOptions(**given))
-    if corpus.ignored:
-        note(corpus.describe_ignored())
-    return corpus
+    return open_locations(args.sources, ReadOptions(**given))
 
 
 def tokenizer_from(name: str, workers: int | None) -> "Tokenizer":

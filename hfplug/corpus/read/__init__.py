@@ -13,19 +13,8 @@ Bad input raises `SourceError`, or with `skip_bad` is listed in `DocumentBatch.s
 from hfplug.corpus.read.batches import DocumentBatch
 from hfplug.corpus.read.corpus import Corpus
 from hfplug.corpus.read.faults import Fault
-from hfplug.corpus.read.opening import open_corpus, open_locations
+from hfplug.corpus.read.opening import open_corpus
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
 
-Batch = DocumentBatch
-
-__all__ = [
-    "Batch",
-    "DocumentBatch",
-    "Corpus",
-    "Fault",
-    "Part",
-    "ReadOptions",
-    "open_corpus",
-    "open_locations",
-]
+__all__ = ["Corpus", "DocumentBatch", "Fault", "Part", "ReadOptions", "open_corpus"]

@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hfplug.arrays.flat import Texts
+from hfplug.arrays.flat import Texts, bounds_of
 from hfplug.backends.base import Backend
+from hfplug.core import Core
 from hfplug.corpus.read.chat import render_chats
 from hfplug.corpus.read.faults import Fault
-from hfplug.corpus.read.records import Item, Records, label_of, offsets_of
+from hfplug.corpus.read.records import Item, LongDocument, Records, label_of, offsets_of
 from hfplug.streaming import divide_stream
 
 
@@ -33,18 +34,21 @@ class DocumentBatch:
 
 
 def batches_for_each(
-    item: Item, readers: Sequence[tuple[Backend | None, Mapping[str, Any]]]
-) -> Iterator[tuple[int, DocumentBatch]]:
-    """The batches of each backend and config, by its index, from one reading of the item."""
+    item: Item, cores: Sequence[Core | None], whole: bool
+) -> Iterable[tuple[int, DocumentBatch]]:
+    """The batches of each tokenizer, by its index, from one reading of the item."""
     if isinstance(item, Fault):
-        yield from enumerate(
-            [DocumentBatch(Texts.from_strings([]), skipped=(item,))] * len(readers)
-        )
-        return
+        return enumerate([DocumentBatch(Texts.from_strings([]), skipped=(item,))] * len(cores))
     if isinstance(item, Records):
-        yield from enumerate(_whole_documents(item, config) for _, config in readers)
-        return
-    queues: list[deque[bytes]] = [deque() for _ in readers]
+        return enumerate(_whole_documents(item, core.config if core else {}) for core in cores)
+    if not whole and None not in cores:
+        return _pieces(item, [core.backend for core in cores if core])
+    data = np.frombuffer(b"".join(item.chunks), np.uint8)
+    return enumerate([DocumentBatch(Texts(data, bounds_of([len(data)])))] * len(cores))
+
+
+def _pieces(item: LongDocument, backends: list[Backend]) -> Iterator[tuple[int, DocumentBatch]]:
+    queues: list[deque[bytes]] = [deque() for _ in backends]
 
     def chunks(own: deque[bytes]) -> Iterator[bytes]:
         while True:
@@ -55,7 +59,7 @@ def batches_for_each(
                     queue.append(chunk)
             yield own.popleft()
 
-    streams = {i: _pieces(chunks(queues[i]), backend) for i, (backend, _) in enumerate(readers)}
+    streams = {i: divide_stream(backend, chunks(queues[i])) for i, backend in enumerate(backends)}
     while streams:
         # The reader that is furthest behind goes next, which keeps the queues short.
         index = max(streams, key=lambda i: len(queues[i]))
@@ -63,13 +67,6 @@ def batches_for_each(
             del streams[index]
         else:
             yield index, DocumentBatch(texts)
-
-
-def _pieces(chunks: Iterable[bytes], backend: Backend | None) -> Iterator[Texts]:
-    if backend is not None:
-        return divide_stream(backend, chunks)
-    data = np.frombuffer(b"".join(chunks), np.uint8)
-    return iter([Texts(data, np.array([0, len(data)], np.int64))])
 
 
 def _whole_documents(records: Records, config: Mapping[str, Any]) -> DocumentBatch:

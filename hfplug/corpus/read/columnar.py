@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -40,28 +40,27 @@ class ChunkedPart(FilePart):
     first_row: int = 0
 
     @abstractmethod
-    def _chunks(self) -> list[tuple[int, int]]:
+    def chunks(self) -> list[tuple[int, int]]:
         """The rows and the bytes of text in each chunk, or nothing if they are costly to find."""
 
     @classmethod
-    def of(cls, file: File, options: ReadOptions) -> FilePart:
-        part: Any = super().of(file, options)
+    def of(cls, file: File, options: ReadOptions) -> Self:
+        part = super().of(file, options)
         try:
-            chunks = part._chunks() if file.seekable else []
+            chunks = part.chunks() if file.seekable else []
         except READ_ERRORS as error:
             if not options.skip_bad:
                 raise damage(file, error).error() from None
             chunks = []  # reading it meets the fault again, and reports it
-        return cast(FilePart, part._measured(chunks) if chunks else part)
-
-    def _measured(self, chunks: list[tuple[int, int]]) -> Self:
+        if not chunks:
+            return part
         rows, size = map(sum, zip(*chunks, strict=True))
-        return replace(self, documents=rows, size=size, stop=len(chunks))
+        return replace(part, documents=rows, size=size, stop=len(chunks))
 
     def split(self, target_bytes: int) -> list[Part]:
         if self.stop is None or self.size <= target_bytes:
             return [self]
-        chunks = self._chunks()[self.start : self.stop]
+        chunks = self.chunks()[self.start : self.stop]
         parts: list[Part] = []
         row = self.first_row
         for start, stop, size in gather((size for _, size in chunks), target_bytes):
@@ -76,7 +75,7 @@ class ChunkedPart(FilePart):
 
 
 class ParquetPart(ChunkedPart):
-    def _chunks(self) -> list[tuple[int, int]]:
+    def chunks(self) -> list[tuple[int, int]]:
         with _open_seekable(self.file) as stream:
             reader = pq.ParquetFile(stream)
             return self._row_groups(reader, range(reader.num_row_groups))
@@ -118,7 +117,7 @@ class ArrowPart(ChunkedPart):
             stream.seek(0)
             yield (pa.ipc.open_file if has_footer else pa.ipc.open_stream)(stream)
 
-    def _chunks(self) -> list[tuple[int, int]]:
+    def chunks(self) -> list[tuple[int, int]]:
         if self.file.filesystem:
             return []
         with self._open() as reader:

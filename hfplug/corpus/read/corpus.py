@@ -7,10 +7,9 @@ from hfplug.corpus.read.part import Part, gather
 
 @dataclass(frozen=True)
 class Corpus:
-    """Parts in reading order. `ignored` names the files in folders that are not data."""
+    """Parts in reading order."""
 
     parts: tuple[Part, ...]
-    ignored: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
@@ -25,10 +24,3 @@ class Corpus:
         pieces = [piece for part in self.parts for piece in part.split(target_bytes)]
         spans = gather((piece.size for piece in pieces), target_bytes)
         return [tuple(pieces[start:stop]) for start, stop, _ in spans]
-
-    def describe_ignored(self) -> str:
-        names = ", ".join(self.ignored[:3]) + ", ..." * (len(self.ignored) > 3)
-        return (
-            f"left out {len(self.ignored):,} file(s) with no data suffix: {names}. "
-            "A glob reads every file that it matches."
-        )

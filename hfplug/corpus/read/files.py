@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import pyarrow as pa
 
@@ -141,7 +141,7 @@ class FilePart(Part):
     file: File
 
     @classmethod
-    def of(cls, file: File, options: ReadOptions) -> "FilePart":
+    def of(cls, file: File, options: ReadOptions) -> Self:
         """The whole file. A format may look into it here, to learn its size."""
         return cls(
             name=file.name, identity=file.identity, options=options, size=file.size, file=file

@@ -34,9 +34,8 @@ class DatasetPart(Part):
     def of(cls, name: str, dataset: Any, options: ReadOptions) -> "DatasetPart":
         paths = find_columns(name, options, schema_paths(dataset.features.arrow_schema))
         wanted = dataset.with_format("arrow", columns=list({path[0]: 0 for path in paths}))
-        part = cls(
-            name=name, identity=dataset._fingerprint, options=options, size=0, dataset=wanted
-        )
+        identity = dataset._fingerprint  # noqa: SLF001 (documented, in spite of its name)
+        part = cls(name=name, identity=identity, options=options, size=0, dataset=wanted)
         size = sum(int(sizes.sum()) for sizes in part._row_sizes())
         return replace(part, size=size, documents=len(dataset), stop=len(dataset))
 
@@ -72,7 +71,8 @@ class DatasetPart(Part):
 
     def __getstate__(self) -> dict[str, Any]:
         """A dataset on disk travels as its file names. Of one in memory, send only this range."""
-        if (self.dataset.cache_files and self.dataset._indices is None) or not self.documents:
+        is_reordered = self.dataset._indices is not None  # noqa: SLF001
+        if (self.dataset.cache_files and not is_reordered) or not self.documents:
             return self.__dict__
         # Joining copies the rows out of the buffers that they share with the whole.
         table = pa.concat_tables(self._tables())

@@ -36,12 +36,12 @@ class JsonLinesPart(SeparatedPart):
     """Arrow parses each block. One that it refuses is read line by line, to find the fault."""
 
     def _read_file(self) -> Iterator[Item]:
-        blocks = self._line_blocks()
+        blocks = self.line_blocks()
         first = next(blocks, b"")
         # Every range takes its columns from the start of the file, so that they all agree.
         whole = replace(self, start=0, stop=None)
-        opening = first if self.stop is None else next(whole._line_blocks(), b"")
-        head, paths = search_columns(self.name, whole._objects(opening, 1), self.options)
+        opening = first if self.stop is None else next(whole.line_blocks(), b"")
+        head, paths = search_columns(self.name, self._objects(opening, 1), self.options)
         schema = _schema_of([item[1] for item in head if not isinstance(item, Fault)], paths)
         line = 1
         for block in chain([first], blocks):

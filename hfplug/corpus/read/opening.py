@@ -35,23 +35,16 @@ def open_corpus(source: Any, options: ReadOptions | None = None) -> Corpus:
     if isinstance(source, Corpus):
         return source
     if isinstance(source, str | os.PathLike):
-        return _open_and_warn([source], options)
+        return open_locations([source], options)
     if isinstance(source, list | tuple) and source:
         if all(isinstance(item, os.PathLike) for item in source):
-            return _open_and_warn(source, options)
+            return open_locations(source, options)
         if all(isinstance(item, str) and os.path.isfile(item) for item in source):
             warnings.warn(
                 "A list of str is read as texts. To read these files, pass pathlib.Path objects.",
                 stacklevel=3,
             )
     return Corpus(tuple(_object_parts("dataset", source, options)))
-
-
-def _open_and_warn(locations: Iterable[str | os.PathLike[str]], options: ReadOptions) -> Corpus:
-    corpus = open_locations(locations, options)
-    if corpus.ignored:
-        warnings.warn(corpus.describe_ignored(), stacklevel=4)
-    return corpus
 
 
 def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOptions) -> Corpus:
@@ -63,13 +56,22 @@ def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
     for location in map(str, locations):
         if listing := list_files(location, options):
             _refuse_unused_choice(location, listing, options)
-            parts += (_file_part(file, options) for file in listing.files)
+            for file in listing.files:
+                kind = FORMATS[options.input_format or _format_of(file, options)].part
+                parts.append(kind.of(file, options))
             ignored += listing.ignored
         elif _may_be_on_hub(location):
             parts += _hub_parts(location, options)
         else:
             raise SourceError(f"There is no file or folder {location}. Check the path.")
-    return Corpus(tuple(parts), tuple(ignored))
+    if ignored:
+        names = ", ".join(ignored[:3]) + ", ..." * (len(ignored) > 3)
+        warnings.warn(
+            f"left out {len(ignored):,} file(s) with no data suffix: {names}. "
+            "A glob reads every file that it matches.",
+            stacklevel=4,
+        )
+    return Corpus(tuple(parts))
 
 
 def _refuse_unused_choice(location: str, listing: Listing, options: ReadOptions) -> None:
@@ -80,10 +82,6 @@ def _refuse_unused_choice(location: str, listing: Listing, options: ReadOptions)
                 f"{location} has no {name}s to choose from. Leave out --{name}, and name the "
                 "wanted files, or a glob of them."
             )
-
-
-def _file_part(file: File, options: ReadOptions) -> Part:
-    return FORMATS[options.input_format or _format_of(file, options)].part.of(file, options)
 
 
 def _format_of(file: File, options: ReadOptions) -> str:
@@ -145,10 +143,9 @@ def _object_parts(name: str, source: Any, options: ReadOptions) -> list[Part]:
             return [StreamPart(**common, objects=source.with_format(None))]
         tables = source.with_format("arrow").iter(ROWS_AT_ONCE)
         return [TablePart(**common, schema=source.features.arrow_schema, tables=tables)]
-    if isinstance(source, pa.Array | pa.ChunkedArray):
-        source = pa.table({options.column: source})
-    elif hasattr(source, "isna") and not hasattr(source, "columns"):
-        source = pa.table({options.column: source})  # a pandas series, whose NaN is a null
+    is_series = hasattr(source, "isna") and not hasattr(source, "columns")  # its NaN is a null
+    if is_series or isinstance(source, pa.Array | pa.ChunkedArray):
+        source = {options.column: source}
     if isinstance(source, Mapping) or hasattr(source, "columns"):
         table = pa.table(source)
         return [TablePart(**common, schema=table.schema, tables=table.to_batches())]

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from hfplug.core import Core
 from hfplug.corpus.read.batches import DocumentBatch, batches_for_each
@@ -40,25 +39,18 @@ class Part(ABC):
     @abstractmethod
     def _read(self) -> Iterator[Item]: ...
 
-    def items(self) -> Iterator[Item]:
-        """The stored documents, for readers that feed several tokenizers at once."""
+    def read(self, core: Core | None, *, whole: bool = False) -> Iterator[DocumentBatch]:
+        """The documents in order. A long text file comes in pieces, unless it is wanted `whole`."""
+        return (batch for _, batch in self.read_for_each([core], whole=whole))
+
+    def read_for_each(
+        self, cores: Sequence[Core | None], *, whole: bool = False
+    ) -> Iterator[tuple[int, DocumentBatch]]:
+        """The batches of each tokenizer, by its index, from one reading."""
         for item in self._read():
             if isinstance(item, Fault) and not self.options.skip_bad:
                 raise item.error()
-            yield item
-
-    def read(self, core: Core | None, *, whole: bool = False) -> Iterator[DocumentBatch]:
-        """The documents in order. A long text file comes in pieces, unless it is wanted `whole`."""
-        return self.batches(None if whole else core and core.backend, core and core.config)
-
-    def read_for_each(self, cores: Sequence[Core]) -> Iterator[tuple[int, DocumentBatch]]:
-        """The batches of each tokenizer, by its index, from one reading."""
-        for item in self.items():
-            yield from batches_for_each(item, [(core.backend, core.config) for core in cores])
-
-    def batches(self, backend: Any = None, config: Any = None) -> Iterator[DocumentBatch]:
-        for item in self.items():
-            yield from (batch for _, batch in batches_for_each(item, [(backend, config or {})]))
+            yield from batches_for_each(item, cores, whole)
 
 
 def gather(sizes: Iterable[int], target_bytes: int) -> Iterator[tuple[int, int, int]]:

@@ -57,7 +57,7 @@ class SeparatedPart(FilePart):
                 yield chunk if at else chunk.removeprefix(BOM_UTF8)
                 at += len(chunk)
 
-    def _line_blocks(self) -> Iterator[bytes]:
+    def line_blocks(self) -> Iterator[bytes]:
         held: list[bytes | memoryview] = []
         for chunk in self._chunks():
             end = chunk.rfind(b"\n") + 1

@@ -4,12 +4,13 @@ import codecs
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from hfplug.corpus.read.faults import ENCODING_FIX, Fault
-from hfplug.corpus.read.files import READ_ERRORS, File, FilePart, damage
+from hfplug.corpus.read.files import READ_ERRORS, File, damage
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.records import Item, LongDocument, bounded, from_values, is_valid
@@ -21,7 +22,7 @@ class TextPart(SeparatedPart):
     """The whole file is one document."""
 
     @classmethod
-    def of(cls, file: File, options: ReadOptions) -> FilePart:
+    def of(cls, file: File, options: ReadOptions) -> Any:
         if options.group_by is not None:
             raise SourceError(f"{file.name} is plain text, which has no columns for --group-by.")
         if options.lines or options.separator:
@@ -88,7 +89,7 @@ class SplitTextPart(SeparatedPart):
             yield from from_values(self._rows(), self._fault, False)
             return
         line = 1
-        for block in self._line_blocks():
+        for block in self.line_blocks():
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
             lines = _split_lines(block)
             if is_valid(lines):

@@ -33,7 +33,8 @@ def test_folders_and_globs_are_read_in_order_of_name(tmp_path):
     write(tmp_path / ".cache" / "x.jsonl", RECORDS)
     readme = write(tmp_path / "README.md", "hello")
     assert read(tmp_path) == read(str(tmp_path)) == TEXTS[:3]
-    assert open_corpus(tmp_path).ignored == (str(readme),)
+    with pytest.warns(UserWarning, match=f"left out 1 file.*: {readme}. "):
+        open_corpus(tmp_path)
     assert read(f"{tmp_path}/**/*.jsonl") == TEXTS[1:3]
     assert read([readme, tmp_path / "a[1].csv"]) == ["hello", ""]
 

@@ -9,7 +9,7 @@ VALUES = ["é", None, "", "abc", None] * 5
 
 
 def read(records):
-    ((_, batch),) = batches_for_each(records, [(None, {})])
+    ((_, batch),) = batches_for_each(records, [None], False)
     nulls = [False] * len(batch.texts) if batch.nulls is None else batch.nulls.tolist()
     return batch.texts.strings(), nulls
 
