@@ -9,8 +9,8 @@ import numpy as np
 
 from hfplug.core import Core
 from hfplug.engine.layout import PADDING, SECOND, SPECIAL
-from hfplug.inputs import one_text
-from hfplug.postprocess.batch import AlignedBatch, EncodedBatch, mask_of_runs
+from hfplug.inputs import as_texts
+from hfplug.postprocess.batch import AlignedBatch, mask_of_runs
 from hfplug.postprocess.row_spec import RowSpec
 from hfplug.postprocess.sequences import Sequences
 
@@ -21,11 +21,7 @@ class DeferredAlignment:
     __slots__ = ("_batches", "_inputs", "_core", "spec")
 
     def __init__(
-        self,
-        core: Core,
-        spec: RowSpec,
-        inputs: Sequence[Sequences | str],
-        batch: EncodedBatch | None,
+        self, core: Core, spec: RowSpec, inputs: Sequence[Sequences | str], batch: object
     ) -> None:
         self._core = core
         self.spec = spec
@@ -34,10 +30,7 @@ class DeferredAlignment:
 
     def aligned(self, overflow: bool) -> AlignedBatch:
         if overflow not in self._batches:
-            inputs = [
-                Sequences(one_text(sequences.encode())) if isinstance(sequences, str) else sequences
-                for sequences in self._inputs
-            ]
+            inputs = [Sequences(as_texts([s])) if isinstance(s, str) else s for s in self._inputs]
             self._batches[overflow] = AlignedBatch(self._core, self.spec, inputs, overflow)
         return self._batches[overflow]
 

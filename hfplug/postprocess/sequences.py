@@ -23,7 +23,7 @@ class Sequences:
         rows = core.encode(self.texts, row_template)
         if self.check:
             self.check(core, self.texts, row_template, rows)
-        return rows if self.word_bounds is None else self._join_words(rows)
+        return rows if self.word_bounds is None else Rows(rows.ids, rows.bounds[self.word_bounds])
 
     def align(self, core: Core) -> Alignment:
         backend: Any = core.backend
@@ -36,8 +36,5 @@ class Sequences:
         firsts = np.repeat(self.word_bounds[:-1], np.diff(self.word_bounds))
         numbers = (np.arange(len(firsts)) - firsts).astype(np.int32)
         words = np.repeat(numbers, np.diff(found.rows.bounds))
-        rows = self._join_words(found.rows)
+        rows = Rows(found.rows.ids, found.rows.bounds[self.word_bounds])
         return Alignment(rows, found.starts, found.ends, words, found.spellings)
-
-    def _join_words(self, words: Rows) -> Rows:
-        return Rows(words.ids, words.bounds[self.word_bounds])

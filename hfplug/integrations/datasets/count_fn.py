@@ -25,19 +25,13 @@ def count_fn(
     `nulls="empty"` treats null rows as empty text. `verify=0.01` compares that share of the
     documents with `tokenizers`.
     """
-    function = _Count(core_of(tok), column, nulls, verify)
-    function.add_special_tokens = bool(add_special_tokens)
-    function.output_column = output_column
-    return function
+    return _Count(core_of(tok), column, nulls, verify)
 
 
 class _Count(MapFunction):
-    add_special_tokens: bool
-    output_column: str
-
     def columns(self, batch: MapBatch) -> Columns:
-        texts = self.texts(batch, self.column)
-        counts = self.core.count(texts, self.core.row_template(self.add_special_tokens))
+        texts, special = self.texts(batch, self.column), bool(self.arguments["add_special_tokens"])
+        counts = self.core.count(texts, self.core.row_template(special))
         if self.verify:
-            spot_check_counts(self.core, texts, self.add_special_tokens, counts, self.verify)
-        return {self.output_column: flat_array(counts)}
+            spot_check_counts(self.core, texts, special, counts, self.verify)
+        return {self.arguments["output_column"]: flat_array(counts)}

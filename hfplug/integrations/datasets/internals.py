@@ -11,7 +11,6 @@ from typing import Any
 
 from datasets import arrow_dataset
 
-from hfplug.arrays.flat import Int64s
 from hfplug.integrations.lazy import UnreadColumn, read
 from hfplug.postprocess.lists import Column
 
@@ -25,15 +24,6 @@ def arrow_input(given: Any, name: str) -> Any:
 
 def is_default_format(given: Any) -> bool:
     return isinstance(given, Mapping) and {"pa_table", "keys_to_format"} <= set(dir(given))
-
-
-def table_and_indices(dataset: Any) -> tuple[Any, Int64s | None]:
-    """A dataset's stored table, and its rows among those if it was shuffled or filtered."""
-    if "_indices" not in vars(dataset):
-        return dataset.flatten_indices().data.table, None
-    indices = vars(dataset)["_indices"]
-    rows = None if indices is None else indices.column(0).to_numpy().astype("int64")
-    return dataset.data.table, rows
 
 
 def hash_as(kind: type, describe: Callable[[Any], Any]) -> None:

@@ -86,10 +86,7 @@ def read_inputs(text: Any, text_pair: Any, in_words: bool) -> list[Sequences]:
         inputs = [text]
     if not inputs[0]:
         raise ValueError("an empty batch")
-    return [
-        _read_words(sequences) if in_words else Sequences(as_texts(sequences))
-        for sequences in inputs
-    ]
+    return [_read_words(rows) if in_words else Sequences(as_texts(rows)) for rows in inputs]
 
 
 def _is_pair(sample: Any, in_words: bool) -> bool:

@@ -70,9 +70,7 @@ class EncodeHook:
             source = replace(source, split_special_tokens=split_special_tokens)
             return Core(source, {}, self.workers, strict=True)
         except UnsupportedError as error:  # the component's name, less the advice about `strict`
-            return (
-                str(error).partition("; strict=")[0].removeprefix("hfplug's engine does not cover ")
-            )
+            return str(error).partition("; strict=")[0].rpartition("does not cover ")[2]
 
     def warn(self, reason: str) -> None:
         if reason not in self._warned:
