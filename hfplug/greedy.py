@@ -39,9 +39,6 @@ class _GreedySource(Source):
     def reference(self) -> NoReturn:
         raise ValueError(_NO_REFERENCE)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _GreedySource, super().__reduce__()[1]
-
 
 class _Spellings:
     """The bytes of each id. It stands in for the `tokenizers` tokenizer, but does not encode."""

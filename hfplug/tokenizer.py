@@ -63,7 +63,11 @@ class Tokenizer:
         strict: bool = False,
     ) -> Self:
         """Load the tokenizer.json of a hub model or a folder, with the settings saved beside it."""
-        return cls._read(*locate(name, revision, token), workers, strict)
+        path, config = locate(name, revision, token)
+        try:
+            return cls(Source(read_tokenizer_file(path)), config, workers=workers, strict=strict)
+        except TokenizerFileError as error:
+            raise TokenizerFileError(f"Cannot load {path}: {error}") from None
 
     @classmethod
     def from_file(
@@ -76,14 +80,6 @@ class Tokenizer:
     def from_hf(cls, tokenizer: Any, *, workers: int | None = None, strict: bool = False) -> Self:
         """Copy a `tokenizers.Tokenizer` or a transformers tokenizer as it is now."""
         return cls(*describe(tokenizer), workers=workers, strict=strict)
-
-    @classmethod
-    def _read(cls, path: Path, config: Config, workers: int | None, strict: bool) -> Self:
-        source = Source(read_tokenizer_file(path))
-        try:
-            return cls(source, config, workers=workers, strict=strict)
-        except TokenizerFileError as error:
-            raise TokenizerFileError(f"Cannot load {path}: {error}") from None
 
     @property
     def backend(self) -> str:
@@ -134,18 +130,15 @@ class Tokenizer:
         and it reads special tokens in the text as ordinary text.
         """
         core = self._core
-        if core.is_greedy:
-            return self
-        return _restore_greedy(core.source, core.config, core.workers)
+        return self if core.is_greedy else _restore_greedy(core.source, core.config, core.workers)
 
     def count(self, text: str, add_special_tokens: bool = True) -> int:
         """The number of ids in one text."""
         data = encode_text(text, "the argument")
+        row_template = self._core.row_template(add_special_tokens)
         if len(data) < _SHORT_TEXT_BYTES:
-            return len(
-                self._core.backend.encode_one(data, self._core.row_template(add_special_tokens))
-            )
-        return int(self.count_batch(one_text(data), add_special_tokens)[0])
+            return len(self._core.backend.encode_one(data, row_template))
+        return int(self._core.count(one_text(data), row_template)[0])
 
     def count_batch(self, texts: Any, add_special_tokens: bool = True) -> Int64s:
         """The number of ids in each text, as a numpy int64 array. No id is stored."""

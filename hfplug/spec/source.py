@@ -45,7 +45,7 @@ class Source:
         return digest.hexdigest()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Source, (self.text, self.live, self.split_special_tokens)
+        return type(self), (self.text, self.live, self.split_special_tokens)
 
     def added_tokens(self) -> list[Json]:
         return list(parse_head(self.text).get("added_tokens", []))

@@ -13,7 +13,10 @@ def locate(name: str | Path, revision: str | None, token: str | bool | None) -> 
     """The tokenizer.json and the settings that a file, a folder or a hub name stands for."""
     path = Path(name).expanduser()
     if path.is_dir():
-        return _in_folder(path)
+        if not (path / TOKENIZER_FILE).is_file():
+            raise _no_tokenizer_file(path)
+        files = {file.name: file for file in path.iterdir() if file.is_file()}
+        return path / TOKENIZER_FILE, stored_config(files.get)
     if path.exists() or _is_path(name):
         return path, {}
     return _on_hub(str(name), revision, token)
@@ -45,15 +48,6 @@ def _older_format_advice(name: str | Path) -> str:
         "If it holds a tokenizer in an older format, load it with "
         f"Tokenizer.from_hf(transformers.AutoTokenizer.from_pretrained({str(name)!r}))."
     )
-
-
-def _in_folder(folder: Path) -> tuple[Path, Config]:
-    def find(file: str) -> Path | None:
-        return folder / file if (folder / file).is_file() else None
-
-    if (path := find(TOKENIZER_FILE)) is None:
-        raise _no_tokenizer_file(folder)
-    return path, stored_config(find)
 
 
 def _on_hub(repo: str, revision: str | None, token: str | bool | None) -> tuple[Path, Config]:

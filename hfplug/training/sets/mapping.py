@@ -19,9 +19,9 @@ class SetEncodeFn:
     __name__ = "set_bpe_fn"
 
     def __call__(self, given: Any) -> Any:
-        from hfplug.integrations.datasets.batches import Batch
+        from hfplug.integrations.datasets.batches import MapBatch
 
-        batch = Batch(given, self.column)
+        batch = MapBatch(given, self.column)
         codes = as_array(batch.column(self.column), f"column {self.column!r}")
         if codes.ndim == 1 and len(codes):  # in a plain mapping, one record looks like a batch
             batch.is_row, codes = True, codes[np.newaxis]

@@ -8,11 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from hfplug.arrays.flat import BARE, Int32s, Int64s, Texts, bounds_of
-from hfplug.backends.fallback import FallbackBackend
 from hfplug.backends.loading import load_tables
 from hfplug.backends.native import Engine, NativeBackend
 from hfplug.engine.training.word_census import WordCensus
-from hfplug.errors import UnsupportedError
 from hfplug.spec.source import Source
 
 _CACHE_BUCKETS = 1 << 15  # 6 MB
@@ -50,9 +48,9 @@ class NativeCounter(NativeBackend):
         return Words(np.asarray(letters, np.int32), np.asarray(bounds, np.int64), counts)
 
 
-class FallbackCounter(FallbackBackend):
+class FallbackCounter:
     def __init__(self, source: Source) -> None:
-        super().__init__(source)
+        self._reference = source.reference()
         self._counts: Counter[str] = Counter()
 
     def add(self, texts: Texts) -> None:
@@ -60,27 +58,13 @@ class FallbackCounter(FallbackBackend):
         for text in texts.strings():
             if normalizer is not None:
                 text = normalizer.normalize_str(text)
-            if pre_tokenizer is not None:
-                self._counts.update(
-                    word for word, _ in pre_tokenizer.pre_tokenize_str(text) if word
-                )
-            elif text:
-                self._counts[text] += 1
+            pieces = [(text, 0)] if pre_tokenizer is None else pre_tokenizer.pre_tokenize_str(text)
+            self._counts.update(word for word, _ in pieces if word)
 
     def words(self) -> Words:
         letters = np.frombuffer("".join(self._counts).encode("utf-32-le"), "<i4")
         counts = np.fromiter(self._counts.values(), np.int64)
         return Words(letters, bounds_of(map(len, self._counts)), counts)
-
-
-WordCounter = NativeCounter | FallbackCounter
-
-
-def word_counter(source: Source) -> WordCounter:
-    try:
-        return NativeCounter(source)
-    except UnsupportedError:
-        return FallbackCounter(source)
 
 
 def add_up(tables: list[Words]) -> Words:

@@ -42,13 +42,9 @@ class Template:
     @classmethod
     def of(cls, like: Core | None, special_tokens: Iterable[str]) -> "Template":
         """GPT-2's pipeline or that of `like`, whose special tokens come before the others."""
-        template = cls._like(like) if like else cls(_GPT2_STAGES, _MODEL_DEFAULTS, {}, {})
-        for token in _checked(special_tokens):
-            template.specials.setdefault(token, added_token(0, token, special=True))
-        return template
-
-    @classmethod
-    def _like(cls, like: Core) -> "Template":
+        given = {token: added_token(0, token, special=True) for token in _checked(special_tokens)}
+        if like is None:
+            return cls(_GPT2_STAGES, _MODEL_DEFAULTS, given, {})
         document = like.original_source.bpe_document("like=")
         stages = {name: document.get(name) for name in STAGES}
         model = {key: document["model"].get(key, usual) for key, usual in _MODEL_DEFAULTS.items()}
@@ -60,7 +56,7 @@ class Template:
         # These must have an id, whether or not the file marks them as special.
         named = [str(token) for key, token in like.config.items() if key.endswith("_token")]
         inserted = [token for token, _, _ in _inserted_tokens(stages["post_processor"])]
-        for token in filter(None, [model["unk_token"], *inserted, *named]):
+        for token in filter(None, [model["unk_token"], *inserted, *named, *given]):
             specials.setdefault(token, added_token(0, token, special=True))
         return cls(stages, model, specials, like.config.copy())
 

@@ -9,7 +9,7 @@ from hfplug.corpus.read import ReadOptions, open_corpus
 from hfplug.parallel.cores import resolve_workers
 from hfplug.tokenizer import Tokenizer, core_of
 from hfplug.training.options import whole_number
-from hfplug.training.text.merges import VocabularyBuilder, learn_merges
+from hfplug.training.text.merges import check_fits, learn_merges
 from hfplug.training.text.template import Template
 from hfplug.training.text.words import count_words
 
@@ -45,9 +45,7 @@ def train_bpe(
         max_token_length = whole_number(max_token_length, "max_token_length", 1)
     template = Template.of(None if like is None else core_of(like), special_tokens)
     # Before the source is read, since it may be long and readable only once.
-    VocabularyBuilder([*template.reserved_tokens(), *template.initial_alphabet()]).check_fits(
-        vocab_size
-    )
+    check_fits({*template.reserved_tokens(), *template.initial_alphabet()}, vocab_size)
 
     corpus = open_corpus(texts, ReadOptions.given_to(train_bpe, read_options))
     splitter = Core(template.splitter(), template.config, 1)

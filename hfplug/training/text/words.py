@@ -10,7 +10,7 @@ from hfplug.core import Core
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read import Corpus, DocumentBatch, Fault, Part
 from hfplug.parallel.tasks.local import run_tasks
-from hfplug.training.text.counters import WordCounter, Words, add_up, word_counter
+from hfplug.training.text.counters import FallbackCounter, NativeCounter, Words, add_up
 
 _Task = tuple[Part, ...] | list[DocumentBatch]
 
@@ -38,16 +38,15 @@ class _Counts:
 
 def count_words(corpus: Corpus, splitter: Core, workers: int, advance: Advance) -> Words:
     """The pieces that `splitter`'s normalizer and pre-tokenizer give, as its model sees them."""
-    counter = word_counter(splitter.source)
     batches = _batches(corpus.parts, splitter)
     tasks: Iterable[_Task] = ()
     if workers == 1 or splitter.backend.name != "native":
-        counts = _count(counter, batches, advance)
+        counts = _count(splitter, batches, advance)
     elif runs := _runs_for_workers(corpus, workers):
         counts, tasks = _Counts([]), runs
     else:
         # Only this process can read the source. If it proves long, workers count the rest.
-        counts = _count(counter, _take(batches, 2 * TASK_BYTES), advance)
+        counts = _count(splitter, _take(batches, 2 * TASK_BYTES), advance)
         tasks = iter(lambda: list(_take(batches, TASK_BYTES)), [])
     for other in run_tasks(partial(_run_task, splitter), tasks, workers):
         counts.include(other)
@@ -81,12 +80,13 @@ def _take(batches: Iterator[DocumentBatch], nbytes: int) -> Iterator[DocumentBat
 
 
 def _run_task(splitter: Core, task: _Task) -> _Counts:
-    counter = word_counter(splitter.source)
     batches = task if isinstance(task, list) else _batches(task, splitter)
-    return _count(counter, batches, lambda nbytes: None)
+    return _count(splitter, batches, lambda nbytes: None)
 
 
-def _count(counter: WordCounter, batches: Iterable[DocumentBatch], advance: Advance) -> _Counts:
+def _count(splitter: Core, batches: Iterable[DocumentBatch], advance: Advance) -> _Counts:
+    is_native = splitter.backend.name == "native"
+    counter = (NativeCounter if is_native else FallbackCounter)(splitter.source)
     counts = _Counts([])
     for batch in batches:
         counter.add(batch.texts)
