@@ -9,8 +9,8 @@ from hfplug.compat import register_old_modules as _register_old_modules
 if TYPE_CHECKING:
     from hfplug.corpus.plan.plan import Plan as Plan
     from hfplug.corpus.plan.planning import plan_shards as plan_shards
-    from hfplug.corpus.stats.measuring import stats as stats
-    from hfplug.corpus.stats.storage import load_stats as load_stats
+    from hfplug.corpus.statistics import stats as stats
+    from hfplug.corpus.results import load_stats as load_stats
     from hfplug.corpus.write.run import tokenize as tokenize
     from hfplug.engine.build_info import COMPILED as COMPILED
     from hfplug.integrations.datasets.count_fn import count_fn as count_fn
@@ -30,12 +30,12 @@ _HOMES = {
     "Plan": "hfplug.corpus.plan.plan",
     "Tokenizer": "hfplug.tokenizer",
     "count_fn": "hfplug.integrations.datasets.count_fn",
-    "load_stats": "hfplug.corpus.stats.storage",
+    "load_stats": "hfplug.corpus.results",
     "pack_fn": "hfplug.integrations.datasets.pack_fn",
     "plug": "hfplug.integrations.transformers.plugging",
     "plan_shards": "hfplug.corpus.plan.planning",
     "tokenize": "hfplug.corpus.write.run",
-    "stats": "hfplug.corpus.stats.measuring",
+    "stats": "hfplug.corpus.statistics",
     "tokenize_fn": "hfplug.integrations.datasets.tokenize_fn",
     "train_bpe": "hfplug.training.text.trainer",
     "train_set_bpe": "hfplug.training.sets.trainer",

@@ -85,9 +85,6 @@ class Truncator:
         return (length - skipped - size if self.left else skipped), size
 
 
-Cut = Truncator
-
-
 class Layout:
     """The runs of a batch. `second` is empty unless the batch holds pairs."""
 

@@ -15,7 +15,7 @@ from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.spec.pipeline import Bpe
 from hfplug.tables.charsets import Array, code_points, look_up, sparse_table
 from hfplug.tables.models import fallback_ids, words_of
-from hfplug.tables.unicode import BYTE_ALPHABET
+from hfplug.spec.byte_tokens import BYTE_ALPHABET
 from hfplug.tables.words import Words
 
 

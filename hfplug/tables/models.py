@@ -9,7 +9,7 @@ from hfplug.engine.tables import UnigramTable, WordLevelTable, WordPieceTable
 from hfplug.errors import UnsupportedError
 from hfplug.spec.pipeline import Unigram, WordLevel, WordPiece
 from hfplug.tables.charsets import Array, code_points
-from hfplug.tables.unicode import BYTE_TOKENS
+from hfplug.spec.byte_tokens import BYTE_TOKENS
 from hfplug.tables.words import Words
 
 UNKNOWN_PENALTY = 10.0

@@ -18,7 +18,8 @@ from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.spec import pipeline as spec
 from hfplug.tables.charsets import CharSet, code_points, sparse_table, sum_table
 from hfplug.tables.regex.automaton import compile_pattern
-from hfplug.tables.unicode import BYTE_ALPHABET, charset, mapping
+from hfplug.spec.byte_tokens import BYTE_ALPHABET
+from hfplug.tables.unicode import charset, mapping
 from hfplug.tables.words import Words
 
 SPACE = ord(" ")

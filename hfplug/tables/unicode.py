@@ -20,14 +20,6 @@ CATEGORY_GROUPS = {
 }
 LONG_NAMES = {"letter": "l", "mark": "m", "number": "n", "punctuation": "p", "symbol": "s"}
 
-# GPT-2 spells each byte as a visible character: itself, or else the next one from U+0100 on.
-_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_HIDDEN = sorted(set(range(256)) - set(_VISIBLE))
-BYTE_ALPHABET = "".join(
-    chr(byte if byte in _VISIBLE else 0x100 + _HIDDEN.index(byte)) for byte in range(256)
-)
-BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))  # SentencePiece's byte fallback
-
 
 @cache
 def _load(name: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import hfplug
 from hfplug import train_bpe
 from hfplug.cli.main import main
 from hfplug.errors import FallbackWarning
-from hfplug.tables.unicode import BYTE_TOKENS
+from hfplug.spec.byte_tokens import BYTE_TOKENS
 from hfplug.training.text import words
 from tests import references
 

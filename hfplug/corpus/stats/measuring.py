@@ -57,9 +57,3 @@ def _finish(
             "documents, too few to estimate from. Raise --sample, or leave it out."
         )
     return RatioEstimate(exact, options.share, totals.moments)
-
-
-def __getattr__(name: str) -> object:  # until hfplug/__init__.py names the new home
-    if name != "stats":
-        raise AttributeError(name)
-    return getattr(__import__("hfplug.corpus.statistics", fromlist=[name]), name)

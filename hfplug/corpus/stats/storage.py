@@ -95,9 +95,3 @@ def _load_figures(stored: dict[str, Any]) -> dict[str, Any]:
             *np.array([stored[name]["values"], stored[name]["counts"]], np.int64)
         )
     return figures
-
-
-def __getattr__(name: str) -> object:  # until hfplug/__init__.py names the new home
-    if name != "load_stats":
-        raise AttributeError(name)
-    return getattr(__import__("hfplug.corpus.results", fromlist=[name]), name)
