@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
+from hfplug.parallel.batch.pieces import Piece
 
 import hfplug
 from benchmarks import harness
@@ -23,7 +24,6 @@ from benchmarks.harness import MB, print_table
 from hfplug.arrays.flat import BARE, Texts
 from hfplug.inputs import as_texts
 from hfplug.parallel.batch import policy
-from hfplug.parallel.batch.pieces import Piece
 
 KB = 1000
 BUCKETS = {

@@ -9,8 +9,8 @@ from hfplug.compat import register_old_modules as _register_old_modules
 if TYPE_CHECKING:
     from hfplug.corpus.plan.plan import Plan as Plan
     from hfplug.corpus.plan.planning import plan_shards as plan_shards
-    from hfplug.corpus.statistics import stats as stats
     from hfplug.corpus.results import load_stats as load_stats
+    from hfplug.corpus.statistics import stats as stats
     from hfplug.corpus.write.run import tokenize as tokenize
     from hfplug.engine.build_info import COMPILED as COMPILED
     from hfplug.integrations.datasets.count_fn import count_fn as count_fn

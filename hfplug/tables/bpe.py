@@ -12,10 +12,10 @@ from hfplug.engine.models.merge_rules import find_last_merges, resolve_merges
 from hfplug.engine.models.merger import Merger
 from hfplug.engine.tables import BpeTable, CharRuns, GreedyTable, MergeTable
 from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.spec.byte_tokens import BYTE_ALPHABET
 from hfplug.spec.pipeline import Bpe
 from hfplug.tables.charsets import Array, code_points, look_up, sparse_table
 from hfplug.tables.models import fallback_ids, words_of
-from hfplug.spec.byte_tokens import BYTE_ALPHABET
 from hfplug.tables.words import Words
 
 

@@ -7,9 +7,9 @@ from hfplug.engine.lookup.pair_map import ABSENT
 from hfplug.engine.models.base import MISSING
 from hfplug.engine.tables import UnigramTable, WordLevelTable, WordPieceTable
 from hfplug.errors import UnsupportedError
+from hfplug.spec.byte_tokens import BYTE_TOKENS
 from hfplug.spec.pipeline import Unigram, WordLevel, WordPiece
 from hfplug.tables.charsets import Array, code_points
-from hfplug.spec.byte_tokens import BYTE_TOKENS
 from hfplug.tables.words import Words
 
 UNKNOWN_PENALTY = 10.0

@@ -16,9 +16,9 @@ from hfplug.engine.steps.split import GAP, MATCH, NOTHING
 from hfplug.engine.steps.unicode_form import CHANGES, COMBINES
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.spec import pipeline as spec
+from hfplug.spec.byte_tokens import BYTE_ALPHABET
 from hfplug.tables.charsets import CharSet, code_points, sparse_table, sum_table
 from hfplug.tables.regex.automaton import compile_pattern
-from hfplug.spec.byte_tokens import BYTE_ALPHABET
 from hfplug.tables.unicode import charset, mapping
 from hfplug.tables.words import Words
 
