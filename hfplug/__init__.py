@@ -13,9 +13,14 @@ if TYPE_CHECKING:
     from hfplug.corpus.statistics import stats as stats
     from hfplug.corpus.write.run import tokenize as tokenize
     from hfplug.engine.build_info import COMPILED as COMPILED
+    from hfplug.integrations.datasets.chat_fn import chat_fn as chat_fn
+    from hfplug.integrations.datasets.chunk_fn import chunk_fn as chunk_fn
     from hfplug.integrations.datasets.count_fn import count_fn as count_fn
+    from hfplug.integrations.datasets.pack import pack as pack
     from hfplug.integrations.datasets.pack_fn import pack_fn as pack_fn
+    from hfplug.integrations.datasets.preference_fn import preference_fn as preference_fn
     from hfplug.integrations.datasets.tokenize_fn import tokenize_fn as tokenize_fn
+    from hfplug.integrations.transformers.patching import patch as patch
     from hfplug.integrations.transformers.plugging import plug as plug
     from hfplug.tokenizer import Tokenizer as Tokenizer
     from hfplug.training.sets.model import SetBPE as SetBPE
@@ -26,16 +31,21 @@ if TYPE_CHECKING:
 # Each of these is imported on first use, so that `import hfplug` costs nothing.
 _HOMES = {
     "COMPILED": "hfplug.engine.build_info",
-    "SetBPE": "hfplug.training.sets.model",
     "Plan": "hfplug.corpus.plan.plan",
+    "SetBPE": "hfplug.training.sets.model",
     "Tokenizer": "hfplug.tokenizer",
+    "chat_fn": "hfplug.integrations.datasets.chat_fn",
+    "chunk_fn": "hfplug.integrations.datasets.chunk_fn",
     "count_fn": "hfplug.integrations.datasets.count_fn",
     "load_stats": "hfplug.corpus.results",
+    "pack": "hfplug.integrations.datasets.pack",
     "pack_fn": "hfplug.integrations.datasets.pack_fn",
-    "plug": "hfplug.integrations.transformers.plugging",
+    "patch": "hfplug.integrations.transformers.patching",
     "plan_shards": "hfplug.corpus.plan.planning",
-    "tokenize": "hfplug.corpus.write.run",
+    "plug": "hfplug.integrations.transformers.plugging",
+    "preference_fn": "hfplug.integrations.datasets.preference_fn",
     "stats": "hfplug.corpus.statistics",
+    "tokenize": "hfplug.corpus.write.run",
     "tokenize_fn": "hfplug.integrations.datasets.tokenize_fn",
     "train_bpe": "hfplug.training.text.trainer",
     "train_set_bpe": "hfplug.training.sets.trainer",
