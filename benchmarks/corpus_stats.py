@@ -1,39 +1,17 @@
 """Time `hfplug count` and `hfplug stats` as whole processes, beside Dataset.map with transformers.
 
-    python -m benchmarks.corpus_stats prose.parquet --megabytes 1000
+    python -m benchmarks.corpus_stats large.parquet
 
-The corpus is repeated to the size asked for, as Parquet and as JSON Lines, so hfplug meets the same
-words again. transformers is timed on a part, with its loading left out.
+The corpus is saved as Parquet and as JSON Lines. transformers is timed on a part, with its loading
+left out.
 """
 
 import json
 import tempfile
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from benchmarks import harness
 from benchmarks.harness import MB
-
-ROW_GROUP_BYTES = 16 * MB
-
-
-def write_corpus(texts, megabytes, path):
-    """Write the texts over and over. Return the bytes of text."""
-    copies, rest = divmod(round(megabytes * MB), harness.text_bytes(texts))
-    parts = [texts] * int(copies) + [harness.resized(texts, rest / MB)] * bool(rest)
-    if path.suffix == ".parquet":
-        rows = max(1, ROW_GROUP_BYTES * len(texts) // harness.text_bytes(texts))
-        with pq.ParquetWriter(path, pa.schema({"text": pa.string()})) as writer:
-            for part in parts:
-                writer.write_table(pa.table({"text": part}), rows)
-    else:
-        lines = [json.dumps({"text": text}).encode() + b"\n" for text in texts.to_pylist()]
-        with path.open("wb") as file:
-            for part in parts:
-                file.writelines(lines[: len(part)])
-    return sum(map(harness.text_bytes, parts))
 
 
 def hfplug_run(command, path, tokenizer):
@@ -61,15 +39,16 @@ def transformers_counter(texts, tokenizer_path):
 
 
 def compare(texts, tokenizer, folder, args):
-    part = harness.resized(texts, args.peer_megabytes)
+    part = harness.head(texts, args.peer_megabytes)
     count = transformers_counter(part, tokenizer)
     expected = count()
     rows = []
-    for suffix in ("parquet", "jsonl"):
+    for suffix in args.inputs:
         check, small, large = (folder / f"{name}.{suffix}" for name in ("check", "small", "large"))
-        write_corpus(part, harness.text_bytes(part) / MB, check)
-        write_corpus(texts, args.megabytes / 10, small)
-        size = write_corpus(texts, args.megabytes, large) / MB
+        size = harness.text_bytes(texts) / MB
+        harness.save_corpus(part, check)
+        harness.save_corpus(harness.head(texts, size / 10), small)
+        harness.save_corpus(texts, large)
         runs = {"count": [], "stats": []}
         for command in runs:
             tokens = json.loads(hfplug_run(command, check, tokenizer).output)["tokens"]
@@ -93,17 +72,19 @@ def compare(texts, tokenizer, folder, args):
 
 def main():
     parser = harness.argument_parser(__doc__)
-    parser.add_argument("--megabytes", type=float, default=1000, help="of text (default: 1000)")
+    parser.add_argument("--megabytes", type=float, help="cut each corpus to this size")
+    parser.add_argument("--inputs", nargs="+", default=["parquet", "jsonl"])
     parser.add_argument("--peer-megabytes", type=float, default=8, help="for transformers")
     args = parser.parse_args()
     harness.pin(2)
     header = ["format", "job", "MB/s", "x transformers", "time / count", "peak MB", "at a tenth"]
     for corpus in args.corpora:
-        texts = harness.read_corpus(corpus, args.column)
+        texts = harness.read_corpus(corpus, args.column, args.megabytes)
         for name in args.tokenizers:
             with tempfile.TemporaryDirectory() as folder:
                 rows = compare(texts, harness.tokenizer_file(name), Path(folder), args)
-            title = f"{harness.label(corpus)}, {harness.label(name)}, {args.megabytes:,.0f} MB"
+            size = harness.text_bytes(texts) / MB
+            title = f"{harness.label(corpus)}, {harness.label(name)}, {size:,.0f} MB"
             harness.print_table(header, rows, title)
 
 

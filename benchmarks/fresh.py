@@ -1,4 +1,4 @@
-"""Call a function in new interpreters, whose caches are cold."""
+"""Call a function in new processes, whose caches are cold."""
 
 import multiprocessing
 from collections.abc import Callable, Sequence
@@ -10,6 +10,12 @@ _barrier: Any = None
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
     return side_by_side(function, [arguments])[0]
+
+
+def in_fork(function: Callable[..., Any], *arguments: Any) -> Any:
+    """As `in_fresh_process`, but it skips slow imports. The caller must have encoded nothing."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def side_by_side(function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:

@@ -2,33 +2,39 @@
 
     python -m benchmarks.greedy prose.parquet code.parquet multilingual.parquet
 
-Each round loads both afresh, for a first pass and a warm one. A sample must decode to itself.
+Each timing is a first pass in a fresh process. A sample must decode to itself.
 """
 
 import sys
 from functools import partial
 
 from benchmarks import harness
+from benchmarks.fresh import in_fresh_process
 from hfplug import Tokenizer
-from hfplug.backends import loading
+
+
+def load(name, greedy):
+    tok = Tokenizer.from_file(harness.tokenizer_file(name), workers=1, strict=True)
+    return tok.greedy() if greedy else tok
+
+
+def first_pass(name, greedy, texts):
+    tok = load(name, greedy)
+    harness.warm_up(tok.encode_batch)
+    return (
+        harness.text_bytes(texts) / harness.MB / harness.seconds(partial(tok.encode_batch, texts))
+    )
 
 
 def compare(name, corpus, texts, rounds):
-    load = partial(Tokenizer.from_file, harness.tokenizer_file(name), workers=1, strict=True)
-    bpe = load()
-    greedy = bpe.greedy()
+    bpe, greedy = load(name, False), load(name, True)
     sample = texts[:: max(1, len(texts) // 200)].to_pylist()
     if [greedy.decode(row) for row in greedy.encode_batch(sample)] != sample:
         sys.exit(f"{name}: greedy encoding lost text")
     counts = [int(tok.count_batch(texts, False).sum()) for tok in (bpe, greedy)]
 
-    times = {(kind, warm): [] for kind in ("bpe", "greedy") for warm in (False, True)}
-    for _ in range(rounds):
-        loading._recent.clear()  # or the same tokenizer would come back with its warm cache
-        for kind, tok in ("bpe", load()), ("greedy", load().greedy()):
-            for warm in False, True:
-                times[kind, warm].append(harness.seconds(partial(tok.encode_batch, texts)))
-    speeds = [harness.text_bytes(texts) / harness.MB / min(each) for each in times.values()]
+    turns = [in_fresh_process(first_pass, name, each, texts) for each in [False, True] * rounds]
+    speeds = max(turns[::2]), max(turns[1::2])
     change = f"{counts[1] / counts[0] - 1:+.2%}"
     return harness.label(name), harness.label(corpus), *map("{:,}".format, counts), change, *speeds
 
@@ -39,7 +45,7 @@ def main():
     corpora = {corpus: harness.read_corpus(corpus, args.column) for corpus in args.corpora}
     header = ["Tokenizer", "Corpus", "BPE tokens", "Greedy tokens", "Change"]
     harness.print_table(
-        [*header, "BPE, first MB/s", "Warm", "Greedy, first MB/s", "Warm"],
+        [*header, "BPE, MB/s", "Greedy, MB/s"],
         [
             compare(name, corpus, texts, args.rounds)
             for name in args.tokenizers

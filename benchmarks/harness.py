@@ -4,6 +4,7 @@ Nothing here imports hfplug at module level, so a peer's own interpreter can use
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -36,7 +37,7 @@ def argument_parser(
         add("corpora", nargs="+", type=Path, help="Parquet, JSON Lines or plain text files")
         add("--column", default="text", help="the column that holds the text (default: text)")
     add("-t", "--tokenizers", nargs="+", default=list(tokenizers), help="hub names or files")
-    add("--rounds", type=int, default=3, help="turns for each contender; the best one counts")
+    add("--rounds", type=int, default=3, help="turns for each contender")
     return parser
 
 
@@ -57,31 +58,60 @@ def tokenizer_file(name: str | Path) -> Path:
 
 
 def read_corpus(path: Path, column: str = "text", megabytes: float | None = None) -> pa.Array:
-    """One string array, cut or repeated to `megabytes`. In plain text, a line is a document."""
+    """One string array, cut to `megabytes`. In plain text, a line is a document."""
     if path.suffix == ".parquet":
         from pyarrow import parquet
 
         texts = parquet.read_table(path, columns=[column])[column]
     elif path.suffix in (".jsonl", ".json"):
-        from pyarrow import json
+        from pyarrow.json import ReadOptions, read_json
 
-        texts = json.read_json(path, json.ReadOptions(block_size=64 * MB))[column]
+        texts = read_json(path, ReadOptions(block_size=64 * MB))[column]
     else:
         texts = pa.chunked_array([path.read_text("utf-8").splitlines()], pa.string())
     texts = texts.cast(pa.string()).combine_chunks()
-    return texts if megabytes is None else resized(texts, megabytes)
+    return texts if megabytes is None else head(texts, megabytes)
 
 
 def text_bytes(texts: pa.Array | pa.ChunkedArray) -> int:
     return pc.sum(pc.binary_length(texts)).as_py() or 0
 
 
-def resized(texts: pa.Array, megabytes: float) -> pa.Array:
-    """The first documents that reach this size together, starting over as often as needed."""
-    copies, rest = divmod(int(megabytes * MB), text_bytes(texts))
+def head(texts: pa.Array, megabytes: float) -> pa.Array:
+    """The first documents that reach this size. None is repeated, since caches would know it."""
     ends = np.cumsum(pc.binary_length(texts).to_numpy())
-    rows = int(np.searchsorted(ends, rest)) + 1 if rest else 0
-    return pa.concat_arrays([texts] * copies + [texts[:rows]])
+    return texts[: int(np.searchsorted(ends, megabytes * MB)) + 1]
+
+
+def stride_for(texts: pa.Array, megabytes: float) -> int:
+    """Every n-th document makes a sample of this size. The start of a sorted corpus is unfair."""
+    return max(1, int(text_bytes(texts) / (megabytes * MB)))
+
+
+def save_corpus(texts: pa.Array, path: Path) -> None:
+    """Write Parquet, an Arrow stream or JSON Lines, by the suffix, in groups of about 2 MB."""
+    table = pa.table({"text": texts})
+    rows = max(1, len(texts) * 2 * MB // text_bytes(texts))
+    if path.suffix == ".parquet":
+        from pyarrow import parquet
+
+        parquet.write_table(table, path, row_group_size=rows)
+    elif path.suffix == ".arrow":
+        with pa.ipc.new_stream(path, table.schema) as writer:
+            writer.write_table(table, rows)
+    else:
+        with path.open("w", encoding="utf-8") as file:
+            for batch in table.to_batches(rows):
+                file.writelines(json.dumps(r, ensure_ascii=False) + "\n" for r in batch.to_pylist())
+
+
+def warm_up(encode: Callable[[pa.Array], object], *, starts_workers: bool = False) -> None:
+    """Finish lazy imports and start threads or workers, while teaching a cache only one word."""
+    texts = pa.array([" the" * 250] * 1000)
+    if starts_workers:  # hfplug starts them in the background, once it has had enough text
+        encode(pa.concat_arrays([texts] * 3))
+        time.sleep(1)
+    encode(texts)
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -148,7 +178,12 @@ def private_bytes(pid: int) -> int:
         lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     except OSError:  # it has just ended
         return 0
-    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon"))
+    kinds = ("RssAnon", "RssShmem")
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(kinds))
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:

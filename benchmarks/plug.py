@@ -6,32 +6,37 @@ lambda    ds.map(lambda b: tokenizer(b["text"]), batched=True)
 offsets   the same, with return_offsets_mapping=True
 pack      pack_fn, against tokenizing and then `group_texts`
 sentence  one call on one sentence
+tokens    tokenizer.tokenize on one sentence
 
-A map's time includes its fingerprint. transformers maps the corpus once, between our first pass
-and our warm ones, and its output must equal ours before any time is reported.
+Each timing is a first pass in a fresh process, on the same text. Loading and worker start are not
+timed, but a map's fingerprint is. transformers runs once, between our rounds, of which the median
+counts. Its output must equal ours before any time is reported.
 """
 
 import re
+import statistics
 import time
 from itertools import chain, product
 
 import datasets
+import pyarrow as pa
 import transformers
+import xxhash
 
 import hfplug
 from benchmarks import harness
-from benchmarks.fresh import in_fresh_process
+from benchmarks.fresh import in_fork
 
 BLOCK_SIZE = 1024
 SENTENCES = 5000
+CALLS = {
+    "sentence": lambda tokenizer, text: tokenizer(text)["input_ids"],
+    "tokens": lambda tokenizer, text: tokenizer.tokenize(text),
+}
 
 
 def map_lambda(tokenizer, ds, **options):
     return ds.map(lambda batch: tokenizer(batch["text"], **options), batched=True)
-
-
-def map_offsets(tokenizer, ds):
-    return map_lambda(tokenizer, ds, return_offsets_mapping=True)
 
 
 def tokenize_and_group(tokenizer, ds):
@@ -52,89 +57,98 @@ def end_of_text(tokenizer):
     return tokenizer.sep_token_id if tokenizer.eos_token_id is None else tokenizer.eos_token_id
 
 
-def contenders(job, tokenizer):
-    """transformers' way and ours, each a function of the dataset."""
-    if job == "pack":
-        pack = hfplug.pack_fn(tokenizer, block_size=BLOCK_SIZE, eos_token=end_of_text(tokenizer))
-        return (
-            lambda ds: tokenize_and_group(tokenizer, ds),
-            lambda ds: ds.map(pack, batched=True, remove_columns=["text"]),
-        )
-    run = map_lambda if job == "lambda" else map_offsets
-    plugged = hfplug.plug(tokenizer)
-    return lambda ds: run(tokenizer, ds), lambda ds: run(plugged, ds)
+def mapper(job, tokenizer, ours):
+    """The job, as a function of the dataset."""
+    if job == "lambda":
+        return lambda ds: map_lambda(tokenizer, ds)
+    if job == "offsets":
+        return lambda ds: map_lambda(tokenizer, ds, return_offsets_mapping=True)
+    if not ours:
+        return lambda ds: tokenize_and_group(tokenizer, ds)
+    pack = hfplug.pack_fn(tokenizer, block_size=BLOCK_SIZE, eos_token=end_of_text(tokenizer))
+    return lambda ds: ds.map(pack, batched=True, remove_columns=["text"])
 
 
-def timed(job, *arguments):
-    start = time.perf_counter()
-    result = job(*arguments)
-    return time.perf_counter() - start, result
-
-
-def compare_maps(job, tokenizer, ds, rounds):
-    theirs, ours = contenders(job, tokenizer)
-    first, actual = timed(ours, ds)
-    baseline, expected = timed(theirs, ds)
-    if not actual.data.table.equals(expected.data.table):
-        raise SystemExit(f"{job}: the output differs from that of transformers")
-    del actual, expected
-    return baseline, first, min(timed(ours, ds)[0] for _ in range(rounds))
-
-
-def compare_calls(tokenizer, sentences, rounds):
-    """Seconds for one call."""
-
-    def call_each(contender):
-        return [contender(sentence)["input_ids"] for sentence in sentences]
-
-    plugged = hfplug.plug(tokenizer)
-    first, actual = timed(call_each, plugged)
-    if actual != call_each(tokenizer):
-        raise SystemExit("sentence: the ids differ from those of transformers")
-    jobs = {"theirs": lambda: call_each(tokenizer), "ours": lambda: call_each(plugged)}
-    times = harness.take_turns(jobs, rounds)
-    return [
-        seconds / len(sentences) for seconds in (min(times["theirs"]), first, min(times["ours"]))
-    ]
+def checksum(table):
+    """Of the types and values of the columns of lists, however they are chunked."""
+    digest = xxhash.xxh3_64(str(table.schema.remove_metadata()).encode())
+    for column in table.columns:
+        if pa.types.is_list(column.type):
+            values = column.combine_chunks()
+            while pa.types.is_list(values.type):
+                digest.update(values.value_lengths().to_numpy())
+                values = values.flatten()
+            digest.update(values.to_numpy())
+    return digest.hexdigest()
 
 
 def sentences_of(texts, count):
-    """Sentences of 20 to 300 characters, taken evenly from the corpus."""
+    """Distinct sentences of 20 to 300 characters, taken evenly from the corpus."""
     documents = texts.to_pylist()[:: max(len(texts) // count, 1)]
     parts = chain.from_iterable(re.split(r"(?<=[.!?])\s+", text) for text in documents)
-    found = [" ".join(part.split()) for part in parts if 20 <= len(part) <= 300]
+    found = list(dict.fromkeys(" ".join(part.split()) for part in parts if 20 <= len(part) <= 300))
     return found[:: max(len(found) // count, 1)][:count]
 
 
-def measure(corpus, name, job, arguments):
-    """One row of the table."""
-    datasets.disable_progress_bars()
-    transformers.logging.set_verbosity_error()
+def first_pass(corpus, name, job, ours, arguments):
+    """The speed in MB/s, or for single calls in thousands a second, and a digest of the output."""
     texts = harness.read_corpus(corpus, arguments.column, arguments.megabytes)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    if job == "sentence":
-        times = compare_calls(tokenizer, sentences_of(texts, SENTENCES), arguments.rounds)
-        figures = ["µs a call", *(seconds * 1e6 for seconds in times)]
-    else:
-        ds = datasets.Dataset.from_dict({"text": texts})
-        times = compare_maps(job, tokenizer, ds, arguments.rounds)
-        megabytes = harness.text_bytes(texts) / harness.MB
-        figures = ["MB/s", *(megabytes / seconds for seconds in times)]
-    ratios = [times[0] / seconds for seconds in times[1:]]
-    return [harness.label(corpus), harness.label(name), job, *figures, *ratios]
+    tokenizer = hfplug.plug(tokenizer) if ours else tokenizer
+    if job in CALLS:
+        sentences = sentences_of(texts, SENTENCES)
+        CALLS[job](tokenizer, "the")
+        start = time.perf_counter()
+        output = [CALLS[job](tokenizer, sentence) for sentence in sentences]
+        return len(sentences) / 1000 / (time.perf_counter() - start), output
+    run, ds = mapper(job, tokenizer, ours), datasets.Dataset.from_dict({"text": texts})
+    harness.warm_up(lambda words: tokenizer(words.to_pylist()), starts_workers=ours)
+    datasets.Dataset.from_dict({"text": ["the"]}).map(lambda batch: batch, batched=True)
+    start = time.perf_counter()
+    mapped = run(ds)
+    speed = harness.text_bytes(texts) / harness.MB / (time.perf_counter() - start)
+    return speed, checksum(mapped.data.table)
+
+
+def compare(corpus, name, job, arguments):
+    """One row of the table."""
+    turns = [True] * arguments.rounds
+    turns.insert(middle := (arguments.rounds + 1) // 2, False)
+    results = [in_fork(first_pass, corpus, name, job, ours, arguments) for ours in turns]
+    theirs, expected = results.pop(middle)
+    if any(output != expected for _, output in results):
+        raise SystemExit(f"{name}, {job}: the output differs from that of transformers")
+    ours = statistics.median(speed for speed, _ in results)
+    unit = "1000 calls/s" if job in CALLS else "MB/s"
+    each = " ".join(harness.cell(speed / theirs) for speed, _ in results)
+    return [
+        harness.label(corpus),
+        harness.label(name),
+        job,
+        unit,
+        theirs,
+        ours,
+        ours / theirs,
+        each,
+    ]
 
 
 def main():
     parser = harness.argument_parser(__doc__)
-    jobs = ["lambda", "offsets", "pack", "sentence"]
+    jobs = ["lambda", "offsets", "pack", *CALLS]
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
     parser.add_argument("--megabytes", type=float, help="cut each corpus to this size")
     arguments = parser.parse_args()
-    cases = product(arguments.corpora, arguments.tokenizers, arguments.jobs)
-    # A process keeps its engines warm, so each first pass needs a new one.
-    rows = [in_fresh_process(measure, *case, arguments) for case in cases]
-    header = ["Corpus", "Tokenizer", "Job", "Unit", "transformers", "First pass", "Warm"]
-    harness.print_table([*header, "Ratio, first", "Ratio, warm"], rows)
+    harness.pin(2)
+    datasets.disable_progress_bars()
+    transformers.logging.set_verbosity_error()
+    transformers.AutoTokenizer  # noqa: B018 - imported once here, and not in every fork
+    rows = []
+    for case in product(arguments.corpora, arguments.tokenizers, arguments.jobs):
+        rows.append(compare(*case, arguments))
+        harness.note(" ".join(map(harness.cell, rows[-1])))
+    header = ["Corpus", "Tokenizer", "Job", "Unit", "transformers", "hfplug", "Ratio", "Each round"]
+    harness.print_table(header, rows)
 
 
 if __name__ == "__main__":

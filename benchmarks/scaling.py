@@ -1,7 +1,7 @@
-"""Whether time grows in step with the input, and memory not at all.
+"""Whether time grows in step with the input, and memory stops growing.
 
 time:    one document of 1 MB against one of 10 MB, on one core, in a fresh process
-memory:  the private memory of the largest process, mapping a dataset on disk of two sizes
+memory:  the private memory of the largest process, mapping a growing share of all the corpora
 """
 
 import argparse
@@ -19,6 +19,7 @@ from benchmarks.fresh import in_fresh_process
 from benchmarks.harness import MB, print_table
 
 CHECKED_BYTES = 20_000
+SHARES = (0.02, 0.2, 0.6, 1)
 
 MAP_PROGRAM = """
 import sys, datasets, hfplug
@@ -32,6 +33,8 @@ dataset.map(function, batched=True, remove_columns=["text"], cache_file_name=sys
 def documents(corpus: Path, column: str, size: int) -> dict[str, str]:
     """One document of each kind, of `size` bytes."""
     real = "\n".join(harness.read_corpus(corpus, column, 2 * size / MB).to_pylist())
+    if len(real.encode()) < 1.9 * size:
+        raise SystemExit(f"{corpus} is too small: give a larger corpus, or fewer --megabytes.")
     kinds = {
         "real text": real,
         "one letter": "a" * size,
@@ -75,42 +78,37 @@ def time(corpus: Path, options: argparse.Namespace) -> None:
     print_table(header, rows, f"Time, {harness.label(corpus)}")
 
 
-def write_dataset(texts: pa.Array, megabytes: float, path: Path) -> None:
-    whole, rest = divmod(megabytes, harness.text_bytes(texts) / MB)
-    with pa.ipc.new_stream(path, pa.schema({"text": pa.string()})) as writer:
-        for part in [texts] * int(whole) + [harness.resized(texts, rest)]:
-            writer.write_table(pa.table({"text": part}), max_chunksize=1000)
-
-
-def memory(corpus: Path, options: argparse.Namespace) -> None:
-    texts = harness.read_corpus(corpus, options.column)
-    sizes = [options.map_megabytes, 10 * options.map_megabytes]
+def memory(options: argparse.Namespace) -> None:
+    corpora = [harness.read_corpus(corpus, options.column) for corpus in options.corpora]
+    texts = pa.concat_arrays(corpora)
+    sizes = [share * harness.text_bytes(texts) / MB for share in SHARES]
     peaks: dict[str, list[float]] = {tokenizer: [] for tokenizer in options.tokenizers}
     for megabytes in sizes:
         with tempfile.TemporaryDirectory() as folder:
             source, output = Path(folder, "texts.arrow"), Path(folder, "ids.arrow")
-            write_dataset(texts, megabytes, source)
+            harness.save_corpus(harness.head(texts, megabytes), source)
             for tokenizer, found in peaks.items():
                 path = harness.tokenizer_file(tokenizer)
-                hfplug.Tokenizer.from_file(path)  # so that neither run builds the tables
+                hfplug.Tokenizer.from_file(path)  # so that no run builds the tables
                 run = harness.run_process([sys.executable, "-c", MAP_PROGRAM, source, path, output])
                 found.append(run.peak_private / MB)
                 output.unlink()
-    rows = [[harness.label(name), *found, found[1] / found[0]] for name, found in peaks.items()]
-    header = ["tokenizer", *(f"mapping {size:g} MB" for size in sizes), "ratio"]
-    print_table(header, rows, f"Private memory of the largest process, MB, {harness.label(corpus)}")
+    rows = [[harness.label(name), *found] for name, found in peaks.items()]
+    header = ["tokenizer", *(f"mapping {size:,.0f} MB" for size in sizes)]
+    print_table(header, rows, "Private memory of the largest process, MB")
 
 
 def main() -> None:
-    parts = {"time": time, "memory": memory}
+    parts = ["time", "memory"]
     parser = harness.argument_parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--megabytes", type=float, default=1, help="the smaller document")
-    parser.add_argument("--map-megabytes", type=float, default=200, help="the smaller dataset")
     options = parser.parse_args()
-    for corpus in options.corpora:
-        for name in options.parts:
-            parts[name](corpus, options)
+    if "time" in options.parts:
+        for corpus in options.corpora:
+            time(corpus, options)
+    if "memory" in options.parts:
+        memory(options)
 
 
 if __name__ == "__main__":

@@ -4,14 +4,16 @@
 
 N threads, and then N forked processes, drain one queue of sentences after a warm-up on others.
 They share one tokenizer and one model, and torch has one thread in each. Latency runs from taking
-a request to having its answer. It needs torch.
+a request to having its answer. Each round has sentences of its own. It needs torch.
 """
 
 import multiprocessing
 import os
+import random
 import threading
 import time
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import torch
@@ -20,7 +22,6 @@ import transformers
 import hfplug
 from benchmarks import harness
 from benchmarks.plug import sentences_of
-from hfplug.backends import loading
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 WARM_UP = 20  # requests for each worker
@@ -58,10 +59,10 @@ def serve(answer, requests, warm_up, worker_type, workers):
             answer(requests[index])
             spans[index] = start, time.perf_counter()
 
-    crew = [worker_type(target=work) for _ in range(workers)]
-    for worker in crew:
+    servers = [worker_type(target=work) for _ in range(workers)]
+    for worker in servers:
         worker.start()
-    for worker in crew:
+    for worker in servers:
         worker.join()
     if not spans.all():
         raise SystemExit("A worker failed.")
@@ -69,28 +70,29 @@ def serve(answer, requests, warm_up, worker_type, workers):
 
 
 def measure(name, sentences, arguments):
-    warm_up, requests = sentences[:WARM_UP], sentences[WARM_UP:]
+    unseen = iter(sentences)
+    warm_up = list(islice(unseen, WARM_UP))
     original = transformers.AutoTokenizer.from_pretrained(name)
-    checked = hfplug.plug(original)
-    if any(checked(text).data != original(text).data for text in requests):
-        raise SystemExit("The ids differ from those of transformers.")
+    tokenizers = {"transformers": original, "plug": hfplug.plug(original)}
     model = transformers.AutoModel.from_pretrained(name).eval()
     jobs = {
-        "tokenizer": (tokenize, requests),
-        "with model": (partial(classify, model), requests[: arguments.model_requests]),
+        "tokenizer": (tokenize, arguments.requests),
+        "with model": (partial(classify, model), arguments.model_requests),
     }
-    for job, (answer, queue) in jobs.items():
+    for job, (answer, count) in jobs.items():
         for kind, worker_type in {"threads": threading.Thread, "processes": FORK.Process}.items():
-            runs = {"transformers": [], "plug": []}
+            runs = {contender: [] for contender in tokenizers}
             for _ in range(arguments.rounds):
-                loading._recent.clear()  # so that the engine has seen none of the requests
-                for contender, tokenizer in zip(
-                    runs, [original, hfplug.plug(original)], strict=True
-                ):
+                queue = list(islice(unseen, count))
+                if len(queue) < count:
+                    raise SystemExit("The corpus has too few sentences. Lower --requests.")
+                for contender, tokenizer in tokenizers.items():
                     work = partial(answer, tokenizer)
                     runs[contender].append(
                         serve(work, queue, warm_up, worker_type, arguments.workers)
                     )
+                if any(tokenizers["plug"](text).data != original(text).data for text in queue):
+                    raise SystemExit("The ids differ from those of transformers.")
             for contender, results in runs.items():
                 latencies, total = min(results, key=lambda result: result[1])
                 summary = [latencies.mean(), *np.percentile(latencies, [50, 99])]
@@ -110,7 +112,9 @@ def main():
     header = ["Job", "Workers", "Tokenizer", "Mean ms", "Median ms", "p99 ms", "Requests/s"]
     for corpus in arguments.corpora:
         texts = harness.read_corpus(corpus, arguments.column)
-        sentences = sentences_of(texts, arguments.requests + WARM_UP)
+        needed = WARM_UP + 2 * arguments.rounds * (arguments.requests + arguments.model_requests)
+        sentences = sentences_of(texts, needed)
+        random.Random(0).shuffle(sentences)
         for name in arguments.tokenizers:
             title = f"{harness.label(corpus)}, {harness.label(name)}"
             harness.print_table(header, measure(name, sentences, arguments), title)

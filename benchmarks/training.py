@@ -35,11 +35,17 @@ def digest(text):
     return hashlib.sha256(learned.encode()).hexdigest()
 
 
+def digest_of_saved(tok):
+    with tempfile.TemporaryDirectory() as folder:
+        tok.save(folder)
+        return digest(Path(folder, "tokenizer.json").read_text("utf-8"))
+
+
 def with_hfplug(texts, vocab_size):
     from hfplug import train_bpe
 
     train = partial(train_bpe, texts, vocab_size, progress=False)
-    return train, lambda tok: digest(tok._core.source.text)
+    return train, digest_of_saved
 
 
 def with_tokenizers(texts, vocab_size):
@@ -97,7 +103,7 @@ def measure(name, path, vocab_size):
 def main():
     parser = harness.argument_parser(__doc__)
     parser.add_argument("--vocab-size", type=int, default=32000)
-    parser.add_argument("--megabytes", type=float, help="cut or repeat each corpus to this size")
+    parser.add_argument("--megabytes", type=float, help="cut each corpus to this size")
     args = parser.parse_args()
     harness.pin(2)
     names = [name for name in TRAINERS if find_spec(name)]

@@ -23,17 +23,13 @@ class Contender:
 
     module: str
     is_peer = True  # whether it can be "the fastest peer"
-    is_slow = False  # whether a small part of the corpus will always do
+    is_slow = False  # whether it is timed on a sample
 
     def __init__(self, path: str, cores: int) -> None:
         raise NotImplementedError
 
     def prepare(self, texts: pa.Array) -> Any:
         return texts.to_pylist()
-
-    def glue(self, texts: pa.Array) -> Any:
-        """The input where its conversion is timed too."""
-        return self.prepare(texts)
 
     def encode(self, batch: Any) -> Any:
         raise NotImplementedError
@@ -44,28 +40,31 @@ class Contender:
     def count(self, batch: Any) -> Any:
         return np.diff(self.flatten(self.encode(batch))[1])
 
-    def mapper(self) -> Callable[..., Any]:
-        """From a dataset of "text" and options for `map`, to a dataset of "input_ids" alone."""
+    def mapper(self, after_batch: Callable[[pa.Array], None]) -> Callable[..., Any]:
+        """From a dataset of "text" and options for `map`, to a dataset of "input_ids" alone.
+
+        A peer calls `after_batch` with its texts, so that it can be stopped once it has lost.
+        """
 
         def tokenize(table: pa.Table) -> pa.Table:
             column = table["text"]
             texts = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            ids, bounds = self.flatten(self.encode(self.glue(texts)))
+            ids, bounds = self.flatten(self.encode(self.prepare(texts)))
             rows = pa.ListArray.from_arrays(bounds.astype(np.int32), ids.view(np.int32))
+            after_batch(texts)
             return pa.table({"input_ids": rows})
 
         return lambda dataset, **options: dataset.with_format("arrow").map(tokenize, **options)
 
 
 class Hfplug(Contender):
-    module = "hfplug.tokenizer"
+    module = "hfplug"
     is_peer = False
 
     def __init__(self, path: str, cores: int) -> None:
         import hfplug
 
         self.tok = hfplug.Tokenizer.from_file(path, workers=cores, strict=True)
-        self.tok._core.scheduler.warm_up()
 
     def prepare(self, texts: pa.Array) -> Any:
         return texts
@@ -79,7 +78,7 @@ class Hfplug(Contender):
     def count(self, batch: Any) -> Any:
         return self.tok.count_batch(batch, add_special_tokens=False)
 
-    def mapper(self) -> Callable[..., Any]:
+    def mapper(self, after_batch: Callable[[pa.Array], None]) -> Callable[..., Any]:
         import hfplug
 
         return plain_mapper(hfplug.tokenize_fn(self.tok, "text", **IDS_ONLY))
@@ -114,12 +113,13 @@ class Transformers(Contender):
     def count(self, batch: Any) -> Any:
         return list(map(len, self.encode(batch)["input_ids"]))
 
-    def mapper(self) -> Callable[..., Any]:
+    def mapper(self, after_batch: Callable[[pa.Array], None]) -> Callable[..., Any]:
         return plain_mapper(lambda batch: self.encode(batch["text"]))
 
 
 class Tokenizers(Contender):
     module = "tokenizers"
+    is_peer = False
     is_slow = True
 
     def __init__(self, path: str, cores: int) -> None:
@@ -144,6 +144,7 @@ def unpadded(tok: Any) -> Any:
 
 
 class Tokenizers1(Tokenizers):
+    is_peer = True
     is_slow = False
 
     def __init__(self, path: str, cores: int) -> None:
@@ -193,6 +194,15 @@ class Fastokens(Contender):
         return np.frombuffer(encoded[0], np.int32), np.frombuffer(encoded[1], np.int64)
 
 
+class Snaptokens(Fastokens):
+    module = "snaptokens"
+
+    def __init__(self, path: str, cores: int) -> None:
+        import snaptokens
+
+        self.tok = unpadded(snaptokens.Tokenizer.from_file(path))
+
+
 class Gigatoken(Contender):
     module = "gigatoken"
 
@@ -203,9 +213,6 @@ class Gigatoken(Contender):
         self.parallel = cores > 1
 
     def prepare(self, texts: pa.Array) -> Any:
-        return texts.view(pa.binary()).to_pylist()
-
-    def glue(self, texts: pa.Array) -> Any:
         """An Awkward array on Arrow's own buffers: no copy, and no Python strings."""
         import awkward as ak
 
@@ -249,11 +256,12 @@ class Nanotoken(Contender):
 OURS, REFERENCE, NEXT_TOKENIZERS = "hfplug", "tokenizers-0.23", "tokenizers-1.0"
 CONTENDERS: dict[str, type[Contender]] = {
     OURS: Hfplug,
-    "transformers": Transformers,
-    REFERENCE: Tokenizers,
-    NEXT_TOKENIZERS: Tokenizers1,
-    "tokie": Tokie,
-    "fastokens": Fastokens,
     "gigatoken": Gigatoken,
+    "fastokens": Fastokens,
+    "snaptokens": Snaptokens,
+    "tokie": Tokie,
+    NEXT_TOKENIZERS: Tokenizers1,
     "nanotoken": Nanotoken,
+    REFERENCE: Tokenizers,
+    "transformers": Transformers,
 }

@@ -1,70 +1,99 @@
-"""The peer benchmark's results, as tables."""
+"""Print the results of the peer benchmark as tables."""
 
-from dataclasses import dataclass
-from itertools import groupby
+import argparse
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from benchmarks.harness import cell, print_table
-from benchmarks.peers.contenders import CONTENDERS, OURS, REFERENCE
+from benchmarks.peers.contenders import CONTENDERS, OURS
 
 LEGEND = """
-MB/s, first pass / second pass.  ~ timed on a part of the corpus.  ! some ids differ from
-tokenizers 0.23.  - could not load or run.  "x" columns are hfplug's speed over another's.
-The fastest peer may be one with wrong ids, but never transformers or nanotoken."""
+MB/s on the first pass (peak MB of all its processes).  ~ timed on a part of the corpus, and
+never the fastest peer.  ! some ids differ from tokenizers 0.23.  - did not run.
+Of several rounds, a row shows the one with the median ratio."""
 
 
 @dataclass
 class Score:
-    first: float  # MB/s, the best round
-    second: float | None
-    stride: int
+    version: str
+    speed: float  # MB/s
+    peak: float  # MB
+    whole: bool  # whether it was timed on all of the corpus
     wrong: bool = False
 
     def __str__(self) -> str:
-        speeds = " / ".join(cell(speed) for speed in (self.first, self.second) if speed)
-        return "~" * (self.stride > 1) + speeds + " !" * self.wrong
+        text = f"{cell(self.speed)} ({self.peak:,.0f})" if self.whole else f"~{cell(self.speed)}"
+        return text + " !" * self.wrong
 
 
 @dataclass
 class Race:
+    """One round of one row."""
+
     job: str
     cores: int
     tokenizer: str
     corpus: str
-    scores: dict[str, Score]
+    megabytes: float
+    scores: dict[str, Score] = field(default_factory=dict)
 
-    def ratios(self, races: list["Race"]) -> dict[str, float]:
-        if not (ours := self.scores.get(OURS)):
-            return {}
-        ratios = {}
-        peers = [score for name, score in self.scores.items() if CONTENDERS[name].is_peer]
-        if peers:
-            ratios["x fastest"] = ours.first / max(score.first for score in peers)
-        if ours.second and (seconds := [score.second for score in peers if score.second]):
-            ratios["x fastest, 2nd"] = ours.second / max(seconds)
-        for name in ("transformers", REFERENCE, "nanotoken"):
-            if name in self.scores:
-                ratios[f"x {name}"] = ours.first / self.scores[name].first
-        for race in races if self.job == "count" else ():
-            same_text = (race.tokenizer, race.corpus) == (self.tokenizer, self.corpus)
-            if same_text and race.job == "encode" and OURS in race.scores:
-                ratios["x own encode"] = ours.first / race.scores[OURS].first
-        return ratios
+    @property
+    def fastest_peer(self) -> str | None:
+        peers = [name for name, s in self.scores.items() if CONTENDERS[name].is_peer and s.whole]
+        return max(peers, key=lambda name: self.scores[name].speed, default=None)
+
+    @property
+    def ratio(self) -> float | None:
+        """hfplug's speed over the fastest peer's, on the same bytes."""
+        if OURS not in self.scores or not self.fastest_peer:
+            return None
+        return self.scores[OURS].speed / self.scores[self.fastest_peer].speed
+
+    def append_to(self, path: Path) -> None:
+        with path.open("a") as file:
+            print(json.dumps(asdict(self)), file=file)
+
+
+def read_races(path: Path) -> list[Race]:
+    return [
+        Race(**saved | {"scores": {name: Score(**s) for name, s in saved["scores"].items()}})
+        for saved in map(json.loads, path.read_text().splitlines())
+    ]
+
+
+def rows_of(races: Iterable[Race]) -> list[list[Race]]:
+    """The rounds of each row, in order of their ratios."""
+    rows = defaultdict(list)
+    for race in races:
+        rows[race.job, race.cores, race.tokenizer, race.corpus, race.megabytes].append(race)
+    return [sorted(rounds, key=lambda race: race.ratio or 0) for rounds in rows.values()]
+
+
+def median_round(rounds: list[Race]) -> Race:
+    return rounds[(len(rounds) - 1) // 2]
 
 
 def print_report(races: list[Race]) -> None:
-    by_job = sorted(races, key=lambda race: race.job)
-    for (job, cores), group in groupby(by_job, lambda race: (race.job, race.cores)):
-        rows = [(race, race.ratios(races)) for race in group]
-        names = [name for name in CONTENDERS if any(name in race.scores for race, _ in rows)]
-        columns = list(dict.fromkeys(column for _, ratios in rows for column in ratios))
-        print_table(
-            ["tokenizer", "corpus", *names, *columns],
-            [
-                [race.tokenizer, race.corpus]
-                + [race.scores.get(name, "-") for name in names]
-                + [ratios.get(column) for column in columns]
-                for race, ratios in rows
-            ],
-            f"{job}, {cores} core{'s' * (cores > 1)}",
+    names = [name for name in CONTENDERS if any(name in race.scores for race in races)]
+    tables = defaultdict(list)
+    for rounds in rows_of(races):
+        race = median_round(rounds)
+        tables[f"{race.job}, {race.cores} core{'s' * (race.cores > 1)}"].append(
+            [race.tokenizer, race.corpus, race.megabytes]
+            + [race.scores.get(name, "-") for name in names]
+            + [race.fastest_peer, race.ratio, " ".join(cell(each.ratio) for each in rounds)]
         )
-    print(LEGEND)
+    header = ["tokenizer", "corpus", "MB", *names, "fastest peer", "ratio", "each round"]
+    for title, rows in tables.items():
+        print_table(header, rows, title)
+    versions = {(name, score.version) for race in races for name, score in race.scores.items()}
+    print(LEGEND, ", ".join(map(" ".join, sorted(versions))), sep="\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    print_report(read_races(parser.parse_args().results))

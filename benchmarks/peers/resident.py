@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -10,10 +11,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO
 
+from benchmarks.harness import private_bytes, process_tree
 from benchmarks.peers import measuring
-from benchmarks.peers.contenders import CONTENDERS
+from benchmarks.peers.contenders import CONTENDERS, OURS
 
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
+SAMPLING_SECONDS = 0.02
 
 
 class ContenderError(Exception):
@@ -31,10 +34,13 @@ class Resident:
             text=True,
         )
 
-    def ask(self, function: str, *arguments: Any) -> Any:
-        """Call a function of `measuring`."""
+    def ask(self, function: str, *arguments: Any) -> tuple[Any, int]:
+        """What a function of `measuring` returns, and the most bytes that its processes added."""
         print(json.dumps([function, self.name, *arguments]), file=self._process.stdin, flush=True)
-        return self.answer()
+        peak = inherited = private_bytes(self._process.pid)
+        while not select.select([self._process.stdout], [], [], SAMPLING_SECONDS)[0]:
+            peak = max(peak, sum(map(private_bytes, process_tree(self._process.pid)[1:])))
+        return self.answer(), peak - inherited
 
     def answer(self) -> Any:
         reply = json.loads(self._process.stdout.readline() or '{"error": "its process ended"}')
@@ -56,7 +62,7 @@ def serve(name: str) -> None:
     for line in sys.stdin:
         function, *arguments = json.loads(line)
         if not os.fork():
-            signal.alarm(PATIENCE_SECONDS)
+            signal.alarm(TIMEOUT_SECONDS)
             _reply(replies, getattr(measuring, function), *arguments)
             os._exit(0)
         if status := os.waitstatus_to_exitcode(os.wait()[1]):
@@ -68,7 +74,9 @@ def _import(name: str) -> str:
     from importlib.metadata import PackageNotFoundError, version
 
     module = CONTENDERS[name].module
-    import_module(module)
+    imported = import_module(module)
+    if name == OURS and not imported.COMPILED:
+        raise ImportError(f"the engine in {Path(imported.__file__).parent} is not compiled")
     import_module("datasets")
     try:
         return version(module.partition(".")[0])
