@@ -1,9 +1,11 @@
-"""What workers cost and what they bring. The thresholds in scheduling/policy.py rest on this.
+"""What workers cost and what they bring. The thresholds in parallel/batch/policy.py rest on this.
 
-start:      starting a worker, and handing it a piece
+start:      starting a worker, and handing it a sub-batch
 threshold:  batches of each size, forced onto the workers, against sequential
 buckets:    documents of each size, as scheduled, against sequential
 large:      one huge document, and large batches, against as many independent processes
+
+`threshold` and `buckets` need many turns on the same text, so they give only ratios.
 """
 
 import argparse
@@ -15,7 +17,6 @@ from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
-from hfplug.parallel.batch.pieces import Piece
 
 import hfplug
 from benchmarks import harness
@@ -24,6 +25,9 @@ from benchmarks.harness import MB, print_table
 from hfplug.arrays.flat import BARE, Texts
 from hfplug.inputs import as_texts
 from hfplug.parallel.batch import policy
+from hfplug.parallel.batch.operations import Encode
+from hfplug.parallel.batch.pool import shared_pool
+from hfplug.parallel.batch.sub_batches import SubBatch
 
 KB = 1000
 BUCKETS = {
@@ -64,8 +68,8 @@ def encode_all(tok: Any, batches: list[pa.Array]) -> None:
         tok.encode_batch(batch)
 
 
-def compare(alone: Any, shared: Any, batches: list[pa.Array], rounds: int) -> list[float]:
-    """Warm MB/s, sequential and scheduled, and their ratio."""
+def compare(alone: Any, shared: Any, batches: list[pa.Array], rounds: int) -> float:
+    """The scheduled speed over the sequential one, with warm caches."""
     if any(alone.encode_batch(batch) != shared.encode_batch(batch) for batch in batches):
         raise SystemExit("The ids depend on the schedule.")
     # Short turns, so that the machine's drift cannot pass for a difference of a few percent.
@@ -75,28 +79,28 @@ def compare(alone: Any, shared: Any, batches: list[pa.Array], rounds: int) -> li
         jobs = {"alone": partial(encode_all, alone, part)}
         jobs["shared"] = partial(encode_all, shared, part)
         best += list(map(min, harness.take_turns(jobs, 2 * rounds).values()))
-    slow, fast = sum(map(harness.text_bytes, batches)) / MB / best
-    return [slow, fast, fast / slow]
+    return float(best[0] / best[1])
 
 
 def time_start(path: Path) -> list[float]:
-    tok = hfplug.Tokenizer.from_file(path, workers=2, strict=True)
-    pool = tok._core.scheduler._pool
-    held_up = harness.seconds(partial(pool.workers, 1))
-    ready = held_up + harness.seconds(tok._core.scheduler.warm_up)
-    [worker] = pool.workers(1)
+    core = hfplug.Tokenizer.from_file(path, workers=2, strict=True)._core
+    pool = shared_pool()
+    held_up = harness.seconds(partial(pool.workers_for, core.source, 1, may_evict=True))
+    ready = held_up + harness.seconds(core.scheduler.warm_up)
+    [worker] = pool.workers
 
     def round_trip(texts: Texts) -> None:
-        worker.submit(Piece(0, 0, texts, 0), BARE)
-        while not worker.next_answer():
+        worker.submit(SubBatch(0, 0, texts, 0), (core.source.digest, Encode(BARE), texts))
+        while not (answer := worker.next_answer()):
             pass
+        worker.slots.read(answer[1], borrow=True)
 
     def median(job: Any, *arguments: Any) -> float:
         return statistics.median(harness.seconds(partial(job, *arguments)) for _ in range(200))
 
     def hand_off(text: str) -> float:
         texts = Texts.from_strings([text])
-        return median(round_trip, texts) - median(tok._core.backend.encode, texts)
+        return median(round_trip, texts) - median(core.backend.encode, texts)
 
     return [held_up * 1e3, ready * 1e3, hand_off("a") * 1e6, hand_off(" the" * (MB // 4)) * 1e6]
 
@@ -110,33 +114,33 @@ def start(path: Path, corpus: Path, options: argparse.Namespace) -> None:
 def threshold(path: Path, corpus: Path, options: argparse.Namespace) -> None:
     alone, shared = load(path, 1), load(path, options.workers)
     texts = documents_of(harness.read_corpus(corpus, options.column, SMALL_RUN_BYTES / MB), KB)
-    with patch.object(policy, "SHARE", policy.SMALLEST_PIECE):
+    with patch.object(policy, "SHARE", policy.SMALLEST_SUB_BATCH):
         rows = [
-            [size // policy.KB, *compare(alone, shared, batches, options.rounds)]
+            [size // policy.KB, compare(alone, shared, batches, options.rounds)]
             for size in BATCH_SIZES
             for batches in [batches_of(texts, size // KB)]
         ]
-    title = f"Threshold, warm MB/s. Batches are shared from {2 * policy.SHARE // policy.KB} KiB"
-    print_table(["batch, KiB", "sequential", "forced", "ratio"], rows, title)
+    title = f"Threshold. Batches are shared from {2 * policy.SHARE // policy.KB} KiB"
+    print_table(["batch, KiB", "forced / sequential"], rows, title)
 
 
 def buckets(path: Path, corpus: Path, options: argparse.Namespace) -> None:
     alone, shared = load(path, 1), load(path, options.workers)
     text = harness.read_corpus(corpus, options.column, SMALL_RUN_BYTES / MB)
     rows = [
-        [bucket, rows, *compare(alone, shared, batches, options.rounds)]
+        [bucket, rows, compare(alone, shared, batches, options.rounds)]
         for bucket, size in BUCKETS.items()
         for rows in (1, MAP_BATCH_ROWS)
         for batches in [batches_of(documents_of(text, size), rows)[:2000]]
     ]
-    header = ["documents", "in a call", "sequential", "scheduled", "ratio"]
-    print_table(header, rows, "Size buckets, warm MB/s")
+    header = ["documents", "in a call", "scheduled / sequential"]
+    print_table(header, rows, "Size buckets")
 
 
 def time_large(
     path: Path, corpus: Path, options: argparse.Namespace, rows: int | None, share: slice
-) -> list[float]:
-    """MB/s in each of two passes over a share of the batches, or of one huge document."""
+) -> float:
+    """MB/s in a first pass over a share of the batches, or of one huge document."""
     shared = share.step is None
     tok = load(path, options.workers if shared else 1)
     if rows:
@@ -145,13 +149,11 @@ def time_large(
         text = harness.read_corpus(corpus, options.column, options.megabytes)
         parts = documents_of(text, harness.text_bytes(text) // (share.step or 1))
         batches = batches_of(parts, 1)[share]
-    megabytes, speeds = sum(map(harness.text_bytes, batches)) / MB, []
-    for _ in range(2):
-        start_together()
-        speeds.append(megabytes / harness.seconds(partial(encode_all, tok, batches)))
+    start_together()
+    took = harness.seconds(partial(encode_all, tok, batches))
     if shared and tok.encode_batch(batches[0]) != load(path, 1).encode_batch(batches[0]):
         raise RuntimeError("The ids depend on the schedule.")
-    return speeds
+    return sum(map(harness.text_bytes, batches)) / MB / took
 
 
 def large(path: Path, corpus: Path, options: argparse.Namespace) -> None:
@@ -159,15 +161,13 @@ def large(path: Path, corpus: Path, options: argparse.Namespace) -> None:
     for rows in (None, MAP_BATCH_ROWS, 3 * MAP_BATCH_ROWS):
         call = (path, corpus, options, rows)
         shares = [(*call, slice(number, None, count)) for number in range(count)]
-        apart, shared = np.zeros(2), np.zeros(2)
+        apart = shared = 0.0
         for _ in range(options.rounds):
-            apart = np.maximum(apart, np.sum(side_by_side(time_large, shares), axis=0))
-            shared = np.maximum(shared, in_fresh_process(time_large, *call, slice(None)))
-        name = f"batches of {rows}" if rows else f"one document of {options.megabytes:g} MB"
-        for number, which in enumerate(["first", "second"]):
-            speeds = apart[number], shared[number]
-            table.append([name, which, *speeds, speeds[1] / speeds[0]])
-    header = ["input", "pass", "independent", "scheduled", "ratio"]
+            apart = max(apart, sum(side_by_side(time_large, shares)))
+            shared = max(shared, in_fresh_process(time_large, *call, slice(None)))
+        name = f"batches of {rows}" if rows else f"one document of up to {options.megabytes:g} MB"
+        table.append([name, apart, shared, shared / apart])
+    header = ["input", "independent", "scheduled", "ratio"]
     print_table(header, table, f"{count} processes, MB/s")
 
 

@@ -30,7 +30,7 @@ def resolve_workers(workers: int | None, default_at_most: int = sys.maxsize) -> 
     if chosen is None:
         # Whoever started this process has most likely started one for each core.
         is_child = any(library.parent_process() for library in libraries)
-        chosen = 1 if is_child else min(usable_cores(), default_at_most)
+        chosen = 1 if is_child else min(_share_of_cores(), default_at_most)
     return chosen
 
 
@@ -69,6 +69,12 @@ def usable_cores() -> int:
     """The cores that CPU affinity and a container's quota leave to this process."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min([cores or 1, *_cgroup_quotas()]))
+
+
+def _share_of_cores() -> int:
+    """torchrun and `accelerate launch` say how many ranks share this machine."""
+    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return max(1, usable_cores() // max(int(ranks) if ranks.isdecimal() else 1, 1))
 
 
 def _cgroup_quotas() -> Iterator[int]:

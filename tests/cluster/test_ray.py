@@ -15,6 +15,7 @@ from ray.cluster_utils import Cluster
 import hfplug
 from hfplug.cli.main import main
 from hfplug.errors import SourceError
+from hfplug.parallel.tasks.progress import report_progress
 from hfplug.parallel.tasks.ray import private_nodes, run_ray_tasks
 from tests.corpus.write.corpora import TEXTS, save_jsonl
 from tests.corpus.write.readers import contents, read_folder
@@ -93,6 +94,12 @@ def test_tasks_keep_their_order_and_the_function_is_sent_once(cluster):
     assert sum(calls == 1 for _, _, calls in results) == len({pid for _, pid, _ in results})
 
 
+def test_progress_arrives_with_the_results(cluster):
+    amounts = []
+    assert list(run_ray_tasks(report_progress, [3, 4], 2, amounts.append)) == [None, None]
+    assert amounts == [3, 4]
+
+
 def test_bad_input_keeps_its_message(cluster, source, gpt2, tmp_path):
     source.write_text(source.read_text() + "{broken\n")
     with pytest.raises(SourceError, match=rf"^\S*texts.jsonl, line {10 * len(TEXTS) + 1}"):
@@ -103,9 +110,9 @@ def test_bad_input_keeps_its_message(cluster, source, gpt2, tmp_path):
 def test_count_and_stats(cluster, source, command, capsys, monkeypatch):
     used = []
 
-    def watched(*args):
+    def watched(*args, **options):
         used.append(args)
-        return run_ray_tasks(*args)
+        return run_ray_tasks(*args, **options)
 
     monkeypatch.setattr("hfplug.parallel.tasks.ray.run_ray_tasks", watched)
     words = [command, str(source), str(source), "-t", str(tokenizer_path("gpt2")), "--json"]

@@ -2,11 +2,16 @@
 
 from itertools import pairwise
 
-from hfplug.arrays.flat import BARE
 from hfplug.parallel.batch.scheduler import Scheduler
-from hfplug.parallel.processes import wait_readable
+from hfplug.parallel.sockets import wait_readable
 
-SMALL_POLICY = {"SHARE": 256, "START_AFTER": 0, "SMALLEST_SUB_BATCH": 64, "LARGEST_SUB_BATCH": 1024}
+SMALL_POLICY = {
+    "SHARE": 256,
+    "SHARE_DURING_CHORE": 64,
+    "START_AFTER": 0,
+    "SMALLEST_SUB_BATCH": 64,
+    "LARGEST_SUB_BATCH": 1024,
+}
 
 
 class Watched:
@@ -21,9 +26,13 @@ class Watched:
     def __getattr__(self, name):
         return getattr(self._backend, name)
 
-    def encode(self, texts, row_template=BARE):
+    def encode(self, texts, *options):
         self._note(texts)
-        return self._backend.encode(texts, row_template)
+        return self._backend.encode(texts, *options)
+
+    def align(self, texts):
+        self._note(texts)
+        return self._backend.align(texts)
 
     def count(self, texts):
         self._note(texts)
@@ -40,7 +49,7 @@ def watched_scheduler(tok, workers=2, patient=True):
     scheduler = Scheduler(tok._core.source, Watched(tok._core.backend), workers)
 
     def await_workers():
-        for worker in scheduler._pool._workers:
+        for worker in scheduler._get_pool().workers:
             if worker.queue:
                 wait_readable([worker], 60)
 
@@ -52,3 +61,8 @@ def watched_scheduler(tok, workers=2, patient=True):
 def as_lists(rows):
     assert rows.bounds[0] == 0 and rows.bounds[-1] == len(rows.ids)
     return [rows.ids[start:end].tolist() for start, end in pairwise(rows.bounds)]
+
+
+def alignment_as_lists(found):
+    columns = found.starts, found.ends, found.words
+    return as_lists(found.rows), [column.tolist() for column in columns], found.spellings

@@ -53,6 +53,17 @@ def test_the_argument_wins_over_the_variable_which_wins_over_the_default(cgroups
     assert cores.resolve_workers(3) == 3
 
 
+@pytest.mark.parametrize(("ranks", "expected"), [("4", 4), ("32", 1), ("0", 16), ("", 16)])
+def test_the_ranks_of_a_launcher_divide_the_cores(cgroups, monkeypatch, ranks, expected):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)
+    assert cores.resolve_workers(None) == expected
+
+
+def test_a_system_without_affinity_or_cgroups(cgroups, monkeypatch):
+    monkeypatch.delattr(os, "sched_getaffinity")
+    assert cores.usable_cores() == os.cpu_count()
+
+
 @pytest.mark.parametrize("bad", [0, -1, 1.5, "two", True])
 def test_a_bad_number_is_refused_at_once(bad, gpt2, monkeypatch):
     with pytest.raises(ValueError, match="workers is .* whole number"):

@@ -2,7 +2,9 @@ import gc
 import os
 import pickle
 import signal
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -13,11 +15,14 @@ import hfplug
 from hfplug.arrays.flat import RowTemplate, Texts
 from hfplug.backends.fallback import FallbackBackend
 from hfplug.parallel.batch import policy, pool
+from hfplug.parallel.batch.meanwhile import set_chore, waiting_chore
 from hfplug.parallel.batch.scheduler import Scheduler
+from hfplug.parallel.batch.slots import Slots, new_memory
 from hfplug.parallel.cores import allowing
-from hfplug.spec.source import Source
+from hfplug.parallel.multiprocess_internals import SharedMemory
+from hfplug.parallel.sockets import wait_readable
 from tests import references
-from tests.parallel.rig import as_lists, watched_scheduler
+from tests.parallel.rig import alignment_as_lists, as_lists, watched_scheduler
 
 pytestmark = pytest.mark.usefixtures("small_policy")
 
@@ -44,7 +49,7 @@ def scheduler(gpt2):
 def own_pool(gpt2):
     """A scheduler that shares no worker with other tests."""
     scheduler = watched_scheduler(gpt2)
-    scheduler._pool = pool.Pool(gpt2._core.source)
+    scheduler._pool = pool.Pool()
     return scheduler
 
 
@@ -89,13 +94,13 @@ def test_small_batches_and_the_fallback_start_nothing(gpt2, texts, expected):
         assert as_lists(small.encode(texts)) == expected
     fallback = Scheduler(gpt2._core.source, FallbackBackend(gpt2._core.source), 2)
     assert as_lists(fallback.encode(texts)) == expected
-    assert "_pool" not in vars(small) and "_pool" not in vars(fallback)
+    assert small._pool is None and fallback._pool is None
 
 
 def test_the_caller_does_not_wait_for_a_worker_to_start(own_pool, texts, expected):
     assert as_lists(own_pool.encode(texts)) == expected
     assert own_pool.backend.calls == 1
-    [starting] = own_pool._pool._workers
+    [starting] = own_pool._pool.workers
     assert own_pool.warm_up() == [starting.pid]
 
 
@@ -104,8 +109,8 @@ def test_a_worker_joins_a_long_batch_midway(own_pool, texts, expected, monkeypat
     await_answers = own_pool.backend.before_work
 
     def await_start():
-        while not all(w.ready or w.is_readable() for w in own_pool._pool._workers):
-            pool.wait_readable(own_pool._pool._workers, 1)
+        while not all(w.ready or w.is_readable() for w in own_pool._pool.workers):
+            wait_readable(own_pool._pool.workers, 1)
         await_answers()
 
     own_pool.backend.before_work = await_start
@@ -154,7 +159,7 @@ def test_a_killed_worker_is_replaced_and_the_ids_are_right(
 def test_without_shared_memory_the_caller_works_alone(
     own_pool, texts, expected, monkeypatch, caplog
 ):
-    def no_space(size):
+    def no_space(*args):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(heap, "Arena", no_space)
@@ -184,26 +189,27 @@ def test_without_a_thread_to_start_a_worker_the_caller_works_alone(
     assert ["limits on processes" in message for message in caplog.messages] == [True]
 
 
-def test_a_worker_that_cannot_claim_its_pages_is_never_written_to(
-    own_pool, texts, expected, monkeypatch
-):
-    class Unbacked(heap.Arena):
-        def __reduce__(self):
-            return _unclaimable, ()
+def test_pages_that_cannot_be_reserved_are_never_written(scheduler, texts, expected, monkeypatch):
+    def no_space(*args):
+        raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(heap, "Arena", Unbacked)
-    monkeypatch.setattr(policy, "MOST_FAILED_STARTS", 1)
-    assert own_pool.warm_up() == []
-    assert as_lists(own_pool.encode(texts)) == expected
+    scheduler.warm_up()
+    scheduler.backend.nbytes = 0
+    monkeypatch.setattr(SharedMemory, "reserve", no_space)
+    assert as_lists(scheduler.encode(texts)) == expected
+    assert scheduler.backend.nbytes == texts.nbytes
 
 
-def _unclaimable():
-    return type("Arena", (), {"fd": -1, "size": 1})
+def test_workers_do_without_what_only_linux_has(own_pool, texts, expected, monkeypatch):
+    for name in ("os.memfd_create", "os.posix_fallocate", "os.sched_yield", "select.poll"):
+        monkeypatch.delattr(name, raising=False)
+    monkeypatch.setattr(heap.Arena, "_dir_candidates", [], raising=False)
+    assert_shared(own_pool, texts, expected)
 
 
 def test_text_or_ids_too_large_for_a_slot_stay_with_the_caller(own_pool, documents, monkeypatch):
-    monkeypatch.setattr(policy, "SLOT_BYTES", 4096 + 2048)
-    documents = ["a" * 3000, " 1,2;3" * 900, *documents]
+    monkeypatch.setattr(policy, "SLOT_BYTES", 4096 + 4096)
+    documents = ["a" * 5000, " 1,2;3" * 900, *documents]
     own_pool.warm_up()
     rows = own_pool.encode(Texts.from_strings(documents))
     assert as_lists(rows) == references.reference_ids("gpt2", documents)
@@ -226,13 +232,90 @@ def test_threads_share_one_tokenizer(scheduler, documents, expected):
         assert list(results) == [expected[n:] for n in range(8)]
 
 
-def test_copies_share_workers_that_end_with_the_last_of_them(gpt2):
-    tok = hfplug.Tokenizer(Source(gpt2._core.source.text + b"\n"), workers=2)
-    copy = pickle.loads(pickle.dumps(tok))
-    [pid] = tok._core.scheduler.warm_up()
-    assert copy._core.scheduler.warm_up() == [pid]
-    del tok
+def test_tokenizers_share_workers_that_end_with_the_last_of_them(monkeypatch):
+    monkeypatch.setattr(pool, "_pools", type(pool._pools)())
+    first, second = (
+        hfplug.Tokenizer.from_file(references.tokenizer_path(name), workers=2)
+        for name in ("gpt2", "bert")
+    )
+    copy = pickle.loads(pickle.dumps(first))
+    [pid] = first._core.scheduler.warm_up()
+    assert second._core.scheduler.warm_up() == copy._core.scheduler.warm_up() == [pid]
+    del first, second
     assert psutil.pid_exists(pid)
     del copy
     gc.collect()
     assert not psutil.pid_exists(pid)
+
+
+def test_more_tokenizers_than_a_worker_keeps(scheduler, documents, texts, monkeypatch):
+    monkeypatch.setattr(policy, "TOKENIZERS_PER_WORKER", 2)
+    names = ["bert", "t5", "gpt2"]
+    schedulers = [watched_scheduler(references.load(name)) for name in names]
+    bare = [references.reference_ids(name, documents, add_special_tokens=False) for name in names]
+    for _ in range(2):
+        for each, expected in zip(schedulers, bare, strict=True):
+            assert as_lists(each.encode(texts)) == expected
+            assert_shared(each, texts, expected)
+    assert len(scheduler._pool.workers[0].tokenizers) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the system pages it out")
+def test_an_idle_worker_gives_its_shared_memory_back(scheduler, texts, expected):
+    assert_shared(scheduler, texts, expected)
+    [pid] = scheduler.warm_up()
+    descriptor = scheduler._pool.workers[0].slots._memory._arena.fd
+    deadline = time.monotonic() + 60
+    while os.fstat(descriptor).st_blocks * 512 > os.sysconf("SC_PAGE_SIZE"):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert_shared(scheduler, texts, expected)
+    assert scheduler.warm_up() == [pid]
+
+
+def test_memory_is_not_released_under_a_request(monkeypatch):
+    slots = Slots(new_memory(2, 1 << 16), 2)
+    slots.set_wanted(1, True)
+    slots.write_request(1, "request")
+    assert not slots.release_if_unused() and slots.read(1, borrow=False) == "request"
+    slots.set_wanted(1, False)
+    monkeypatch.setattr(SharedMemory, "release", lambda *_: slots.set_wanted(1, True))
+    assert slots.release_if_unused() and not slots.is_wanted(1)
+
+
+def test_offsets_are_shared(scheduler, gpt2, documents):
+    texts = Texts.from_strings([*documents[:60], "a <|endoftext|> é"] * 3)
+    scheduler.warm_up()
+    scheduler.backend.nbytes = 0
+    expected = alignment_as_lists(gpt2._core.backend.align(texts))
+    assert alignment_as_lists(scheduler.align(texts)) == expected
+    assert 0 < scheduler.backend.nbytes < texts.nbytes
+
+
+@pytest.mark.parametrize("seconds", [0, 5e-5, 60])
+def test_a_chore_runs_once_while_the_worker_has_work(seconds, gpt2, scheduler, texts, expected):
+    fresh, queued = watched_scheduler(gpt2), []
+    fresh.warm_up()
+    set_chore(lambda: queued.append(len(fresh._pool.workers[0].queue)), seconds)
+    assert as_lists(fresh.encode(texts)) == expected
+    assert waiting_chore.get() is None and as_lists(fresh.encode(texts)) == expected
+    [count] = queued
+    assert count >= 1 and (count > 2) == (seconds > 0)
+
+
+def test_a_sequential_batch_leaves_the_chore(scheduler):
+    set_chore(pytest.fail)
+    scheduler.encode(Texts.from_strings(["short"]))
+    assert waiting_chore.get()
+    set_chore(None)
+
+
+def test_tasks_are_shared_in_order(scheduler):
+    [pid] = scheduler.warm_up()
+    tasks = [f"{n}, __import__('time').sleep(0.02) or __import__('os').getpid()" for n in range(9)]
+    numbers, pids = zip(*scheduler.map(eval, tasks), strict=True)
+    assert numbers == tuple(range(9)) and set(pids) == {pid, os.getpid()}
+    assert scheduler.map(lambda n: -n, range(9)) == [-n for n in range(9)]  # cannot be pickled
+    assert scheduler.map(int, []) == []
+    with pytest.raises(ValueError, match="'x'"):
+        scheduler.map(int, ["x", *"123456"])

@@ -11,9 +11,10 @@ import pytest
 from hfplug.arrays.flat import Texts
 from hfplug.parallel.batch import policy
 from hfplug.parallel.cores import allowance, resolve_workers
+from hfplug.parallel.messages import pickled
 from hfplug.parallel.tasks import pool
 from hfplug.parallel.tasks.local import run_tasks
-from hfplug.parallel.tasks.messages import pickled
+from hfplug.parallel.tasks.progress import report_progress
 
 
 @pytest.fixture(params=["fork", "spawn"])
@@ -93,10 +94,43 @@ def test_a_killed_workers_task_is_redone(method, tmp_path):
     assert (tmp_path / "died").exists()
 
 
-def test_a_task_that_kills_every_worker_runs_in_the_caller():
+def test_a_task_that_kills_two_workers_is_reported_and_never_runs_in_the_caller(tmp_path):
     caller = os.getpid()
-    results = run_tasks(lambda n: n if os.getpid() == caller else os._exit(1), range(3), 2)
-    assert list(results) == [0, 1, 2]
+
+    def die_at_one(n):
+        assert os.getpid() != caller
+        if n == 1:
+            (tmp_path / str(os.getpid())).touch()
+            os._exit(1)
+        return n
+
+    results = run_tasks(die_at_one, range(3), 2)
+    assert next(results) == 0
+    with pytest.raises(ChildProcessError, match="memory ran out"):
+        next(results)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_progress_arrives_while_a_task_runs_and_is_counted_once(workers, tmp_path):
+    caller, amounts = os.getpid(), []
+
+    def work(n):
+        report_progress(5)
+        while not (tmp_path / "heard").exists():
+            time.sleep(0.01)
+        if n == 2 and os.getpid() != caller and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        report_progress(2**40)
+        return n
+
+    def hear(amount):
+        amounts.append(amount)
+        (tmp_path / "heard").touch()
+
+    assert list(run_tasks(work, range(4), workers, hear)) == [0, 1, 2, 3]
+    assert sorted(amounts) == [5] * 4 + [2**40] * 4
 
 
 def test_tasks_run_in_the_caller_when_no_process_can_start(monkeypatch):

@@ -23,7 +23,6 @@ OPENING = """
 import os, sys, time
 import hfplug
 from hfplug.parallel.batch import policy
-from hfplug.parallel.tasks import pool
 from hfplug.parallel.tasks.local import run_tasks
 vars(policy).update({policy})
 print("top", flush=True)
@@ -89,6 +88,7 @@ print(len(tok._core.scheduler.warm_up()), tok.encode(text * 20) == right * 20)
 extra = 100
 def count(text): return tok.count(text) + extra
 
+from hfplug.parallel.tasks import pool
 pool.can_fork = lambda: False
 print(list(run_tasks(count, ["a", "a b"], 2)))
 import multiprocess
@@ -124,7 +124,7 @@ assert tok.encode(text * 20) == right * 20
 """,
     "starting": """
 tok.count_batch([text])
-kill(tok._core.scheduler._pool._workers[0].pid)
+kill(tok._core.scheduler._pool.workers[0].pid)
 tok._core.scheduler.warm_up()
 """,
     "between tasks": """
@@ -187,6 +187,52 @@ def test_nothing_is_left_behind(start, doing, ending):
     assert_gone(children)
     assert finish(process)[1].count("Traceback") == (ending == "Ctrl-C")
     assert not list(Path("/dev/shm").glob(f"*-{process.pid}-*"))
+
+
+@pytest.mark.parametrize("module", ["multiprocess.context", "multiprocess.popen_spawn_posix"])
+def test_ctrl_c_during_the_first_import_of_multiprocess(start, module):
+    process = start(f"""
+import psutil, signal
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == {module!r}:
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(interrupt)
+try:
+    tok.count_batch([text])
+except KeyboardInterrupt:
+    print("interrupted")
+print(len(tok._core.scheduler.warm_up()), tok.encode(text * 20) == right * 20)
+print([child for child in psutil.Process().children() if child.status() == "zombie"])
+""")
+    assert finish(process) == ("interrupted\n1 True\n[]\n", "")
+
+
+def test_ctrl_c_at_any_step_of_a_shared_call(start):
+    process = start("""
+import psutil, random, signal
+def interrupt_at(step):
+    def trace(frame, event, argument):
+        nonlocal step
+        if "parallel" not in frame.f_code.co_filename:
+            return None
+        if event == "call" and (step := step - 1) == 0:
+            signal.raise_signal(signal.SIGINT)
+    return trace
+scheduler, interrupted = tok._core.scheduler, 0
+for step in random.Random(0).sample(range(1, 150), 6):
+    scheduler.warm_up()
+    try:
+        sys.settrace(interrupt_at(step))
+        tok.count_batch([text] * 9)
+    except KeyboardInterrupt:
+        interrupted += 1
+    sys.settrace(None)
+    assert not scheduler._pool.lock.locked()
+    assert tok.count_batch([text] * 9).tolist() == [1000] * 9
+    assert "zombie" not in [child.status() for child in psutil.Process().children()]
+print(interrupted)
+""")
+    assert finish(process) == ("6\n", "")
 
 
 def test_workers_end_with_their_parent_though_its_fork_lives_on(start):

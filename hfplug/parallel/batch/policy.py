@@ -12,6 +12,8 @@ MB: Final = 1 << 20
 SHARE: Final = 128 * KB
 # Workers start once the batches that could have used them add up to this cost.
 START_AFTER: Final = 1 * MB
+# While the caller has a chore to do, a batch of this cost is already worth a worker.
+SHARE_DURING_CHORE: Final = 96 * KB
 # A batch of this cost is divided even while no worker is free, so that one can join midway.
 JOIN_MIDWAY: Final = 32 * MB
 # The caller copies all text out and all ids in, so it can keep only a few processes busy.
@@ -23,14 +25,24 @@ MOST_FAILED_STARTS: Final = 3
 SMALLEST_SUB_BATCH: Final = 48 * KB
 LARGEST_SUB_BATCH: Final = 1 * MB
 MOST_SUB_BATCH_ROWS: Final = 1 << 15
-# A worker has a slot for the sub-batch in hand and one for the next. Its ids overwrite the text.
-SLOTS: Final = 2
-SLOT_BYTES: Final = 5 * MB
-# A sub-batch is taken back once this many later ones for each process have overtaken it.
-MOST_OVERTAKING: Final = 6
+# A worker has one sub-batch in hand and one waiting. Its other slots see it through a chore.
+QUEUED: Final = 2
+SLOTS: Final = 16
+SLOT_BYTES: Final = 8 * MB
+# A worker that has had no work for this long gives the memory of its slots back.
+IDLE_SECONDS: Final = 2.0
+# A worker keeps this many tokenizers, and drops the one that it used least recently.
+TOKENIZERS_PER_WORKER: Final = 4
+# A sub-batch is taken back once this many later ones have overtaken each one in a queue.
+MOST_OVERTAKING: Final = 4
 # The share of its own working time that the caller may wait beyond what workers have saved it.
 GRACE: Final = 0.02
 
+# Seconds for each unit of cost, until the caller has timed its own work.
+FIRST_PACE: Final = 1 / (100 * MB)
+
+# Finding a byte's offsets costs this many times as much as encoding it.
+COST_OF_ALIGNING: Final = 4
 # With a limit of n ids, a document costs at most n times this.
 BYTES_PER_LIMITED_ID: Final = 8
 # Documents are copied whole, which does not pay when they are this many times their cost.
@@ -38,5 +50,5 @@ MOST_BYTES_PER_COST: Final = 6
 
 # `run_tasks` reads at most this many tasks for each worker beyond the last result yielded.
 TASKS_AHEAD_PER_WORKER: Final = 4
-# A task that has killed this many workers runs in the caller.
+# A task that has killed this many workers is reported.
 TRIES_PER_TASK: Final = 2

@@ -1,113 +1,174 @@
-"""The encoding workers of one tokenizer. They start on demand and live as long as it does."""
+"""The workers that all tokenizers in a process share. They start on demand."""
 
 import logging
 import os
 import pickle
 import threading
 from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from hfplug.arrays.flat import RowTemplate
 from hfplug.parallel.batch import policy, serving
-from hfplug.parallel.batch.slots import DONE, Slot, slots_in
+from hfplug.parallel.batch.slots import Slots, new_memory
 from hfplug.parallel.batch.sub_batches import SubBatch
-from hfplug.parallel.multiprocess_internals import SharedMemory
-from hfplug.parallel.processes import Worker, receive_byte, send_all, wait_readable
+from hfplug.parallel.interrupts import interrupts_deferred
+from hfplug.parallel.processes import READY, Worker
+from hfplug.parallel.sockets import receive_byte, send_all, wait_readable
 from hfplug.spec.source import Source
+
+Result = TypeVar("Result")
 
 
 class PoolWorker(Worker):
     """A worker with its slots. It answers in the order in which it was asked."""
 
-    def __init__(self, pickled_source: bytes) -> None:
-        self._memory = SharedMemory(policy.SLOTS * policy.SLOT_BYTES)
-        self._slots = slots_in(self._memory.buffer, policy.SLOTS)
-        self._turn = 0
-        self.queue: deque[tuple[SubBatch | None, Slot]] = deque()  # None: no longer wanted
+    def __init__(self) -> None:
+        memory = new_memory(policy.SLOTS, policy.SLOT_BYTES)
+        self.slots = Slots(memory, policy.SLOTS)
+        self.queue: deque[tuple[SubBatch | None, int]] = deque()  # None: no longer wanted
+        self.tokenizers: list[str] = []  # digests, the least recently used first
         self.delivered = False
         self.dead = False
         # A fork would keep the caller's memory, files and sockets for as long as it lives.
-        super().__init__("spawn", serving.prepare, pickled_source, self._memory, policy.SLOTS)
+        super().__init__("spawn", serving.serve, memory, policy.SLOTS)
 
     @property
     def free(self) -> bool:
-        return self.ready and not self.dead and len(self.queue) < len(self._slots)
+        return self.ready and not self.dead and len(self.queue) < self.slots.count
 
-    def submit(self, sub_batch: SubBatch, row_template: RowTemplate | None) -> bool:
-        """False if the sub-batch is too large for a slot, or the worker has died."""
-        slot = self._slots[self._turn]
-        if not slot.write_request(sub_batch.texts, row_template):
-            return False
+    def load(self, source: Source) -> None:
+        """Send a tokenizer. The worker takes no work until it has loaded it."""
+        kept = self.tokenizers[1 - policy.TOKENIZERS_PER_WORKER :]
+        self.tokenizers, self.ready = [*kept, source.digest], False
+        self.send_in_background(serving.LOAD + pickle.dumps((source, kept)))
+
+    def submit(self, sub_batch: SubBatch, request: Any) -> bool:
+        """False if the request cannot go into a slot, or the worker has died."""
+        # The lowest free slot, so that few pages are touched and those stay in the CPU's cache.
+        slot = min(set(range(self.slots.count)) - {taken for _, taken in self.queue})
+        self.slots.set_wanted(slot, True)
         try:
-            send_all(self.socket, bytes([self._turn]))
+            if self.slots.write_request(slot, request):
+                send_all(self.socket, bytes([slot]))
+                self.queue.append((sub_batch, slot))
+                return True
         except ConnectionError:
             self.dead = True
-            return False
-        self.queue.append((sub_batch, slot))
-        self._turn = (self._turn + 1) % len(self._slots)
-        return True
+        except (OSError, pickle.PicklingError, AttributeError, TypeError):
+            pass  # shared memory is short, or a task cannot be pickled
+        self.slots.set_wanted(slot, False)
+        return False
 
     def withdraw(self, sub_batch: SubBatch) -> None:
         """Give up on a sub-batch. Its slot stays taken until the worker has answered for it."""
         for place, (queued, slot) in enumerate(self.queue):
             if queued is sub_batch:
-                slot.withdraw()
+                self.slots.set_wanted(slot, False)
                 self.queue[place] = None, slot
                 return
 
-    def next_answer(self) -> tuple[SubBatch, Slot | None] | None:
-        """A sub-batch that is back, with the slot of its ids if it has any. Never waits."""
-        while self.queue or not (self.ready or self.dead):
-            if not (self.dead or self.is_readable()):
-                break
-            done = False
+    def next_answer(self) -> tuple[SubBatch, int, bool] | None:
+        """A sub-batch that is back, its slot, and whether that holds a result. Never waits."""
+        while self.queue if self.dead else self.is_readable():
             try:
-                if not self.ready:
-                    self.ready = bool(receive_byte(self.socket))
-                    break
-                done = not self.dead and receive_byte(self.socket) == DONE
+                answer = serving.SKIPPED if self.dead else receive_byte(self.socket)
             except (EOFError, ConnectionError):
                 self.dead = True
                 continue
-            self.delivered |= done
+            if answer == READY:
+                self.ready = True
+                continue
+            self.delivered |= answer == serving.DONE
             sub_batch, slot = self.queue.popleft()
             if sub_batch:
-                return sub_batch, slot if done else None
+                return sub_batch, slot, answer == serving.DONE
         return None
 
 
 class Pool:
-    """Whoever holds `lock` may use the workers."""
+    """Its other methods and its workers are for use inside `exclusively`."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self) -> None:
         self.lock = threading.Lock()
-        self._source = source
-        self._workers: list[PoolWorker] = []
+        self.workers: list[PoolWorker] = []
         self._failed_starts = 0
+        self._cut_short = False
 
-    def workers(self, count: int) -> list[PoolWorker]:
-        """Up to `count` workers, started if need be but not waited for."""
-        for worker in self._workers[:]:
-            worker.next_answer()  # nothing is wanted between calls, so this only catches up
-            if worker.dead:
-                worker.stop()
-                self._workers.remove(worker)
-                self._note_loss(worker.delivered)
-        while len(self._workers) < count and self._failed_starts < policy.MOST_FAILED_STARTS:
+    def exclusively(self, work: Callable[[], Result]) -> Result:
+        """An error ends the workers, as Ctrl-C can land between any two steps of an exchange."""
+        with self.lock:
+            if self._cut_short:  # a second Ctrl-C may have prevented the stop below
+                self.stop()
+            self._cut_short = True
             try:
-                self._workers.append(PoolWorker(pickle.dumps(self._source)))
-            except OSError:  # no process, file descriptor or shared memory is to be had
-                self._note_loss(delivered=False)
-        return self._workers[:count]
+                result = work()
+            except BaseException:
+                self.stop()
+                raise
+            self._cut_short = False
+            return result
 
-    def wait_until_idle(self, count: int) -> list[PoolWorker]:
-        while busy := [w for w in self.workers(count) if w.queue or not w.ready]:
-            wait_readable(busy, None)
-        return self._workers[:count]
+    def workers_for(self, source: Source, count: int, may_evict: bool) -> list[PoolWorker]:
+        """Up to `count` workers that have this tokenizer or are loading it. It waits for none."""
+        self._catch_up()
+        while len(self.workers) < count and self._failed_starts < policy.MOST_FAILED_STARTS:
+            self._start(source)
+        chosen = []
+        for worker in self.workers[:count]:
+            known = worker.tokenizers
+            if source.digest in known:
+                known.sort(key=source.digest.__eq__)  # now the most recently used
+            elif not (
+                worker.ready
+                and (may_evict or len(known) < policy.TOKENIZERS_PER_WORKER)
+                and self._load(worker, source)
+            ):
+                continue
+            chosen.append(worker)
+        return chosen
+
+    def idle_workers_for(self, source: Source, count: int) -> list[PoolWorker]:
+        while True:
+            chosen = self.workers_for(source, count, may_evict=True)
+            if not (busy := [w for w in self.workers[:count] if w.queue or not w.ready]):
+                return chosen
+            wait_readable(busy)
 
     def stop(self) -> None:
-        while self._workers:
-            self._workers.pop().stop()
+        with interrupts_deferred():
+            while self.workers:
+                self.workers.pop().stop()
+
+    def _catch_up(self) -> None:
+        for worker in self.workers[:]:
+            worker.next_answer()  # nothing is wanted between calls, so this reads all there is
+            if worker.dead:
+                self._remove(worker)
+
+    def _start(self, source: Source) -> None:
+        try:
+            with interrupts_deferred():
+                self.workers.append(PoolWorker())
+        except OSError:  # no process, file descriptor or shared memory is to be had
+            self._note_loss(delivered=False)
+        else:
+            self._load(self.workers[-1], source)
+
+    def _load(self, worker: PoolWorker, source: Source) -> bool:
+        try:
+            with interrupts_deferred():
+                worker.load(source)
+        except OSError:
+            self._remove(worker)
+            return False
+        return True
+
+    def _remove(self, worker: PoolWorker) -> None:
+        with interrupts_deferred():
+            self.workers.remove(worker)
+            worker.stop()
+        self._note_loss(worker.delivered)
 
     def _note_loss(self, delivered: bool) -> None:
         self._failed_starts = 0 if delivered else self._failed_starts + 1
@@ -118,9 +179,9 @@ class Pool:
             )
 
 
-_pools: WeakValueDictionary[tuple[int, str], Pool] = WeakValueDictionary()
+_pools: WeakValueDictionary[int, Pool] = WeakValueDictionary()
 
 
-def pool_for(source: Source) -> Pool:
-    """Copies of a tokenizer share their workers, but never across a fork."""
-    return _pools.setdefault((os.getpid(), source.digest), Pool(source))
+def shared_pool() -> Pool:
+    """It lives as long as any tokenizer that has used it, and is not shared across a fork."""
+    return _pools.setdefault(os.getpid(), Pool())

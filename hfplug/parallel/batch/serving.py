@@ -1,41 +1,68 @@
-"""What runs in an encoding worker."""
+"""What runs in a worker of the pool."""
 
 import os
-import pickle
 import socket
-import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from hfplug.parallel.batch import policy
 from hfplug.parallel.multiprocess_internals import SharedMemory
+from hfplug.parallel.processes import READY
+from hfplug.parallel.sockets import receive_byte, receive_pickle
+
+if TYPE_CHECKING:
+    from hfplug.backends.base import Backend
+    from hfplug.parallel.batch.slots import Slots
+
+# The caller sends a slot's number, or else this byte and a pickled tokenizer.
+LOAD = b"\xff"
+# The answers for a slot. After SKIPPED, the caller does that work itself.
+DONE = b"d"
+SKIPPED = b"s"
 
 
-def prepare(
-    pickled_source: bytes, memory: SharedMemory, slot_count: int
-) -> Callable[[socket.socket], None]:
-    """Load the tokenizer, and return the loop that encodes the slots named on the socket."""
+def serve(end: socket.socket, memory: SharedMemory, slot_count: int) -> None:
     # Set before numpy is imported, which would otherwise start a thread for each core.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from hfplug.backends.loading import load_backend
-    from hfplug.parallel.batch.slots import DONE, SKIPPED, Slot, slots_in
-    from hfplug.parallel.batch.sub_batches import work_on
+    from hfplug.parallel.batch.slots import Slots
 
-    try:
-        memory.reserve()
-    except OSError:
-        sys.exit()
-    slots = slots_in(memory.buffer, slot_count)
-    warnings.simplefilter("ignore")  # the caller has shown the same ones
-    backend = load_backend(pickle.loads(pickled_source))
+    slots = Slots(memory, slot_count)
+    warnings.simplefilter("ignore")  # the caller shows the same ones
+    backends: dict[str, Backend] = {}
+    for message in _messages(end, slots):
+        if message == LOAD:
+            source, kept = receive_pickle(end)
+            backends = {digest: backends[digest] for digest in kept}
+            backends[source.digest] = load_backend(source)
+            del source  # megabytes of JSON
+            end.sendall(READY)
+        else:
+            end.sendall(DONE if _run(backends, slots, message[0]) else SKIPPED)
 
-    def encode(slot: Slot) -> bool:
+
+def _messages(end: socket.socket, slots: "Slots") -> Iterator[bytes]:
+    patience: float | None = policy.IDLE_SECONDS
+    while True:
+        end.settimeout(patience)
         try:
-            return not slot.withdrawn and slot.write_rows(work_on(backend, *slot.read_request()))
-        except Exception:  # the caller meets the same error when it takes the sub-batch back
-            return False
+            message = receive_byte(end)
+        except TimeoutError:
+            patience = None if slots.release_if_unused() else patience
+            continue
+        end.settimeout(None)
+        patience = policy.IDLE_SECONDS
+        yield message
 
-    def serve(end: socket.socket) -> None:
-        while number := end.recv(1):
-            end.sendall(DONE if encode(slots[number[0]]) else SKIPPED)
 
-    return serve
+def _run(backends: dict[str, "Backend"], slots: "Slots", slot: int) -> bool:
+    if not slots.is_wanted(slot):
+        return False
+    try:
+        digest, operation, items = slots.read(slot, borrow=True)
+        return slots.write_result(
+            slot, operation.run(backends[digest], items, slots.room_for_ids(slot))
+        )
+    except Exception:  # the caller meets the same error when it does the work
+        return False

@@ -1,80 +1,110 @@
-"""The shared memory through which a sub-batch's text goes to a worker and its ids come back.
+"""The shared memory through which requests go to a worker and results come back.
 
-    | withdrawn | pickled request | bounds: int64 | text: uint8, and later ids: int32 |
-    0           8                 _HEADER_BYTES
+    memory:  | a `wanted` byte for each slot | slot 0 | slot 1 | ...
+    slot:    | index | the request's buffers and pickle | the result's buffers and pickle |
 
-One byte on the socket passes a slot from one side to the other. Only `withdrawn` is written
-out of turn: a worker that misses it does needless work, and no harm.
+The index lists the parts of whichever was written last. One byte on the socket passes a slot from
+one side to the other. The caller sets `wanted` before it writes a request, and clears it once it
+has read the result or given up on it. The worker skips a slot that is not wanted.
 """
 
+import mmap
 import pickle
-from mmap import mmap
+from typing import Any
 
 import numpy as np
 
-from hfplug.arrays.flat import Rows, RowTemplate, Texts
-from hfplug.parallel.batch.sub_batches import NO_IDS
+from hfplug.arrays.flat import Int32s
+from hfplug.parallel.messages import pickled
+from hfplug.parallel.multiprocess_internals import SharedMemory
 
-_REQUEST_AT = 8
-_HEADER_BYTES = 4096
-
-# The worker's replies. After SKIPPED, the caller encodes the sub-batch itself.
-DONE = b"d"
-SKIPPED = b"s"
+_FLAG_BYTES = mmap.PAGESIZE
+_INDEX_BYTES = 4096
+_SMALLEST_BUFFER = 4096  # a smaller one is copied into the pickle
+_ALIGNMENT = 64
 
 
-class Slot:
-    def __init__(self, memory: memoryview) -> None:
-        self._header = memory[:_HEADER_BYTES]
-        self._bytes = np.frombuffer(memory[_HEADER_BYTES:], np.uint8)
-        self._int32s = self._bytes.view(np.int32)
-        self._int64s = self._bytes.view(np.int64)
+def new_memory(count: int, slot_bytes: int) -> SharedMemory:
+    memory = SharedMemory(_FLAG_BYTES + count * slot_bytes)
+    memory.reserve(0, _FLAG_BYTES)
+    return memory
 
-    @property
-    def withdrawn(self) -> bool:
-        return bool(self._header[0])
 
-    def withdraw(self) -> None:
-        """Spare the worker this sub-batch, if it has not begun it."""
-        self._header[0] = 1
+class Slots:
+    def __init__(self, memory: SharedMemory, count: int) -> None:
+        self.count = count
+        self._memory = memory
+        self._view = memoryview(memory.buffer)
+        self._slot_bytes = (len(self._view) - _FLAG_BYTES) // count
 
-    def write_request(self, texts: Texts, row_template: RowTemplate | None) -> bool:
+    def is_wanted(self, slot: int) -> bool:
+        return bool(self._view[slot])
+
+    def set_wanted(self, slot: int, wanted: bool) -> None:
+        self._view[slot] = int(wanted)
+
+    def write_request(self, slot: int, request: Any) -> bool:
         """False if it does not fit."""
-        edges = len(texts.bounds)
-        start, end = texts.bounds.item(0), texts.bounds.item(-1)
-        fields = row_template and (row_template.prefix, row_template.suffix, row_template.limit)
-        request = pickle.dumps((edges, texts.continued, texts.unfinished, fields))
-        request_end, text_end = _REQUEST_AT + len(request), 8 * edges + end - start
-        if request_end > _HEADER_BYTES or text_end > len(self._bytes):
+        return self._write(slot, request, self._start(slot) + _INDEX_BYTES)
+
+    def write_result(self, slot: int, result: Any) -> bool:
+        return self._write(slot, result, self._request_end(slot))
+
+    def room_for_ids(self, slot: int) -> Int32s:
+        """Where a result's first buffer will lie, so that ids written here need no copy."""
+        start = self._request_end(slot)
+        size = min(2 * (start - self._start(slot)), self._start(slot + 1) - start)
+        self._memory.reserve(start, size)
+        return np.frombuffer(self._view, np.int32, size // 4, start)
+
+    def read(self, slot: int, *, borrow: bool) -> Any:
+        """The request or result. Borrowed arrays last until the slot is no longer wanted."""
+        *buffers, head = (self._view[start:end] for start, end in self._index(slot))
+        return pickle.loads(head, buffers=buffers if borrow else map(bytearray, buffers))
+
+    def release_if_unused(self) -> bool:
+        """In the worker: give the slots' pages back to the system."""
+        if any(map(self.is_wanted, range(self.count))):
             return False
-        self._header[0] = 0
-        self._header[_REQUEST_AT:request_end] = request
-        np.subtract(texts.bounds, start, out=self._int64s[:edges])
-        self._bytes[8 * edges : text_end] = texts.data[start:end]
+        self._memory.release(_FLAG_BYTES)
+        # A request that the caller began to write meanwhile may have lost pages, so skip it.
+        for slot in range(self.count):
+            self.set_wanted(slot, False)
         return True
 
-    def read_request(self) -> tuple[Texts, RowTemplate | None]:
-        edges, continued, unfinished, fields = pickle.loads(self._header[_REQUEST_AT:])
-        bounds = self._int64s[:edges]
-        data = self._bytes[8 * edges : 8 * edges + bounds.item(-1)]
-        return Texts(data, bounds, continued, unfinished), fields and RowTemplate(*fields)
+    def _write(self, slot: int, content: Any, at: int) -> bool:
+        parts: list[memoryview] = []
 
-    def write_rows(self, rows: Rows) -> bool:
-        """False if they do not fit."""
-        edges = len(rows.bounds)
-        end = 2 * edges + len(rows.ids)
-        if end > len(self._int32s):
+        def in_band(buffer: pickle.PickleBuffer) -> bool:
+            if len(raw := buffer.raw()) >= _SMALLEST_BUFFER:
+                parts.append(raw)
+            return len(raw) < _SMALLEST_BUFFER
+
+        parts.append(pickled(content, in_band))
+        spans = []
+        for part in parts:
+            spans.append((at, at + len(part)))
+            at = _aligned(at + len(part))
+        index, first = pickle.dumps(spans), self._start(slot)
+        if at > self._start(slot + 1) or len(index) > _INDEX_BYTES:
             return False
-        self._int64s[:edges] = rows.bounds
-        self._int32s[2 * edges : end] = rows.ids
+        self._memory.reserve(first, at - first)
+        for part, (start, end) in zip(parts, spans, strict=True):
+            self._view[start:end] = part  # memmove, which does nothing if the part is there already
+        self._view[first : first + len(index)] = index
         return True
 
-    def read_rows(self, rows: int, *, with_ids: bool) -> Rows:
-        """A view, which lasts until the next request."""
-        bounds, start = self._int64s[: rows + 1], 2 * (rows + 1)
-        return Rows(self._int32s[start : start + bounds.item(-1)] if with_ids else NO_IDS, bounds)
+    def _start(self, slot: int) -> int:
+        return _FLAG_BYTES + slot * self._slot_bytes
+
+    def _index(self, slot: int) -> list[tuple[int, int]]:
+        start = self._start(slot)
+        spans: list[tuple[int, int]] = pickle.loads(self._view[start : start + _INDEX_BYTES])
+        return spans
+
+    def _request_end(self, slot: int) -> int:
+        return _aligned(self._index(slot)[-1][1])
 
 
-def slots_in(memory: mmap, count: int) -> list[Slot]:
-    view, size = memoryview(memory), len(memory) // count
-    return [Slot(view[number * size : (number + 1) * size]) for number in range(count)]
+def _aligned(place: int) -> int:
+    return place + -place % _ALIGNMENT

@@ -1,46 +1,38 @@
-"""Divide a batch into sub-batches that any process can encode, and join their ids again."""
+"""Divide a batch into sub-batches that any process can work on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
-from hfplug.arrays.flat import Int32s, Int64s, Rows, RowTemplate, Texts, bounds_of
+from hfplug.arrays.flat import Int64s, Texts, bounds_of
 from hfplug.backends.base import Backend
 from hfplug.parallel.batch import policy
-
-NO_IDS: Int32s = np.empty(0, np.int32)
 
 
 @dataclass(slots=True, eq=False)
 class SubBatch:
     number: int
     first_row: int
-    texts: Texts
+    items: Any  # `Texts`, or one task
     cost: int
 
 
-def work_on(backend: Backend, texts: Texts, row_template: RowTemplate | None) -> Rows:
-    """Encode, or count if there is no template. Counted rows have bounds but no ids."""
-    if row_template is None:
-        return Rows(NO_IDS, bounds_of(backend.count(texts)))
-    return backend.encode(texts, row_template)
+class TextSlicer:
+    """Takes sub-batches off the front of a batch.
 
+    Given `costs`, one for each row, it keeps documents whole. Otherwise a byte costs 1, and a
+    document may be divided at a safe cut.
+    """
 
-class Slicer:
-    """Takes sub-batches off the front of a batch. With a limit, it never divides a document."""
-
-    def __init__(self, backend: Backend, texts: Texts, limit: int | None) -> None:
+    def __init__(self, backend: Backend, texts: Texts, costs: Int64s | None = None) -> None:
         self._backend = backend
         self._texts = texts
-        self._divisible = limit is None
-        # The running cost at each row's start. With no limit, that is its place in the data.
-        self._marks: Int64s = texts.bounds
-        if limit is not None:
-            most = min(max(limit, 1) * policy.BYTES_PER_LIMITED_ID, texts.nbytes)
-            self._marks = bounds_of(np.minimum(np.diff(texts.bounds), most))
+        self._divisible = costs is None
+        # The running cost at each row's start. Without `costs`, that is its place in the data.
+        self._marks = texts.bounds if costs is None else bounds_of(costs)
         self._rows = len(texts)
         self._row = 0
-        self._mark = self._marks.item(0)
+        self._mark: int = self._marks.item(0)
         self._continued = texts.continued
         self._taken = 0
         self.remaining: int = self._marks.item(-1) - self._mark
@@ -90,49 +82,23 @@ class Slicer:
         return stop, self._marks.item(stop)
 
 
-class Joiner:
-    """Lays the sub-batches' ids end to end in one buffer, whatever order they come in."""
+class TaskSlicer:
+    """Makes a sub-batch of each task. Their costs are unknown, so all count the same."""
 
-    def __init__(self, rows: int, cost: int) -> None:
-        self._bounds = np.zeros(rows + 1, np.int64)
-        self._ids = NO_IDS
-        self._filled = 0
-        self._cost_to_come = self._cost = cost
-        self._next = 0
-        self.early: dict[int, tuple[SubBatch, Rows]] = {}
+    def __init__(self, tasks: Sequence[Any]) -> None:
+        self._tasks = tasks
+        self._taken = 0
 
-    def add(self, sub_batch: SubBatch, rows: Rows, *, borrowed: bool = False) -> None:
-        """Take a sub-batch's ids. `borrowed` ones are about to be overwritten."""
-        if sub_batch.number != self._next:
-            kept = Rows(rows.ids.copy(), rows.bounds.copy()) if borrowed else rows
-            self.early[sub_batch.number] = sub_batch, kept
-            return
-        self._append(sub_batch, rows)
-        while self._next in self.early:
-            self._append(*self.early.pop(self._next))
+    def __bool__(self) -> bool:
+        return self._taken < len(self._tasks)
 
-    def result(self) -> Rows:
-        if len(self._ids) > 2 * self._filled:
-            self._ids.resize(self._filled, refcheck=False)
-        return Rows(self._ids[: self._filled], self._bounds)
+    @property
+    def remaining(self) -> int:
+        return (len(self._tasks) - self._taken) * policy.SHARE
 
-    def _append(self, sub_batch: SubBatch, rows: Rows) -> None:
-        start, end = self._filled, self._filled + rows.bounds.item(-1)
-        # A divided document's end is written once for each part, and the last value stands.
-        after = sub_batch.first_row + 1
-        np.add(rows.bounds[1:], start, out=self._bounds[after : after + len(rows)])
-        self._cost_to_come -= sub_batch.cost
-        if len(rows.ids):
-            if end > len(self._ids):
-                self._grow(end)
-            self._ids[start:end] = rows.ids
-        self._filled = end
-        self._next += 1
+    def take(self, cost: int) -> SubBatch:
+        number, self._taken = self._taken, self._taken + 1
+        return SubBatch(number, number, self._tasks[number], policy.SHARE)
 
-    def _grow(self, needed: int) -> None:
-        """Make ample room for the rest at the density so far. Unwritten pages take no memory."""
-        density = min(needed / max(self._cost - self._cost_to_come, 1), 1)
-        room = max(needed + int(1.5 * density * self._cost_to_come), len(self._ids) * 5 // 4)
-        ids = np.empty(room, np.int32)
-        ids[: self._filled] = self._ids[: self._filled]
-        self._ids = ids
+
+Slicer = TextSlicer | TaskSlicer

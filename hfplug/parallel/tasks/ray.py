@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from hfplug.parallel.ray_internals import private_nodes as private_nodes
+from hfplug.parallel.tasks.progress import OnProgress, reporting_to
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -19,12 +20,16 @@ _worker_function: dict[str, Callable[[Any], Any]] = {}  # the latest, by its pla
 
 
 def run_ray_tasks(
-    function: Callable[[Task], Result], tasks: Iterable[Task], workers: int | None = None
+    function: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    workers: int | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Iterator[Result]:
     """Yield `function(task)` for each task, in order. `function` reaches each worker once.
 
     The cluster is the one that this process is connected to, or else the one at `RAY_ADDRESS`,
-    or else a new local one. At most `workers` tasks run at a time.
+    or else a new local one. At most `workers` tasks run at a time. A task's progress arrives
+    with its result.
     """
     try:
         import ray
@@ -39,13 +44,20 @@ def run_ray_tasks(
         shared = [ray.put(ray.cloudpickle.dumps(function))]
         remote = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run_task)
         running: deque[Any] = deque()
+
+        def next_result() -> Any:
+            result, progress = ray.get(running.popleft())
+            if on_progress and progress:
+                on_progress(progress)
+            return result
+
         try:
             for task in tasks:
                 running.append(remote.remote(shared, task))
                 if len(running) >= (workers or _QUEUED + ray.cluster_resources().get("CPU", 0)):
-                    yield ray.get(running.popleft())
+                    yield next_result()
             while running:
-                yield ray.get(running.popleft())
+                yield next_result()
         except ray.exceptions.RayTaskError as error:
             raise error.cause from error
         except ray.exceptions.RayError as error:
@@ -62,7 +74,9 @@ def _run_task(shared: list[Any], task: Any) -> Any:
     if key not in _worker_function:
         _worker_function.clear()
         _worker_function[key] = pickle.loads(ray.get(shared[0]))
-    return _worker_function[key](task)
+    amounts: list[int] = []
+    with reporting_to(amounts.append):
+        return _worker_function[key](task), sum(amounts)
 
 
 def _connect(ray: Any, workers: int | None) -> None:
