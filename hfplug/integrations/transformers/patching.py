@@ -1,0 +1,134 @@
+"""`patch`: plug each tokenizer as transformers loads it. Importing this imports nothing heavy."""
+
+import sys
+import warnings
+from contextvars import ContextVar
+from functools import wraps
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, Self
+
+from hfplug.errors import FallbackWarning
+
+_BASE_MODULE = "transformers.tokenization_utils_base"
+# Users build these from a file. Their subclasses come from `from_pretrained`.
+_GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
+
+_plugging = ContextVar("plugging", default=False)
+_in_force: set["Patch"] = set()
+_originals: dict[str, Any] = {}  # what the base class had, or None, for each method replaced
+
+
+class Patch:
+    """What `patch` returns. A `with` block undoes it at its end."""
+
+    def undo(self) -> None:
+        """Tokenizers that are loaded from now on are ordinary. Plugged ones stay plugged."""
+        _in_force.discard(self)
+        if not _in_force:
+            _remove()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.undo()
+
+
+def patch() -> Patch:
+    """Make every fast tokenizer that transformers loads from now on a plugged one.
+
+        hfplug.patch()
+        tokenizer = AutoTokenizer.from_pretrained(name)
+
+    A tokenizer that cannot be plugged works as before, with one `FallbackWarning`. Saved and
+    pickled tokenizers load without hfplug. Call `undo()` on the result to stop.
+    """
+    if not _in_force:
+        if _BASE_MODULE in sys.modules:
+            _install(sys.modules[_BASE_MODULE])
+        else:
+            sys.meta_path.insert(0, _InstallOnImport)
+    _in_force.add(handle := Patch())
+    return handle
+
+
+class _InstallOnImport:
+    """An import finder that has the others find transformers' module, and patches it once run."""
+
+    @classmethod
+    def find_spec(cls, name: str, *where: Any) -> ModuleSpec | None:
+        if name != _BASE_MODULE:
+            return None
+        others = (f for f in sys.meta_path if f is not cls and hasattr(f, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, *where) for finder in others)), None)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_install(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name and _in_force:  # a loader may serve other modules too
+                    _install(module)
+
+            spec.loader.exec_module = execute_and_install  # type: ignore[method-assign]
+        return spec
+
+
+def _install(module: ModuleType) -> None:
+    base = module.PreTrainedTokenizerBase
+    load, initialize = base.from_pretrained.__func__, base.__init__
+
+    @wraps(load)
+    def from_pretrained(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        _plug(tokenizer := load(cls, *args, **kwargs))
+        return tokenizer
+
+    @wraps(initialize)
+    def init(tokenizer: Any, /, *args: Any, **kwargs: Any) -> None:
+        initialize(tokenizer, *args, **kwargs)
+        if type(tokenizer).__name__ in _GENERIC_CLASSES:
+            _plug(tokenizer)
+
+    def set_state(tokenizer: Any, state: dict[str, Any]) -> None:
+        """Pickles do not name hfplug, yet the workers of `num_proc` get tokenizers by pickle."""
+        vars(tokenizer).update(state)
+        if "_tokenizer" in state:
+            _plug(tokenizer)
+
+    methods: dict[str, Any] = {
+        "from_pretrained": classmethod(from_pretrained),
+        "__init__": init,
+        "__setstate__": vars(base).get("__setstate__", set_state),
+    }
+    for name, method in methods.items():
+        _originals[name] = vars(base).get(name)
+        setattr(base, name, method)
+
+
+def _remove() -> None:
+    if _InstallOnImport in sys.meta_path:
+        sys.meta_path.remove(_InstallOnImport)
+    while _originals:
+        base = sys.modules[_BASE_MODULE].PreTrainedTokenizerBase
+        name, original = _originals.popitem()
+        if original is None:
+            delattr(base, name)
+        else:
+            setattr(base, name, original)
+
+
+def _plug(tokenizer: Any) -> None:
+    if _plugging.get():  # to test a new version of transformers, plugging builds tokenizers too
+        return
+    token = _plugging.set(True)
+    try:
+        from hfplug.integrations.transformers.plugging import plug_in_place
+
+        plug_in_place(tokenizer, portable=True)
+    except FallbackWarning:  # the user has made warnings errors
+        raise
+    except Exception as error:  # the program never asked for hfplug, so it must go on without
+        message = f"hfplug leaves {type(tokenizer).__name__} to transformers: {error!r}"
+        warnings.warn(message, FallbackWarning, stacklevel=3)
+    finally:
+        _plugging.reset(token)
