@@ -1,0 +1,117 @@
+"""Columns of chats, tools and template variables, from Arrow or from Python.
+
+Arrow gives every struct the keys of all the others, filled with nulls, and templates test for keys
+or print them. So those nulls go. A null that was written out in JSON is the user's own, and stays.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hfplug.chat.cleaning import clean_chat, row_variables
+from hfplug.chat.options import Chat, ChatError
+from hfplug.inputs.checks import is_null
+from hfplug.inputs.containers import as_rows, is_arrow
+
+Cleaner = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class ChatColumn:
+    """Clean chats. A null row is None, and so is one that is `refused`, with its reason."""
+
+    chats: list[Chat | None]
+    variables: dict[int, dict[str, Any]] = field(default_factory=dict)  # of rows that have any
+    refused: dict[int, str] = field(default_factory=dict)
+
+
+def read_chats(chats: Any, tools: Any = None, variables: Any = None) -> ChatColumn:
+    stored = read_values(chats)
+    filled = _filled_rows(chats, stored)
+    for row in filled:
+        stored[row] = _without_nulls(stored[row])
+    beside = []
+    for given in (tools, variables):
+        values = [None] * len(stored) if given is None else read_values(given)
+        if given is not None and not is_arrow(as_rows(given)):
+            for row in filled:
+                values[row] = _without_nulls(values[row])
+        beside.append(values)
+
+    column = ChatColumn([None] * len(stored))
+    for row, (chat, own_tools, own_variables) in enumerate(zip(stored, *beside, strict=True)):
+        try:
+            if own_tools is not None or own_variables is not None:
+                column.variables[row] = row_variables(own_tools, own_variables)
+            column.chats[row] = None if chat is None else clean_chat(chat)
+        except ChatError as error:
+            column.refused[row] = str(error)
+    return column
+
+
+def read_values(column: Any) -> list[Any]:
+    """Each row as Python data. From Arrow, it has no filled keys and its JSON fields are parsed."""
+    rows = as_rows(column)
+    if not is_arrow(rows):
+        return [None if is_null(row) else row for row in rows]
+    if isinstance(rows, pa.ChunkedArray):  # a shuffled dataset has a chunk for each row
+        rows = rows.combine_chunks()
+    try:
+        values: list[Any] = rows.to_pylist()
+        return list(map(clean, values)) if (clean := _cleaner(rows)) else values
+    except (UnicodeDecodeError, json.JSONDecodeError) as error:
+        raise ChatError(f"The column of chats is damaged: {error}. Write it again.") from None
+
+
+def _filled_rows(column: Any, chats: list[Any]) -> list[int]:
+    if is_arrow(as_rows(column)):
+        return []
+    return [row for row, chat in enumerate(chats) if _may_be_filled(chat)]
+
+
+def _cleaner(array: Any) -> Cleaner | None:
+    """What cleans one value of `array`, or None if they are all clean."""
+    kind = array.type
+    if getattr(kind, "extension_name", None) == "arrow.json":
+        return lambda text: None if text is None else json.loads(text)
+    if pa.types.is_struct(kind):
+        fields = dict(zip(kind.names, array.flatten(), strict=True))
+        inner = {name: clean for name, field in fields.items() if (clean := _cleaner(field))}
+        if not inner and not any(field.null_count for field in fields.values()):
+            return None
+        return lambda struct: (
+            struct
+            and {
+                name: inner[name](value) if name in inner else value
+                for name, value in struct.items()
+                if value is not None
+            }
+        )
+    if pa.types.is_map(kind):  # it comes as a list of pairs
+        clean_value = _cleaner(array.items) or (lambda value: value)
+        return lambda pairs: None if pairs is None else {k: clean_value(v) for k, v in pairs}
+    if kind.num_fields == 1 and (clean_item := _cleaner(array.flatten())):
+        return lambda items: items and list(map(clean_item, items))
+    return None
+
+
+def _without_nulls(value: Any) -> Any:
+    """Python data less its null keys at any depth. pandas holds lists as numpy arrays."""
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
+def _may_be_filled(chat: Any) -> bool:
+    """Whether a chat of Python data can have come out of Arrow: its messages have the same keys."""
+    if not isinstance(chat, list | tuple | np.ndarray):
+        return False
+    return all(
+        isinstance(message, Mapping) and message.keys() == chat[0].keys() for message in chat
+    )

@@ -1,0 +1,67 @@
+"""A straight run of steps and guards, which is replayed on whole columns of chats."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress, repeat
+from typing import Any, NamedTuple
+
+CHAT = 0  # the register that holds the input
+NO_GUARD = object()
+_FAILED = object()
+_BYTES_PER_ARGUMENT = 150  # roughly, with its share of a step
+
+Function = Callable[..., Any]
+
+
+class Step(NamedTuple):
+    target: int
+    function: Function
+    arguments: tuple[int, ...]
+    expected: Any  # a row with another result leaves the program
+
+
+class Program:
+    """It never changes, and holds nothing of the chat that it was traced on but its structure."""
+
+    def __init__(self, steps: list[Step], constants: dict[int, Any], results: list[int]) -> None:
+        self._constants = {register: repeat(value) for register, value in constants.items()}
+        self._results = results
+        # Each step with the registers that die at it, or a long chat would keep all its prefixes.
+        self._steps: list[tuple[Step, set[int]]] = []
+        live = {CHAT, *results, *constants}
+        for step in reversed(steps):
+            self._steps.append((step, {step.target, *step.arguments} - live))
+            live.update(step.arguments)
+        self._steps.reverse()
+        self.size = _BYTES_PER_ARGUMENT * sum(1 + len(step.arguments) for step in steps)
+        self.size += sum(len(repr(value)) for value in constants.values())
+
+    def run(self, chats: list[Any]) -> tuple[list[int], list[tuple[Any, ...]]]:
+        """The places of the chats that pass every guard, and the results for each."""
+        rows = list(range(len(chats)))
+        columns: dict[int, Any] = {CHAT: chats, **self._constants}
+        for (target, function, arguments, expected), dead in self._steps:
+            inputs = [columns[register] for register in arguments]
+            passed = None
+            try:
+                values = columns[target] = list(map(function, *inputs))
+            except Exception:  # Jinja will raise it again, for the rows at fault
+                values = columns[target] = list(map(_attempt, repeat(function), *inputs))
+                passed = [value is not _FAILED for value in values]
+            if expected is not NO_GUARD and values.count(expected) < len(rows):
+                passed = [value == expected for value in values]
+            for register in dead:
+                del columns[register]
+            if passed is not None:
+                if not (rows := list(compress(rows, passed))):
+                    return [], []
+                for register in columns.keys() - self._constants.keys():
+                    columns[register] = list(compress(columns[register], passed))
+        results = zip(rows, *(columns[register] for register in self._results), strict=False)
+        return rows, [result[1:] for result in results]
+
+
+def _attempt(function: Function, *arguments: Sequence[Any]) -> Any:
+    try:
+        return function(*arguments)
+    except Exception:
+        return _FAILED

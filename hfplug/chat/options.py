@@ -1,0 +1,42 @@
+"""How chats are to be rendered, and the error for what goes wrong."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Chat = list[dict[str, Any]]
+Variables = Mapping[str, Any]  # all that a template is given beside the chat, tools included
+Turns = Literal["all", "last"]
+
+
+class ChatError(ValueError):
+    """A chat, or every chat, cannot be rendered or masked. The message says why."""
+
+
+@dataclass(frozen=True)
+class ChatOptions:
+    """The options of `apply_chat_template`. `spans` chooses the assistant turns to find."""
+
+    chat_template: str | None = None
+    spans: Turns | None = None
+    variables: Variables = field(default_factory=dict)
+    add_generation_prompt: bool = False
+    continue_final_message: bool | str = False
+    sanitize_control_tokens: bool | None = None
+    compiles: bool = True  # or every chat goes to Jinja
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.chat_template, str | None):
+            raise TypeError(
+                f"chat_template is a template's text or name, not {self.chat_template!r:.80}."
+            )
+        if self.continue_final_message and self.add_generation_prompt:
+            raise ValueError(
+                "continue_final_message leaves the last turn open, and add_generation_prompt "
+                "starts a new one. Pass only one of them."
+            )
+        if self.continue_final_message and self.spans:
+            raise ValueError(
+                "continue_final_message makes a prompt, which has no labels or assistant mask. "
+                "Leave out one or the other."
+            )

@@ -1,0 +1,94 @@
+"""Jinja as transformers runs it, which defines the right text.
+
+This is the one module that leans on the internals of transformers. Without them nothing is
+compiled, and every chat goes through `render`.
+"""
+
+from functools import cache, lru_cache
+from typing import Any
+
+from hfplug.chat.options import Chat, ChatError, Variables
+
+
+@cache
+def _utils() -> Any:
+    try:
+        import jinja2  # noqa: F401
+        from transformers.utils import chat_template_utils
+    except ImportError:
+        raise ChatError(
+            'Chat templates need transformers and jinja2. Install them: pip install "hfplug[chat]"'
+        ) from None
+    return chat_template_utils
+
+
+def render(
+    source: str,
+    variables: Variables,
+    continue_final_message: bool | str,
+    chat: Chat,
+    add_generation_prompt: bool,
+    marked: bool = False,
+) -> tuple[str, list[int]]:
+    """The text, and with `marked` the start and end of each generation block, in characters."""
+    texts, spans = _utils().render_jinja_template(
+        [chat],
+        chat_template=source,
+        return_assistant_tokens_mask=marked,
+        continue_final_message=continue_final_message,
+        add_generation_prompt=add_generation_prompt,
+        **variables,
+    )
+    return texts[0], [edge for row in spans for span in row for edge in span]
+
+
+def environment() -> Any:
+    """The sandbox, with transformers' filters, globals and generation tag. It may be None."""
+    compile_template = getattr(_utils(), "_compile_jinja_template", None)
+    return compile_template and compile_template("").environment
+
+
+def as_templates_see(chat: Chat) -> Chat:
+    """Newer releases copy a message's reasoning to each name that a template may read."""
+    copied: Chat = getattr(_utils(), "_alias_reasoning_fields", list)(chat)
+    return copied
+
+
+def normalized(chat: Chat) -> Chat:
+    """What `apply_chat_template` makes of a chat first. Newer releases drop null fields."""
+    result: Chat = getattr(_utils(), "_normalize_chat_messages", list)(chat)
+    return result
+
+
+def tool_schema(tool: Any) -> Any:
+    return _utils().get_json_schema(tool) if callable(tool) else tool
+
+
+@lru_cache(maxsize=64)
+def has_marks(source: str) -> bool:
+    """Whether the template has generation marks. Bad syntax raises."""
+    return any(kind == "block" and text == "generation" for kind, text in _words(source))
+
+
+@lru_cache(maxsize=64)
+def literals(source: str) -> str:
+    """The template's own text and strings, with a null between each two."""
+    return "\0".join(text for kind, text in _words(source) if kind in ("data", "string"))
+
+
+def _words(source: str) -> list[tuple[str, str]]:
+    """Jinja's tokens, of which the name of each tag has the kind "block"."""
+    utils = _utils()
+    from jinja2 import Environment, TemplateSyntaxError
+
+    try:
+        utils.render_jinja_template([], chat_template=source)
+    except TemplateSyntaxError as error:
+        raise ChatError(
+            f"The chat template has an error in line {error.lineno}: {error.message}"
+        ) from None
+    tokens = list(Environment(trim_blocks=True, lstrip_blocks=True).lexer.tokenize(source))
+    return [
+        ("block" if index and tokens[index - 1].type == "block_begin" else token.type, token.value)
+        for index, token in enumerate(tokens)
+    ]
