@@ -1,0 +1,140 @@
+"""However a chat is stored, it gives the ids of the clean one."""
+
+import json
+
+import datasets
+import pyarrow as pa
+import pytest
+
+import hfplug
+from hfplug.chat import ChatOptions, encode_chats, is_chat, render_chats
+from hfplug.tokenizer import core_of
+from tests.chat.chats import CHAT, assistant, expected, mapped, ours, tokenizer, tool_call, user
+
+DUMP = "{{ messages | tojson(sort_keys=true) }}{{ tools | tojson(sort_keys=true) }}{{ mood }}"
+CALLS = [
+    [user("Rain?"), tool_call(city="Oslo"), {"role": "tool", "name": "f", "content": "No"}],
+    [user("When?"), tool_call(day=2, where={"lat": 1.5})],
+    [user("Where?"), tool_call(where={"name": "Oslo"})],
+]
+SHAREGPT = [
+    {"from": {"user": "human", "assistant": "gpt"}[m["role"]], "value": m["content"]} for m in CHAT
+]
+
+
+def texts(chats, tools=None, variables=None):
+    rendered = render_chats(core_of(ours()), chats, ChatOptions(DUMP), tools, variables)
+    assert not rendered.refused
+    return rendered.texts.strings()
+
+
+def right(chats, **options):
+    return tokenizer().apply_chat_template(chats, chat_template=DUMP, tokenize=False, **options)
+
+
+def as_json_features(chats):
+    features = datasets.Features({"messages": datasets.List(datasets.Json())})
+    return datasets.Dataset.from_dict({"messages": chats}, features=features).data["messages"]
+
+
+FORMS = {
+    "python": list,
+    "arrow": pa.array,
+    "sliced chunks": lambda chats: pa.chunked_array(
+        [pa.array(chats)[i : i + 1] for i in range(len(chats))]
+    ),
+    "python from arrow": lambda chats: pa.array(chats).to_pylist(),
+    "json strings": lambda chats: pa.array(map(json.dumps, chats)),
+    "json messages": lambda chats: pa.array([list(map(json.dumps, chat)) for chat in chats]),
+    "json features": as_json_features,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_forms(form):
+    assert texts(FORMS[form](CALLS)) == right(CALLS)
+    assert texts(FORMS[form]([SHAREGPT])) == right([CHAT])
+
+
+def test_arrays_in_a_pandas_column():
+    chats = [[user("Rain?"), tool_call(city="Oslo")], [user("?"), tool_call(towns=["a", "b"])]]
+    assert texts(pa.array(chats).to_pandas()) == right(chats)
+
+
+@pytest.mark.parametrize("form", ["python", "json strings", "json features"])
+def test_a_null_that_the_user_wrote_stays(form):
+    chats = [[user("Rain?"), tool_call(city=None)]]
+    assert texts(FORMS[form](chats)) == right(chats)
+
+
+def test_json_fields_inside_messages():
+    chats = [[user("Hi"), assistant([{"type": "text", "text": "Hello"}])]]
+    message = {"role": datasets.Value("string"), "content": datasets.Json()}
+    features = datasets.Features({"messages": datasets.List(message)})
+    ds = datasets.Dataset.from_dict({"messages": chats}, features=features)
+    assert texts(ds.data["messages"]) == right(chats)
+
+
+@pytest.mark.parametrize("form", ["arrow", "python from arrow", "json strings"])
+def test_tools_and_variables_row_by_row(form):
+    tools = [[{"name": "a", "parameters": {"x": 1}}], [{"name": "b", "parameters": {"y": 2}}], []]
+    variables = [{"mood": "calm"}, {"other": 1}, {"mood": "glad"}]
+    found = texts(FORMS[form](CALLS), FORMS[form](tools), FORMS[form](variables))
+    rows = zip(CALLS, tools, variables, strict=True)
+    assert found == [right(chat, tools=own or None, **given) for chat, own, given in rows]
+
+
+def in_parts(chat):
+    return [m | {"content": [{"type": "text", "text": m["content"]}]} for m in chat]
+
+
+def test_text_parts():
+    source = "{% for m in messages %}{% for p in m.content %}{{ p }}{% endfor %}{% endfor %}"
+    chats = [in_parts(CHAT), [user([{"type": "image", "url": "x"}])]]
+    found = mapped(hfplug.chat_fn(ours(), chat_template=source), messages=chats)
+    assert found == expected(chats, chat_template=source)
+
+
+def test_text_parts_are_joined_for_a_template_that_refuses_them():
+    source = "{% for m in messages %}{{ m.role + m.content }}{% endfor %}"
+    found = mapped(hfplug.chat_fn(ours(), chat_template=source), messages=[in_parts(CHAT)])
+    assert found == expected([CHAT], chat_template=source)
+
+
+def test_text_parts_that_the_template_prints_as_lists():
+    with pytest.warns(UserWarning, match="lists of text parts"):
+        found = hfplug.chat_fn(ours())({"messages": [in_parts(CHAT)]})
+    assert dict(found) == expected([in_parts(CHAT)])
+
+
+def test_bad_rows_are_reported_and_the_others_rendered():
+    source = "{{ raise_exception('Too long') if messages | length > 2 }}{{ messages[0].content }}"
+    chats = [[user("a")], None, [], CHAT, "words", [{"text": "?"}], [user("\ud800")], [user("b")]]
+    rendered = render_chats(core_of(ours()), chats, ChatOptions(source))
+    assert rendered.texts.strings() == ["a", "", "", "", "", "", "", "b"]
+    assert rendered.nulls.nonzero()[0].tolist() == [1]
+    causes = {3: "Too long", 4: "plain text", 5: 'no "role"', 6: "surrogate"}
+    assert rendered.refused.keys() == causes.keys()
+    assert all(cause in rendered.refused[row] for row, cause in causes.items())
+
+
+def test_is_chat():
+    assert all(map(is_chat, [CHAT, SHAREGPT, json.dumps(CHAT), list(map(json.dumps, CHAT))]))
+    assert not any(map(is_chat, ["Hi", "[1] A note", "[]", ["a"], [{"text": "a"}], 3, CHAT[0]]))
+
+
+def test_a_slice_is_those_rows_rendered_alone():
+    core, options = core_of(ours()), ChatOptions(spans="all", sanitize_control_tokens=True)
+    chats = [CHAT, "words", None, CALLS[0], [user("é"), assistant("<|im_end|>")], CHAT]
+    part, alone = (
+        render_chats(core, chats, options).slice(1, 5),
+        render_chats(core, chats[1:5], options),
+    )
+    assert (part.refused, part.nulls.tolist()) == (alone.refused, alone.nulls.tolist())
+    (rows, mask), (right_rows, right_mask) = encode_chats(core, part), encode_chats(core, alone)
+    assert rows.ids.tolist() == right_rows.ids.tolist() and mask.tolist() == right_mask.tolist()
+
+
+def test_arrow_maps():
+    chats = pa.array([CHAT], pa.list_(pa.map_(pa.string(), pa.string())))
+    assert texts(chats) == right([CHAT])
