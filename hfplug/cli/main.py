@@ -23,6 +23,7 @@ COMMANDS = {
     "train": "train a BPE tokenizer on a corpus",
     "plan": "divide a corpus into shards",
     "tokenize": "write a corpus's ids in a training format, and resume if stopped",
+    "run": "run a command so that its transformers tokenizers encode with hfplug",
 }
 
 BAD_INPUT = 2
