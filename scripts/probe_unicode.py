@@ -2,11 +2,13 @@
 
 `tokenizers` mixes several Unicode versions, and none is Python's, so it is the only source that
 gives its ids. Run `python scripts/probe_unicode.py` after moving to a new release of it.
+Then run it with `--older` on tokenizers 0.22.1, to write the tables that differ there.
 """
 
 import json
 import lzma
 import struct
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -87,7 +89,7 @@ def word_chars() -> list[str]:
     return words
 
 
-def grapheme_meter() -> Callable[[str, list[str], int], list[str]]:
+def grapheme_probe() -> Callable[[str, list[str], int], list[str]]:
     """A way to see graphemes through `Precompiled`, which is all that uses them.
 
     Every first byte maps to "x". A grapheme under 6 bytes gives one x, a longer one an x for
@@ -98,18 +100,18 @@ def grapheme_meter() -> Callable[[str, list[str], int], list[str]]:
     for byte in set(range(1, 256)) - {ord("\n")}:
         units[256 ^ byte] = (256 ^ byte ^ 512) << 10 | 1 << 8 | byte
     units[512] = 1 << 31
-    meter = normalizers.Precompiled(struct.pack("<1025I", 4096, *units) + b"x\0")
+    counter = normalizers.Precompiled(struct.pack("<1025I", 4096, *units) + b"x\0")
 
     def those_with(template: str, chars: list[str], length: int) -> list[str]:
         text = "x\n".join(template.replace("_", char) + "\n" for char in chars)
-        lines = meter.normalize_str(text).split("\n")[::2]
+        lines = counter.normalize_str(text).split("\n")[::2]
         return [char for char, line in zip(chars, lines, strict=True) if len(line) == length]
 
     return those_with
 
 
 def grapheme_sets() -> dict[str, list[str]]:
-    those_with = grapheme_meter()
+    those_with = grapheme_probe()
     chars = [char for char in CHARS if char not in "\0\r\n"]
     joining = those_with("a_", chars, 1)
     prepend = those_with(f"_a{ACUTE}{ACUTE}", chars, 4)
@@ -176,7 +178,20 @@ def probe() -> dict[str, dict[str, object]]:
     return {"charsets.json.xz": charsets, "mappings.json.xz": mappings}
 
 
-if __name__ == "__main__":
-    for name, content in probe().items():
+def differences(probed: dict[str, dict[str, object]]) -> dict[str, object]:
+    """The probed tables that are not the stored ones."""
+    found = {}
+    for file, tables in probed.items():
+        stored = json.loads(lzma.decompress((FOLDER / file).read_bytes()))
+        found |= {name: table for name, table in tables.items() if table != stored[name]}
+    return found
+
+
+def write(files: dict[str, dict[str, object]]) -> None:
+    for name, content in files.items():
         text = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
         (FOLDER / name).write_bytes(lzma.compress(text.encode()))
+
+
+if __name__ == "__main__":
+    write({"unicode16.json.xz": differences(probe())} if "--older" in sys.argv else probe())

@@ -1,0 +1,32 @@
+"""How the installed `tokenizers`, which defines the right ids, differs from its other releases."""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+KNOWN_RELEASES = ("0.22.", "0.23.")
+_CAPITAL_OF_UNICODE_17 = "\ua7ce"
+
+
+def version() -> str:
+    import tokenizers
+
+    return str(tokenizers.__version__)
+
+
+@cache
+def build_key() -> str:
+    """Tells builds apart for stored tables, without an import that would slow every load."""
+    spec = find_spec("tokenizers")
+    files = Path(spec.origin).parent.iterdir() if spec and spec.origin else ()
+    return f"{sum(file.stat().st_size for file in files if file.is_file()):x}"
+
+
+def follows_unicode_16(table: str) -> bool:
+    """Whether a table that changed with Unicode 17 is still the older one."""
+    from tokenizers.normalizers import Lowercase
+
+    if table.startswith("grapheme:"):
+        return version().startswith("0.22.")
+    # The others are Rust's own, and depend on the compiler that built the package.
+    return bool(Lowercase().normalize_str(_CAPITAL_OF_UNICODE_17) == _CAPITAL_OF_UNICODE_17)
