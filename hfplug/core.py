@@ -3,10 +3,13 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from hfplug.arrays.flat import BARE, Int64s, Rows, RowTemplate, Texts
 from hfplug.backends.loading import load_backend
 from hfplug.parallel.batch.scheduler import Scheduler
 from hfplug.spec.loading.config import Config
+from hfplug.spec.loading.files import Location
 from hfplug.spec.source import Source
 from hfplug.spec.vocabulary import Vocabulary, read_vocabulary
 
@@ -17,6 +20,7 @@ class Core:
     """It never changes, and threads may share it."""
 
     is_greedy = False
+    location: Location | None = None  # the folder or hub model that it was loaded from
 
     def __init__(
         self, source: Source, config: Config, workers: int | None = None, strict: bool = False
@@ -71,6 +75,8 @@ class Core:
         if isinstance(token, str):
             if (found := self.token_id(token)) is not None:
                 return found
+        elif isinstance(token, bool | np.bool_):
+            raise TypeError(f"{argument} takes a token or its id, not {token}.")
         elif token in self.vocabulary.tokens:
             return int(token)
         raise ValueError(

@@ -8,12 +8,11 @@ cannot pass for a space or an "A". Special tokens are left out, and no text can 
 from typing import Any, NoReturn
 
 from hfplug.core import Core
-from hfplug.spec.byte_tokens import BYTE_TOKENS, from_byte_level, to_byte_level
+from hfplug.spec.byte_tokens import BYTE_TOKENS, UTF8_BYTES, from_byte_level, to_byte_level
 from hfplug.spec.document import Json, added_token, byte_level, components, compose, is_byte_level
 from hfplug.spec.loading.config import Config
 from hfplug.spec.source import Source
 
-_UTF8_BYTES = [*range(0xC0), *range(0xC2, 0xF5)]
 _NO_REFERENCE = (
     "`tokenizers` has no greedy encoding, so it can neither check these ids nor stand in for them. "
     "Use the original tokenizer here."
@@ -35,6 +34,8 @@ class GreedyCore(Core):
 
 class _GreedySource(Source):
     """`tokenizers` would ignore its "greedy" key, so no fallback may be built from it."""
+
+    follows_tokenizers = False
 
     def reference(self) -> NoReturn:
         raise ValueError(_NO_REFERENCE)
@@ -65,7 +66,7 @@ class _Spellings:
                 self.bytes_of[at] = bytes_named.get(token) or self._spelled(token)
                 self.matched[self.bytes_of[at]] = at
         self.matched.pop(b"", None)
-        if missing := [byte for byte in _UTF8_BYTES if bytes([byte]) not in self.matched]:
+        if missing := [byte for byte in UTF8_BYTES if bytes([byte]) not in self.matched]:
             raise _not_lossless(
                 f"it has no token for {len(missing)} of the bytes of UTF-8, "
                 f"such as 0x{missing[0]:02X}"
@@ -78,6 +79,9 @@ class _Spellings:
         self._reference.decode([at for at in ids if at not in self.bytes_of])  # for its errors
         kept = (at for at in ids if not (skip_special_tokens and at in self.special))
         return b"".join(self.bytes_of.get(at, b"") for at in kept).decode("utf-8", "replace")
+
+    def decode_batch(self, rows: list[list[int]], skip_special_tokens: bool = True) -> list[str]:
+        return [self.decode(row, skip_special_tokens) for row in rows]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("encode"):

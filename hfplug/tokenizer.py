@@ -1,5 +1,6 @@
 """The public tokenizer."""
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -7,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from hfplug.arrays.flat import Int32s, Int64s
 from hfplug.core import Core
-from hfplug.errors import TokenizerFileError
-from hfplug.inputs import as_texts, one_text
-from hfplug.inputs.checks import encode_text
+from hfplug.inputs import Nulls, as_texts, one_text
+from hfplug.inputs.checks import check_nulls_option, encode_text
+from hfplug.inputs.containers import as_python, is_instance
 from hfplug.spec.loading.config import Config
+from hfplug.spec.loading.files import TOKENIZER_FILE, Location
 from hfplug.spec.loading.live import describe
-from hfplug.spec.loading.stored import TOKENIZER_FILE, locate, read_tokenizer_file
+from hfplug.spec.loading.stored import load, named_in_errors
 from hfplug.spec.source import Source
 from hfplug.version import ENGINE_VERSION
 
@@ -23,12 +25,13 @@ if TYPE_CHECKING:
 
 # Below this size, building buffers for the scheduler costs more than it can save.
 _SHORT_TEXT_BYTES = 8192
+_TIKTOKEN = "tiktoken:"
 
 
 class Tokenizer:
     """Gives the ids of Hugging Face `tokenizers`. It never changes, and threads may share it.
 
-    Load one with `from_pretrained`, `from_file` or `from_hf`. Each of them takes:
+    Load one with `from_pretrained`, `from_file`, `from_hf` or `from_tiktoken`. Each of them takes:
 
     - `workers`: the most processes to encode with, counting the caller. The default is
       `HFPLUG_WORKERS`, or else the number of usable cores, up to 8.
@@ -58,16 +61,24 @@ class Tokenizer:
         name: str | Path,
         *,
         revision: str | None = None,
+        subfolder: str | None = None,
         token: str | bool | None = None,
         workers: int | None = None,
         strict: bool = False,
     ) -> Self:
-        """Load the tokenizer.json of a hub model or a folder, with the settings saved beside it."""
-        path, config = locate(name, revision, token)
-        try:
-            return cls(Source(read_tokenizer_file(path)), config, workers=workers, strict=strict)
-        except TokenizerFileError as error:
-            raise TokenizerFileError(f"Cannot load {path}: {error}") from None
+        """Load the tokenizer of a hub model or a folder, with the settings saved beside it.
+
+        `name` may also be a tokenizer.json, or an encoding such as "tiktoken:o200k_base".
+        """
+        if isinstance(name, str) and name.startswith(_TIKTOKEN):
+            return cls.from_tiktoken(name.removeprefix(_TIKTOKEN), workers=workers, strict=strict)
+        location = Location(name, revision, subfolder or "", token)
+        source, config = load(location)
+        file = location if location.is_file else f"the {TOKENIZER_FILE} of {location}"
+        with named_in_errors(file):
+            tok = cls(source, config, workers=workers, strict=strict)
+        core_of(tok).location = None if location.is_file else location
+        return tok
 
     @classmethod
     def from_file(
@@ -81,10 +92,52 @@ class Tokenizer:
         """Copy a `tokenizers.Tokenizer` or a transformers tokenizer as it is now."""
         return cls(*describe(tokenizer), workers=workers, strict=strict)
 
+    @classmethod
+    def from_tiktoken(
+        cls,
+        encoding: Any,
+        *,
+        split_special_tokens: bool = False,
+        workers: int | None = None,
+        strict: bool = False,
+    ) -> Self:
+        """Copy a `tiktoken.Encoding`, or the one of that name.
+
+        The ids are those of `encode(text, allowed_special="all")`, or with `split_special_tokens`
+        those of `encode_ordinary`.
+        """
+        from hfplug.spec.tiktoken.encoding import describe_encoding
+
+        source, config = describe_encoding(encoding, split_special_tokens)
+        ids = [token["id"] for token in source.added_tokens()]
+        # The fallback would find only one of two special tokens that share an id.
+        return cls(source, config, workers=workers, strict=strict or len(set(ids)) < len(ids))
+
     @property
     def backend(self) -> str:
         """What encodes: "native", or "tokenizers" after a warned fallback."""
         return self._core.backend.name
+
+    @property
+    def vocab_size(self) -> int:
+        """One more than the largest id, added tokens included: the rows that an embedding needs."""
+        return self._core.id_limit
+
+    @property
+    def eos_token_id(self) -> int | None:
+        """The id that ends a text in `pack_fn` and `tokenize`, or None if there is none."""
+        try:
+            return self._core.eos_id()
+        except ValueError:
+            return None
+
+    def token_to_id(self, token: str) -> int | None:
+        """The id of a token as the vocabulary spells it, or None if there is none."""
+        return self._core.vocabulary.ids.get(token)
+
+    def id_to_token(self, id: int) -> str | None:
+        """The token as the vocabulary spells it, or None if no token has this id."""
+        return self._core.vocabulary.tokens.get(operator.index(as_python(id)))
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """The ids of one text."""
@@ -95,15 +148,20 @@ class Tokenizer:
         ids: list[int] = self._core.encode(one_text(data), row_template).ids.tolist()
         return ids
 
-    def encode_batch(self, texts: Iterable[str], add_special_tokens: bool = True) -> "pa.ListArray":
+    def encode_batch(
+        self, texts: Iterable[str], add_special_tokens: bool = True, *, nulls: Nulls = "error"
+    ) -> "pa.ListArray":
         """The ids of each text, as an Arrow list array of int32.
 
         `texts` is a list or iterable of `str`, an Arrow string array, a `datasets` column, or a
-        pandas or polars series.
+        pandas or polars series. With `nulls="empty"`, a null is encoded as an empty text.
         """
         from hfplug.arrays.arrow import list_array
 
-        rows = self._core.encode(as_texts(texts), self._core.row_template(add_special_tokens))
+        check_nulls_option(nulls)
+        rows = self._core.encode(
+            as_texts(texts, nulls), self._core.row_template(add_special_tokens)
+        )
         return list_array(rows.ids, rows.bounds)
 
     def encode_stream(
@@ -140,21 +198,32 @@ class Tokenizer:
             return len(self._core.backend.encode_one(data, row_template))
         return int(self._core.count(one_text(data), row_template)[0])
 
-    def count_batch(self, texts: Any, add_special_tokens: bool = True) -> Int64s:
+    def count_batch(
+        self, texts: Any, add_special_tokens: bool = True, *, nulls: Nulls = "error"
+    ) -> Int64s:
         """The number of ids in each text, as a numpy int64 array. No id is stored."""
-        return self._core.count(as_texts(texts), self._core.row_template(add_special_tokens))
+        check_nulls_option(nulls)
+        return self._core.count(as_texts(texts, nulls), self._core.row_template(add_special_tokens))
 
     def decode(self, ids: Any, skip_special_tokens: bool = True) -> str:
         """The text of a list, array or tensor of ids, or of one row of `encode_batch`."""
-        for to_list in ("as_py", "to_pylist", "tolist"):
-            if hasattr(ids, to_list):
-                ids = getattr(ids, to_list)()
+        ids = as_python(ids)
         ids = [ids] if isinstance(ids, int) else list(ids)
         try:
             return str(self._core.reference.decode(ids, skip_special_tokens))
         except (TypeError, OverflowError) as error:
             raise type(error)(
                 f"decode takes one row of non-negative integer ids ({error})."
+            ) from None
+
+    def decode_batch(self, rows: Any, skip_special_tokens: bool = True) -> list[str]:
+        """The text of each row: of `encode_batch`, a `datasets` column, lists or a 2-D array."""
+        rows = list(map(as_python, as_python(rows)))
+        try:
+            return list(self._core.reference.decode_batch(rows, skip_special_tokens))
+        except (TypeError, OverflowError) as error:
+            raise type(error)(
+                f"decode_batch takes rows of non-negative integer ids ({error})."
             ) from None
 
     def save(self, path: str | Path) -> None:
@@ -182,11 +251,13 @@ class Tokenizer:
 
 
 def core_of(tok: Any) -> Core:
-    """The core of a Tokenizer, a hub name, a path or a Hugging Face tokenizer."""
+    """The core of a Tokenizer, a hub name, a path, or a Hugging Face or tiktoken one."""
     if isinstance(tok, Core):
         return tok
     if isinstance(tok, str | os.PathLike):
         tok = Tokenizer.from_pretrained(tok if isinstance(tok, str) else Path(tok))
+    elif is_instance(tok, "tiktoken", "Encoding"):
+        tok = Tokenizer.from_tiktoken(tok)
     elif not isinstance(tok, Tokenizer):
         tok = Tokenizer.from_hf(tok)
     core: Core = tok._core  # noqa: SLF001 (the one way in)

@@ -1,7 +1,6 @@
 import copy
 import json
 import pickle
-import shutil
 import subprocess
 import sys
 
@@ -14,8 +13,6 @@ from hypothesis import strategies as st
 
 import hfplug
 from hfplug.errors import FallbackWarning, TokenizerFileError, UnsupportedError
-from hfplug.spec.loading.class_defaults import class_defaults
-from hfplug.spec.loading.config import live_config
 from hfplug.tokenizer import core_of, tokenizer_of
 from tests.references import (
     HUB,
@@ -27,13 +24,6 @@ from tests.references import (
 )
 
 TEXTS = ["Hello, wörld!", "", "  12345 tokens\n", "東京 🙂<|endoftext|>[SEP]"]
-COMMON_DEFAULTS = {
-    "model_input_names": ["input_ids", "attention_mask"],
-    "model_max_length": int(1e30),
-    "pad_token_type_id": 0,
-    "padding_side": "right",
-    "truncation_side": "right",
-}
 
 
 @pytest.mark.parametrize("special", [True, False])
@@ -70,24 +60,41 @@ def test_decode_takes_any_row_of_ids(bert):
         bert.decode(bert.encode_batch(["hello"]))
 
 
-@pytest.mark.parametrize("name", ["gpt2", "roberta", "pythia", "bert", "t5"])
-def test_hub_settings_are_those_of_transformers(name):
-    tok, expected = hfplug.Tokenizer.from_pretrained(HUB[name]), auto_tokenizer(name)
-    assert tok.encode_batch(TEXTS).to_pylist() == reference_ids(name, TEXTS)
-    assert COMMON_DEFAULTS | tok._core.config == live_config(expected)
+def test_decode_batch_takes_any_rows_of_ids(bert):
+    import datasets
+
+    texts = ["hello world", "good day"]
+    rows = bert.encode_batch(texts)
+    column = datasets.Dataset.from_dict({"ids": rows})["ids"]
+    table = np.array(rows.to_pylist())
+    for given_rows in (rows, pa.chunked_array([rows]), column, table, list(table), iter(rows)):
+        assert bert.decode_batch(given_rows) == texts
+    assert bert.decode_batch(rows, skip_special_tokens=False)[0] == "[CLS] hello world [SEP]"
+    assert bert.decode_batch([]) == []
+    with pytest.raises(TypeError, match="rows of"):
+        bert.decode_batch([1, 2])
 
 
-@pytest.mark.parametrize(
-    "model_type", ["bart", "deberta-v2", "distilbert", "dpr", "electra", "fnet", "gemma", "opt"]
-)
-def test_class_defaults_are_those_of_transformers(model_type):
-    from transformers.models.auto import tokenization_auto as auto
+def test_the_vocabulary(gpt2, bert):
+    assert (gpt2.vocab_size, gpt2.eos_token_id) == (reference("gpt2").get_vocab_size(), 50256)
+    assert bert.eos_token_id is None
+    for token in ("Ġthe", "<|endoftext|>", " the"):
+        assert gpt2.token_to_id(token) == reference("gpt2").token_to_id(token)
+    for id in (0, np.int32(262), 50256, 50257):
+        assert gpt2.id_to_token(id) == reference("gpt2").id_to_token(int(id))
+    assert gpt2.id_to_token(-1) is None
 
-    class_name = auto.TOKENIZER_MAPPING_NAMES[model_type]
-    expected = auto.tokenizer_class_from_name(class_name)
-    for defaults in (class_defaults(class_name, None), class_defaults(None, model_type)):
-        for setting in ("model_input_names", "padding_side"):
-            assert (COMMON_DEFAULTS | defaults)[setting] == getattr(expected, setting)
+
+@pytest.mark.parametrize("container", [list, pa.array])
+def test_nulls_may_be_empty_texts(bert, container):
+    texts = container(["a", None])
+    assert bert.encode_batch(texts, nulls="empty").to_pylist() == reference_ids("bert", ["a", ""])
+    assert bert.count_batch(texts, nulls="empty").tolist() == [3, 2]
+    for method in (bert.encode_batch, bert.count_batch):
+        with pytest.raises(ValueError, match='null in row 1.*nulls="empty"'):
+            method(texts)
+        with pytest.raises(ValueError, match="nulls must be"):
+            method(texts, nulls="skip")
 
 
 def test_a_byte_order_mark_is_ignored(tmp_path):
@@ -165,6 +172,9 @@ def test_end_of_text(gpt2, bert):
     assert bert._core.eos_id("[SEP]") == bert._core.eos_id(102) == 102
     with pytest.raises(ValueError, match=r"Pass it as eos_token=.*\[SEP\]"):
         bert._core.eos_id()
+    for truth in (False, True, np.False_):
+        with pytest.raises(TypeError, match="takes a token or its id"):
+            bert._core.eos_id(truth)
     for unknown in ("</s>", -1, 10**6):
         with pytest.raises(ValueError, match="not in the vocabulary"):
             bert._core.eos_id(unknown)
@@ -213,13 +223,6 @@ def test_a_version_2_file_is_named(tmp_path):
     (tmp_path / "new.json").write_text(json.dumps(described))
     with pytest.raises(TokenizerFileError, match=r"new.json.*2\.0"):
         hfplug.Tokenizer.from_file(tmp_path / "new.json")
-
-
-def test_damaged_settings_are_named(tmp_path):
-    shutil.copy(tokenizer_path("bert"), tmp_path / "tokenizer.json")
-    (tmp_path / "tokenizer_config.json").write_text("{")
-    with pytest.raises(TokenizerFileError, match="tokenizer_config.json is damaged"):
-        hfplug.Tokenizer.from_pretrained(tmp_path)
 
 
 def test_encoding_imports_no_heavy_library():

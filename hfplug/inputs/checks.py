@@ -29,7 +29,7 @@ def is_null(value: object) -> bool:
 def null_error(place: str) -> ValueError:
     return ValueError(
         f'Found a null in {place}. Filter such rows out, or replace them with "": the map '
-        'functions do that when given nulls="empty".'
+        'functions, encode_batch and count_batch do that when given nulls="empty".'
     )
 
 

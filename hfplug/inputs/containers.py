@@ -30,7 +30,7 @@ def as_rows(texts: Any) -> Any:
     """`texts` as an Arrow array where it has one inside, and else as an iterable of values."""
     if isinstance(texts, list | tuple) or is_arrow(texts):
         return texts
-    if _is_instance(texts, "datasets.arrow_dataset", "Column"):
+    if is_instance(texts, "datasets.arrow_dataset", "Column"):
         return _dataset_column(texts)
     if isinstance(texts, Mapping) or hasattr(texts, "columns") or hasattr(texts, "column_names"):
         raise TypeError(
@@ -42,13 +42,22 @@ def as_rows(texts: Any) -> Any:
             f"Expected a list or column of texts, but got one {type(texts).__name__}. "
             "Pass a single text as [text]."
         )
-    if _is_instance(texts, "pandas", "Series") and _holds_objects(texts):
+    is_pandas = is_instance(texts, "pandas", "Series")
+    if is_pandas and _holds_objects(texts):
         return texts.astype(object).where(texts.notna(), None).tolist()
-    if hasattr(texts, "__arrow_c_stream__"):
+    if is_pandas or hasattr(texts, "__arrow_c_stream__"):
         import pyarrow as pa
 
-        return pa.chunked_array(texts)
+        return pa.array(texts) if is_pandas else pa.chunked_array(texts)
     return texts
+
+
+def as_python(values: Any) -> Any:
+    """An Arrow, numpy, torch or series value as plain lists and numbers. Others stay."""
+    for method in ("as_py", "to_pylist", "tolist", "to_list"):
+        if hasattr(values, method):
+            return getattr(values, method)()
+    return values
 
 
 def is_arrow(texts: Any) -> bool:
@@ -56,8 +65,8 @@ def is_arrow(texts: Any) -> bool:
     return arrow is not None and isinstance(texts, (arrow.Array, arrow.ChunkedArray))
 
 
-def _is_instance(value: Any, module: str, name: str) -> bool:
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+def is_instance(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _holds_objects(series: Any) -> bool:

@@ -1,6 +1,7 @@
 """The two ways in which vocabularies spell single bytes."""
 
 BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))  # SentencePiece's byte fallback
+UTF8_BYTES = (*range(0xC0), *range(0xC2, 0xF5))  # those that a text can hold
 
 # GPT-2 spells each byte as a visible character: itself, or else the next one from U+0100 on.
 _VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]

@@ -6,14 +6,35 @@ last and the merges last in it, so a reader who needs less can stop early.
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+
+from hfplug.errors import TokenizerFileError, UnsupportedError
 
 Json = dict[str, Any]
 
 STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
+FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")  # of an added token
 _HEAD = {"truncation", "padding", "added_tokens", *STAGES}
 _MODEL = re.compile(rb'"model"\s*:\s*\{')
 _MERGES = re.compile(rb'"merges"\s*:\s*\[')
+_SAVE_AGAIN = "download or save it again"
+
+
+@contextmanager
+def damage_explained() -> Iterator[None]:
+    """Turn the errors that a file of the wrong shape causes into one that says so."""
+    try:
+        yield
+    except (TokenizerFileError, UnsupportedError):
+        raise
+    except json.JSONDecodeError as error:
+        raise TokenizerFileError(f"it is not valid JSON ({error}): {_SAVE_AGAIN}") from None
+    except KeyError as error:
+        raise TokenizerFileError(f"it lacks the field {error}: {_SAVE_AGAIN}") from None
+    except (TypeError, AttributeError, IndexError, ValueError) as error:
+        raise TokenizerFileError(f"it is not a tokenizer.json ({error}): {_SAVE_AGAIN}") from None
 
 
 def parse(text: bytes) -> Json:
@@ -64,8 +85,7 @@ def compose(added_tokens: list[Json], stages: Json, model: Json) -> bytes:
 
 def added_token(id: int, content: str, **flags: bool) -> Json:
     """An entry of "added_tokens". A flag is false unless it is given."""
-    names = ("single_word", "lstrip", "rstrip", "normalized", "special")
-    return {"id": id, "content": content} | {name: flags.get(name, False) for name in names}
+    return {"id": id, "content": content} | {name: flags.get(name, False) for name in FLAGS}
 
 
 def byte_level(*, trim_offsets: bool = False, use_regex: bool = False) -> Json:

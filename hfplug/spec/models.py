@@ -48,9 +48,10 @@ def _bpe(part: Json) -> Bpe:
 
 
 def _without_header(merges: list[Any]) -> list[Any]:
-    """A list that was copied from a merges.txt may still start with its header."""
-    is_header = merges and isinstance(merges[0], str) and merges[0].startswith("#version")
-    return merges[1:] if is_header else merges
+    """A list that was copied from a merges.txt may still hold its header, at any place."""
+    if not merges or not isinstance(merges[0], str):
+        return merges
+    return [merge for merge in merges if not merge.startswith("#version")]
 
 
 def _unigram(part: Json, source: Source) -> Unigram:

@@ -1,34 +1,14 @@
 """Read a whole tokenizer.json."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.errors import TokenizerFileError
 from hfplug.spec.document import Json, parse
+from hfplug.spec.document import damage_explained as damage_explained
 from hfplug.spec.models import read_model
 from hfplug.spec.pipeline import AddedToken, AddedTokens, Model, Pipeline, Step, Unigram
 from hfplug.spec.post_processors import read_post_processor
 from hfplug.spec.source import Source
 from hfplug.spec.steps import read_normalizer, read_pre_tokenizer
 from hfplug.spec.vocabulary import added_ids
-
-SAVE_AGAIN = "download or save it again"
-
-
-@contextmanager
-def damage_explained() -> Iterator[None]:
-    """Turn the errors that a file of the wrong shape causes into one that says so."""
-    try:
-        yield
-    except (TokenizerFileError, UnsupportedError):
-        raise
-    except json.JSONDecodeError as error:
-        raise TokenizerFileError(f"it is not valid JSON ({error}): {SAVE_AGAIN}") from None
-    except KeyError as error:
-        raise TokenizerFileError(f"it lacks the field {error}: {SAVE_AGAIN}") from None
-    except (TypeError, AttributeError, IndexError, ValueError) as error:
-        raise TokenizerFileError(f"it is not a tokenizer.json ({error}): {SAVE_AGAIN}") from None
 
 
 def read_pipeline(source: Source) -> Pipeline:
@@ -54,20 +34,22 @@ def _added_tokens(
     """The tokens that are found before normalization, and those found after it."""
     size = len(model.scores) if isinstance(model, Unigram) else len(model.vocab)
     ids = added_ids(source, entries, model.vocab, size)
-    by_id = {ids[entry["content"]]: entry for entry in entries if entry["content"]}
+    # Of two tokens with one id, `tokenizers` finds only the last. tiktoken finds both.
+    key = (lambda content: content) if source.live else ids.get
+    found = {key(entry["content"]): entry for entry in entries if entry["content"]}
     special = {entry["content"] for entry in entries if entry["special"]}
 
     def tokens(normalized: bool) -> tuple[AddedToken, ...]:
         return tuple(
             AddedToken(
-                id=token,
+                id=ids[entry["content"]],
                 content=entry["content"],
                 single_word=entry["single_word"],
                 lstrip=entry["lstrip"],
                 rstrip=entry["rstrip"],
                 ignored=source.split_special_tokens and entry["content"] in special,
             )
-            for token, entry in by_id.items()
+            for entry in found.values()
             if entry["normalized"] == normalized
         )
 

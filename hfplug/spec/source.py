@@ -1,9 +1,9 @@
 """A tokenizer.json as it was given to us: all that is pickled, hashed or sent to a worker."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from hfplug.errors import TokenizerFileError, UnsupportedError
 from hfplug.spec.document import Json, dump, parse, parse_head, parse_without_merges, with_head
@@ -16,11 +16,16 @@ class Source:
     `live` text was written by a running tokenizer, so its added-token ids and Unigram scores
     are the ones in force. From a file, `tokenizers` renumbers the first and rounds the second.
     With `split_special_tokens`, special tokens in the text are encoded as ordinary text.
+    `file_digest` is that of a file that differs only in which tokens are special. Their ids are
+    the same, so the output folders that were written with it stay valid.
     """
 
     text: bytes = field(repr=False)
     live: bool = False
     split_special_tokens: bool = False
+    file_digest: str = ""
+
+    follows_tokenizers: ClassVar[bool] = True  # whether `tokenizers` defines its ids
 
     @classmethod
     def from_live(cls, tokenizer: Any) -> "Source":
@@ -40,18 +45,20 @@ class Source:
 
     @cached_property
     def digest(self) -> str:
+        if self.file_digest and not self.split_special_tokens:
+            return self.file_digest
         digest = hashlib.sha256(self.text)
         digest.update(bytes([self.live, self.split_special_tokens]))
         return digest.hexdigest()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.text, self.live, self.split_special_tokens)
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
     def added_tokens(self) -> list[Json]:
         return list(parse_head(self.text).get("added_tokens", []))
 
     def without_post_processor(self) -> "Source":
-        return replace(self, text=with_head(self.text, {"post_processor": None}))
+        return replace(self, text=with_head(self.text, {"post_processor": None}), file_digest="")
 
     def bpe_document(self, needed_by: str) -> Json:
         """The document, less its merges, of what must be a BPE tokenizer."""

@@ -57,6 +57,7 @@ def test_every_container_gives_its_texts(make, texts):
         assert as_texts(make(texts)).strings() == texts
 
 
+@pytest.mark.skipif(not hasattr(datasets, "Column"), reason="before datasets 4, a column is a list")
 def test_a_dataset_column_follows_selection_nesting_and_transforms():
     ds = dataset(["a", "b", "c"])
     assert as_texts(ds.select([2, 0]).with_format("numpy")["text"]).strings() == ["c", "a"]

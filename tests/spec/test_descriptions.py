@@ -95,3 +95,12 @@ def test_a_missing_unknown_token_is_an_error_only_when_needed(model):
     with pytest.raises(ValueError, match="unknown token"):
         tok.encode("?")
     assert tok.encode("a") == [0]
+
+
+def test_a_header_of_merges_txt_is_dropped_wherever_it_stands(tmp_path):
+    document = json.loads(small().to_str())
+    document["model"]["vocab"] |= {"#version": 4, "#versiona": 5, "ba": 6}
+    document["model"]["merges"] = ["#version: 0.2", "b a", "#version a", "a b", "#version: 0.2 x"]
+    (tmp_path / "t.json").write_text(json.dumps(document))
+    expected = Tokenizer.from_file(str(tmp_path / "t.json")).encode("abab").ids
+    assert hfplug.Tokenizer.from_file(tmp_path / "t.json", strict=True).encode("abab") == expected

@@ -1,22 +1,23 @@
-"""The settings that transformers keeps beside a tokenizer.json. None of them changes an id."""
+"""The settings that transformers keeps beside a pipeline."""
 
-import json
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypedDict
-
-from hfplug.errors import TokenizerFileError
-from hfplug.spec.loading.class_defaults import class_defaults
+import copy
+from collections.abc import Mapping
+from typing import Any, TypedDict, cast
 
 
 class Config(TypedDict, total=False):
     """Under transformers' names. A setting that nothing states is absent."""
 
+    # Manifests of version 1 hold a digest of the keys that end in "_token", so add no such key.
     bos_token: str
     eos_token: str
     pad_token: str
     unk_token: str
-    chat_template: Any  # a text, or several by name
+    special_tokens: dict[str, Any]  # read it with `named_tokens`
+    extra_special_tokens: list[str]
+    chat_template: Any  # read it with `chat_templates`
+    chat_control_tokens: list[str]
+    sanitize_control_tokens: bool
     model_input_names: list[str]
     model_max_length: float
     pad_token_type_id: int
@@ -24,38 +25,25 @@ class Config(TypedDict, total=False):
     truncation_side: str
 
 
-def _known_settings(get: Callable[[str], Any]) -> Config:
-    config = {name: get(name) for name in Config.__annotations__ if get(name) is not None}
-    for name, token in config.items():
-        if name.endswith("_token"):
-            config[name] = token["content"] if isinstance(token, dict) else str(token)
-    # Through JSON, so that nothing is shared with a live tokenizer that may change.
-    copy: Config = json.loads(json.dumps(config))
-    return copy
+def make_config(settings: Mapping[str, Any], named: dict[str, Any], extra: list[str]) -> Config:
+    """`named` is transformers' `special_tokens_map`, and `extra` the tokens with no name."""
+    found = {key: value for key, value in settings.items() if not key.endswith("_token")}
+    found |= {key: token for key, token in named.items() if token}
+    found |= {"special_tokens": named, "extra_special_tokens": extra or None}
+    found["sanitize_control_tokens"] = bool(found.get("sanitize_control_tokens")) or None
+    config = {key: found[key] for key in Config.__annotations__ if found.get(key) is not None}
+    return cast(Config, copy.deepcopy(config))  # a live tokenizer may change its own
 
 
-def live_config(tokenizer: Any) -> Config:
-    return _known_settings(lambda name: getattr(tokenizer, name, None))
+def named_tokens(config: Config) -> dict[str, Any]:
+    """The special tokens that transformers hands to a chat template."""
+    in_old_pickles = {key: token for key, token in config.items() if key.endswith("_token")}
+    return config.get("special_tokens", in_old_pickles)
 
 
-def stored_config(find: Callable[[str], Path | None]) -> Config:
-    """Read the settings of a saved tokenizer. `find` gives the path of a file, if there is one."""
-    stored = _read_settings(find("special_tokens_map.json"))
-    stored |= _read_settings(find("tokenizer_config.json"))
-    if template := find("chat_template.jinja"):
-        stored["chat_template"] = template.read_text("utf-8")
-    about = stored if "tokenizer_class" in stored else _read_settings(find("config.json"))
-    defaults = class_defaults(about.get("tokenizer_class"), about.get("model_type"))
-    return _known_settings((defaults | stored).get)
-
-
-def _read_settings(path: Path | None) -> dict[str, Any]:
-    if path is None:
-        return {}
-    try:
-        return {key: value for key, value in dict(json.loads(path.read_bytes())).items() if value}
-    except (ValueError, TypeError) as error:
-        raise TokenizerFileError(
-            f"{path} is damaged: {error}. Download or save it again, or load the tokenizer.json "
-            "alone with Tokenizer.from_file."
-        ) from None
+def chat_templates(config: Config) -> dict[str, str]:
+    """Each chat template by its name. One with no name is "default"."""
+    stored = config.get("chat_template") or {}
+    if isinstance(stored, list):
+        return {entry["name"]: entry["template"] for entry in stored}
+    return {"default": stored} if isinstance(stored, str) else dict(stored)

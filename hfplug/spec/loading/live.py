@@ -1,11 +1,18 @@
 """Describe a running tokenizer of `tokenizers` or `transformers`."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 from hfplug.errors import UnsupportedError
-from hfplug.spec.loading.config import Config, live_config
+from hfplug.spec.loading.config import Config, make_config
 from hfplug.spec.source import Source
+
+_ONLY_CHECKS = {"_encode_plus", "_batch_encode_plus"}  # as many classes of transformers 4 have
+_ENCODING_METHODS = {"__call__", "encode", "encode_plus", "batch_encode_plus", *_ONLY_CHECKS}
+_ENCODING_METHODS |= {"_convert_encoding", "_switch_to_input_mode"}
+_BASE_CLASSES = ("TokenizersBackend", "PreTrainedTokenizerFast")
+_SAMPLE = " Two  wörds,\n中文的词 12"
 
 
 def describe(tokenizer: Any) -> tuple[Source, Config]:
@@ -23,6 +30,43 @@ def describe(tokenizer: Any) -> tuple[Source, Config]:
         f"(its is_fast is true), but got {type(tokenizer).__name__}. For a hub name or a path, "
         "use Tokenizer.from_pretrained."
     )
+
+
+def live_config(tokenizer: Any) -> Config:
+    settings = {key: getattr(tokenizer, key, None) for key in Config.__annotations__}
+    named = tokenizer.special_tokens_map
+    # transformers 4 keeps the tokens with no name in the map.
+    extra = named.get("additional_special_tokens") or settings["extra_special_tokens"]
+    return make_config(settings, named, list(map(str, extra)) if isinstance(extra, list) else [])
+
+
+def prepare_for_copying(tokenizer: Any) -> None:
+    """Let a class with code of its own set its backend up, and warn if it does more than that."""
+    classes = type(tokenizer).__mro__
+    base = next((at for at, cls in enumerate(classes) if cls.__name__ in _BASE_CLASSES), 0)
+    own = [cls for cls in classes[:base] if vars(cls).keys() & _ENCODING_METHODS]
+    if own and (cause := _difference(tokenizer, own)):
+        warnings.warn(
+            f"hfplug copies only the backend of this {classes[0].__name__}, and the class {cause}. "
+            "Its ids may therefore differ. hfplug.plug(tokenizer) keeps them.",
+            stacklevel=3,
+        )
+
+
+def _difference(tokenizer: Any, own: list[type]) -> str | None:
+    if not all(cls.__module__.startswith("transformers.") for cls in own):
+        return "has its own code for encoding"
+    if all(vars(cls).keys() & _ENCODING_METHODS == _ONLY_CHECKS for cls in own):
+        return None
+    if fill_token := getattr(tokenizer, "fill_token", None):
+        return f"rearranges a text that holds {fill_token}"
+    try:
+        # A call also makes a translation model's backend mark its texts as the source language.
+        ids = tokenizer([_SAMPLE])["input_ids"][0]
+    except Exception:  # as LayoutLM's, which needs boxes
+        return "takes more than a text"
+    same = ids == tokenizer.backend_tokenizer.encode(_SAMPLE).ids
+    return None if same else "changes the text or the ids around it"
 
 
 def _copy(tokenizer: Any) -> Source:

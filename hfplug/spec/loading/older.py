@@ -1,0 +1,80 @@
+"""Have transformers convert a tokenizer that was saved without a tokenizer.json."""
+
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.spec.loading.files import SETTINGS_FILE, TOKENIZER_FILE, Folder, Location, read_file
+from hfplug.spec.loading.settings import read_json
+
+# Each file of a vocabulary, and the kind of model that is assumed if no other file names one.
+OLDER_FILES = {
+    "vocab.txt": "bert",
+    "merges.txt": "gpt2",
+    "tokenizer.model": "llama",
+    "spiece.model": "t5",
+    "sentencepiece.bpe.model": "xlm-roberta",
+    "spm.model": "deberta-v2",
+    "sentencepiece.model": "rembert",
+    "vocab.json": "gpt2",
+}
+
+
+def load_older(location: Location, folder: Folder) -> Any:
+    """A tokenizer of transformers that is backed by `tokenizers`."""
+    files = [path for name in OLDER_FILES if (path := folder.find(name))]
+    if not files:
+        raise FileNotFoundError(
+            f"{location} has no {TOKENIZER_FILE}, vocab.txt, vocab.json or SentencePiece model. "
+            "Check the name, the revision and the subfolder. For a tokenizer in another form, load "
+            "it with transformers, and pass that to Tokenizer.from_hf."
+        )
+    for path in files:
+        read_file(path)  # to name a Git LFS pointer
+    _require_packages(location, files[0])
+    stated = read_json(folder, SETTINGS_FILE) | read_json(folder, "config.json")
+    kind = None if stated.keys() & {"tokenizer_class", "model_type"} else OLDER_FILES[files[0].name]
+    try:
+        tokenizer = location.auto_tokenizer(tokenizer_type=kind)
+    except Exception as error:  # each converter fails in its own way
+        raise TokenizerFileError(f"transformers cannot convert {location}: {error}") from error
+    name = type(tokenizer).__name__
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise UnsupportedError(
+            f"{location} has no {TOKENIZER_FILE}, and transformers cannot make one for a {name}, "
+            "which is written in Python. Use that class as it is."
+        )
+    # Given none of its own files, a class makes up a vocabulary of its special tokens and a "▁".
+    if len(tokenizer) - len(tokenizer.added_tokens_decoder) < 2:
+        raise TokenizerFileError(
+            f"{location} has {files[0].name}, but its settings name {name}, which reads "
+            f"{' and '.join(tokenizer.vocab_files_names.values())}. Add those, or correct the "
+            "settings."
+        )
+    if kind:
+        warnings.warn(
+            f"No file in {location} names the tokenizer's class, so it is read as a {name} with "
+            f'its defaults. To choose, state "tokenizer_class" and its options in {SETTINGS_FILE}.',
+            stacklevel=4,
+        )
+    return tokenizer
+
+
+def _require_packages(location: Location, file: Path) -> None:
+    packages = {"transformers": "transformers"}
+    if file.suffix == ".model":
+        packages |= {"sentencepiece": "sentencepiece", "protobuf": "google.protobuf"}
+    if missing := [name for name, module in packages.items() if not _is_installed(module)]:
+        raise ImportError(
+            f"{location} has {file.name} and no {TOKENIZER_FILE}. To convert it, install what is "
+            f"missing: pip install {' '.join(missing)}"
+        )
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:  # its parent is missing
+        return False

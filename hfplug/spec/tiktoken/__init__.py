@@ -1,0 +1,1 @@
+"""Describe an encoding of tiktoken as a tokenizer.json that gives the same ids."""
