@@ -1,6 +1,8 @@
 """Check that hfplug gives the ids of `tokenizers` on a corpus. Exits with 1 if any differ.
 
-It runs at the speed of `tokenizers`, and holds each document whole.
+It runs at the speed of `tokenizers`, and holds each document whole. An encoding of tiktoken is
+compared with tiktoken. A folder or hub model is also compared with AutoTokenizer, if transformers
+is installed; that is reported apart, and does not change the exit code.
 
 examples:
   hfplug verify data/*.parquet --tokenizer openai-community/gpt2
@@ -30,15 +32,17 @@ def run(args: argparse.Namespace) -> int:
     from hfplug.corpus.checking import check_corpus
     from hfplug.corpus.progress import show_progress
     from hfplug.tokenizer import core_of
+    from hfplug.verification.comparison import Comparer
 
     corpus = arguments.corpus_from(args)
     tok = arguments.tokenizer_from(args.tokenizer, args.workers)
+    comparer = Comparer(core_of(tok))
     with show_progress("Verifying", corpus.size, quiet=args.quiet) as advance:
-        check = check_corpus(corpus, core_of(tok), args.add_special_tokens, args.limit, advance)
+        check = check_corpus(corpus, comparer, args.add_special_tokens, args.limit, advance)
     skipped = check.skipped.in_words()
     if skipped:
         note(str(skipped))
-    totals = {"documents": check.documents, "bytes": check.bytes, "tokens": check.tokens}
+    totals = {"documents": comparer.documents, "bytes": check.bytes, "tokens": comparer.tokens}
     if args.json:
         print_json(
             {
@@ -47,9 +51,11 @@ def run(args: argparse.Namespace) -> int:
                 **totals,
                 "add_special_tokens": args.add_special_tokens,
                 "backend": tok.backend,
+                "reference": comparer.reference.name,
                 "differing": check.differing,
                 "mismatches": [{"file": file, **asdict(one)} for file, one in check.mismatches],
                 "skipped": asdict(skipped),
+                "auto_tokenizer": comparer.auto and asdict(comparer.auto),
             }
         )
     else:
@@ -58,8 +64,10 @@ def run(args: argparse.Namespace) -> int:
                 *totals.items(),
                 ("special tokens", "included" if args.add_special_tokens else "not included"),
                 ("backend", tok.backend),
+                ("reference", comparer.reference.name),
                 ("differing", check.differing),
                 *(("mismatch", f"{file}, {one}") for file, one in check.mismatches),
+                *([("transformers", str(comparer.auto))] if comparer.auto else []),
             ]
         )
     return IDS_DIFFER if check.differing else 0

@@ -8,6 +8,7 @@ from hfplug.arrays.flat import Int64s, Rows, RowTemplate, Texts
 from hfplug.core import Core
 from hfplug.errors import MismatchError
 from hfplug.verification.mismatch import locate_mismatch
+from hfplug.verification.references import reference_of
 
 _ADVICE = "This is a bug in hfplug. Please report it with the tokenizer and the text."
 
@@ -20,7 +21,7 @@ def spot_check_rows(
         actual = rows.ids[rows.bounds[row] : rows.bounds[row + 1]].tolist()
         if actual != expected:
             found = locate_mismatch(
-                core.reference, row, text, expected, actual, len(row_template.prefix)
+                core, reference_of(core).name, row, text, expected, actual, len(row_template.prefix)
             )
             raise MismatchError(f"Ids differ in this batch at {found}. {_ADVICE}")
 
@@ -32,7 +33,7 @@ def spot_check_counts(
         if counts[row] != len(ids):
             raise MismatchError(
                 f"Counts differ in this batch at document {row}, which starts {text[:80]!r}: "
-                f"tokenizers gives {len(ids)} and hfplug {counts[row]}. {_ADVICE}"
+                f"{reference_of(core).name} gives {len(ids)} and hfplug {counts[row]}. {_ADVICE}"
             )
 
 
@@ -42,5 +43,4 @@ def _sample(
     # A generator of its own leaves the user's seeded ones alone, and differs between forks.
     rows = np.flatnonzero(np.random.default_rng().random(len(texts)) < share).tolist()
     strings = [Texts(texts.data, texts.bounds[row : row + 2]).strings()[0] for row in rows]
-    encodings = core.reference.encode_batch_fast(strings, add_special_tokens=add_special_tokens)
-    return zip(rows, strings, (encoding.ids for encoding in encodings), strict=True)
+    return zip(rows, strings, reference_of(core).encode(strings, add_special_tokens), strict=True)

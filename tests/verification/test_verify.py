@@ -1,12 +1,16 @@
 import copy
+import json
+import sys
 
 import pyarrow as pa
 import pytest
+import transformers
 
 import hfplug
+from hfplug.cli.main import main
 from hfplug.errors import MismatchError
 from hfplug.verification import comparison
-from tests.references import reference, reference_ids, tokenizer_path
+from tests.references import HUB, auto_tokenizer, reference, reference_ids, tokenizer_path
 
 FAULTY_TEXT = "é" * 60 + " and then the needle went in"
 
@@ -73,3 +77,32 @@ def test_spot_checks_take_their_share():
     tok._core.reference = Recorder()
     hfplug.count_fn(tok, "text", verify=0.1)({"text": ["a"] * 10_000})
     assert 800 < len(tok._core.reference) < 1200  # over six standard deviations
+
+
+SPACED_DIGITS = ["no digits", "a  1", "b  2"]  # the file splits digits off, and AutoTokenizer not
+
+
+@pytest.mark.skipif(transformers.__version__ < "5", reason="transformers 4 keeps the pipeline")
+def test_a_rebuilt_pipeline_is_reported_apart(tmp_path, capsys):
+    report = hfplug.verify(HUB["smollm2"], SPACED_DIGITS)
+    assert report.ok and report.auto_tokenizer.differing == 2
+    first, original = report.auto_tokenizer.mismatches[0], auto_tokenizer("smollm2")
+    assert (first.document, first.expected) == (1, original.encode("a  1")[first.position :])
+    assert "from_hf(AutoTokenizer" in str(report)
+
+    original.save_pretrained(tmp_path / "saved")
+    (tmp_path / "a.txt").write_text("\n".join(SPACED_DIGITS))
+    for name, differing in [(HUB["smollm2"], 2), (str(tmp_path / "saved"), 0)]:
+        assert main(["verify", str(tmp_path / "a.txt"), "--lines", "-t", name, "--json"]) == 0
+        printed = json.loads(capsys.readouterr().out)
+        assert (printed["ok"], printed["auto_tokenizer"]["differing"]) == (True, differing)
+
+
+def test_verify_does_without_auto_tokenizer(bert, tmp_path, monkeypatch):
+    assert hfplug.verify(bert, ["a"]).auto_tokenizer is None
+    bert.save(tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text('{"padding_side": "up"}')
+    report = hfplug.verify(tmp_path, ["a"])
+    assert report.ok and "AutoTokenizer was not compared" in str(report)
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    assert hfplug.verify(tmp_path, ["a"]).auto_tokenizer is None
