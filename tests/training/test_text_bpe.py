@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pyarrow as pa
 import pytest
 import tokenizers
@@ -192,3 +193,12 @@ def test_command(texts, tmp_path, capsys):
     assert "--overwrite" in capsys.readouterr().err
     assert main([*command, str(output.parent), "--overwrite", "--min-frequency", "999999"]) == 0
     assert "only 257 tokens" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("batch", [list, tuple, pa.array, np.array])
+@pytest.mark.parametrize("container", [list, iter])
+def test_batches_of_texts_are_texts(batch, container):
+    groups = [["the cat", "the hat"], ["a cat sat"], ["that hat"]]
+    batches = container([*map(batch, groups), [], "the mat"])
+    expected = trained_by_hf([*groups, [], "the mat"], 270)
+    assert learned(train_bpe(batches, 270, progress=False)) == learned(expected)

@@ -1,11 +1,14 @@
 """Train a BPE tokenizer on text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from hfplug.core import Core
 from hfplug.corpus.progress import show_progress
-from hfplug.corpus.read import ReadOptions, open_corpus
+from hfplug.corpus.read import Part, ReadOptions, open_corpus
+from hfplug.corpus.read.in_memory import StreamPart
+from hfplug.inputs.containers import as_python
 from hfplug.parallel.cores import resolve_workers
 from hfplug.tokenizer import Tokenizer, core_of
 from hfplug.training.options import whole_number
@@ -28,7 +31,8 @@ def train_bpe(
 ) -> Tokenizer:
     """Learn the vocabulary and merges that `tokenizers`' BpeTrainer would, reading `texts` once.
 
-    `texts` is a list, iterable or column of texts, a dataset, or a path, glob or hub dataset.
+    `texts` is a list, iterable or column of texts, an iterable of batches of them, a dataset, or a
+    path, glob or hub dataset.
     `read_options` are those of `hfplug.stats`, such as `column="body"` or `lines=True`.
 
     - `vocab_size` counts the special tokens and the alphabet. Training stops short of it when no
@@ -48,6 +52,7 @@ def train_bpe(
     check_fits({*template.reserved_tokens(), *template.initial_alphabet()}, vocab_size)
 
     corpus = open_corpus(texts, ReadOptions.given_to(train_bpe, read_options))
+    corpus = replace(corpus, parts=tuple(map(_unbatched, corpus.parts)))
     splitter = Core(template.splitter(), template.config, 1)
     with show_progress("Counting words", corpus.size, quiet=not progress) as advance:
         words = count_words(corpus, splitter, resolve_workers(workers), advance)
@@ -58,3 +63,22 @@ def train_bpe(
     )
     del words
     return Tokenizer(template.filled(vocab, merges), template.config, workers=workers)
+
+
+def _unbatched(part: Part) -> Part:
+    """`train_from_iterator` takes batches of texts as well as texts, so this does too."""
+    if not isinstance(part, StreamPart):
+        return part
+    if isinstance(part.objects, list | tuple) and set(map(type, part.objects)) <= {str}:
+        return part
+    return replace(part, objects=_documents(part.objects))
+
+
+def _documents(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        if isinstance(item, str | bytes | Mapping) or not isinstance(item, Iterable):
+            yield item
+            continue
+        rows = list(as_python(item))
+        is_chat = bool(rows) and isinstance(rows[0], Mapping)
+        yield from [rows] if is_chat else rows
