@@ -83,6 +83,11 @@ def _read_step(step: Json, paired: bool, add_special_tokens: bool) -> ProcessorT
         if isinstance(piece, int):
             slots.append(piece)
         elif add_special_tokens:
+            if not 0 <= piece.id < 2**31:
+                raise TokenizerFileError(
+                    f"the post-processor gives {piece.token!r} the id {piece.id}, "
+                    "and ids must be from 0 to 2**31 - 1"
+                )
             slots.append(SPECIAL + len(specials))
             specials.append(piece)
     return ProcessorTemplate(tuple(slots), tuple(specials), tuple(type_ids))
