@@ -37,6 +37,11 @@ class UnreadColumn(list[Any]):
     def __radd__(self, other: Any) -> Any:
         return other + self.rows
 
+    def __arrow_array__(self, type: Any = None) -> Any:
+        import pyarrow as pa
+
+        return pa.array(self.rows, type)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self.rows)
 
@@ -81,7 +86,8 @@ class LazyColumns(UserDict[str, Any]):
         if name in self._unpacking:
             self._unpacking -= {name}
             return self._columns[name]
-        return read(self._columns[name])
+        rows = self._columns[name] = read(self._columns[name])
+        return rows
 
     def __setitem__(self, name: str, column: Any) -> None:
         self._columns[name] = column

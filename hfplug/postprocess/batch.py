@@ -29,6 +29,9 @@ class EncodedBatch:
         self.spec = spec
         self.layout = _lay_out(spec, [rows.bounds for rows in bare], overflow)
         self.bounds = bounds_of(view(self.layout.lengths))
+        # Whether the rows are the bare ones, so that nothing need be copied.
+        adds = spec.paired or spec.template.specials or spec.options.padding
+        self._is_bare = not adds and np.array_equal(self.bounds, bare[0].bounds)
         self.ids = self.gather([rows.ids for rows in bare], spec.fill_ids)
 
     def __len__(self) -> int:
@@ -36,6 +39,8 @@ class EncodedBatch:
 
     def gather(self, bare: Sequence[Int32s], fill: int | list[int]) -> Int32s:
         """Arrange a value for each bare token as the ids are. Others get `fill`, or its role's."""
+        if self._is_bare:
+            return bare[0]
         fills = [fill] * len(self.spec.fill_ids) if isinstance(fill, int) else fill
         second = vec[i32](bare[1]) if self.spec.paired else vec[i32]()
         column: Any = self.layout.gather(vec[i32](bare[0]), second, vec[i32](fills))

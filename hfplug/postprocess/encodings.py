@@ -13,17 +13,18 @@ from hfplug.inputs import as_texts
 from hfplug.postprocess.batch import AlignedBatch, mask_of_runs
 from hfplug.postprocess.row_spec import RowSpec
 from hfplug.postprocess.sequences import Sequences
+from hfplug.postprocess.spelling import spell
 
 
 class DeferredAlignment:
     """What one call encoded, kept so that its rows can be aligned later. None of it changes."""
 
-    __slots__ = ("_batches", "_inputs", "_core", "spec")
+    __slots__ = ("_batches", "_inputs", "core", "spec")
 
     def __init__(
         self, core: Core, spec: RowSpec, inputs: Sequence[Sequences | str], batch: object
     ) -> None:
-        self._core = core
+        self.core = core
         self.spec = spec
         self._inputs = inputs
         self._batches = {spec.overflow: batch} if isinstance(batch, AlignedBatch) else {}
@@ -31,11 +32,16 @@ class DeferredAlignment:
     def aligned(self, overflow: bool) -> AlignedBatch:
         if overflow not in self._batches:
             inputs = [Sequences(as_texts([s])) if isinstance(s, str) else s for s in self._inputs]
-            self._batches[overflow] = AlignedBatch(self._core, self.spec, inputs, overflow)
+            self._batches[overflow] = AlignedBatch(self.core, self.spec, inputs, overflow)
         return self._batches[overflow]
 
     def row(self, index: int) -> "AlignedRow":
         return AlignedRow(self.aligned(self.spec.overflow), index)
+
+    def tokens(self, index: int) -> list[str]:
+        text = self._inputs[0]
+        tokens = spell(self.core, self.spec, text) if isinstance(text, str) else None
+        return self.row(index).tokens() if tokens is None else tokens
 
     def overflowing(self, index: int) -> list["AlignedRow"]:
         """The other windows of a sample, if row `index` is its first."""
@@ -141,10 +147,24 @@ class LazyEncoding:
         self._index = index
         self._real: Any = None
 
+    def origin(self) -> tuple[Core, RowSpec]:
+        """What encoded this row."""
+        return self._alignment.core, self._alignment.spec
+
+    @property
+    def tokens(self) -> Any:
+        return self._alignment.tokens(self._index) if self._real is None else self._real.tokens
+
+    @property
+    def n_sequences(self) -> Any:
+        if self._real is None and self._index == 0:  # each new BatchEncoding asks this
+            return 1 + self._alignment.spec.paired
+        return self._realize().n_sequences
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if self._real is None and name in ("ids", "offsets", "word_ids", "sequence_ids", "tokens"):
+        if self._real is None and name in ("ids", "offsets", "word_ids", "sequence_ids"):
             return getattr(self._alignment.row(self._index), name)()
         return getattr(self._realize(), name)
 

@@ -20,8 +20,6 @@ class Column(list[Any]):
     It keeps no buffer. The rows are read when Arrow asks, so every change to them counts.
     """
 
-    __slots__ = ()
-
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)
 
@@ -45,8 +43,6 @@ class Column(list[Any]):
 
 
 class SpanColumn(Column):
-    __slots__ = ()
-
     def _flatten(self, bounds: Any) -> Any:
         from hfplug.postprocess.arrow import span_array
 

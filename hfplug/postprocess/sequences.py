@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,8 +25,7 @@ class Sequences:
         return rows if self.word_bounds is None else Rows(rows.ids, rows.bounds[self.word_bounds])
 
     def align(self, core: Core) -> Alignment:
-        backend: Any = core.backend
-        found: Alignment = backend.align(self.texts)
+        found = core.scheduler.align(self.texts)
         if self.check:
             self.check(core, self.texts, BARE, found.rows)
         if self.word_bounds is None:

@@ -7,6 +7,7 @@ import pytest
 from transformers import pipeline
 
 import hfplug
+from hfplug.integrations.transformers.internals import ENCODE
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 TEXTS = ["Zoë Müller loved Reykjavík.", "The talk by Acme Corp in New York City was dull 😴"]
@@ -44,7 +45,7 @@ def test_pipeline(task, model, inputs, calls, monkeypatch):
     tokenizer = hfplug.plug(original.tokenizer)
     plugged = pipeline(task, model=original.model, tokenizer=tokenizer, device="cpu")
     expected = [original(inputs, **options) for options in calls]
-    monkeypatch.delattr("transformers.TokenizersBackend._encode_plus")  # only ours is left
+    monkeypatch.delattr(f"transformers.PreTrainedTokenizerFast.{ENCODE}")  # only ours is left
     assert [plugged(inputs, **options) for options in calls] == expected
 
 

@@ -1,18 +1,23 @@
 """Read a column from, and add columns to, whatever kind of batch a map function is given."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from hfplug.integrations.datasets.internals import EmptyRow, arrow_input, is_default_format
+from hfplug.integrations.datasets.internals import (
+    EmptyRow,
+    arrow_input,
+    is_default_format,
+    is_default_row,
+)
 from hfplug.integrations.lazy import LazyColumns, UnreadColumn
 from hfplug.postprocess.lists import Column, SpanColumn
 
 Columns = dict[str, Any]  # Arrow arrays of one length, by name
+_SPANS = pa.list_(pa.list_(pa.int64()))
 
 
 def is_one_value(value: Any) -> bool:
@@ -31,6 +36,7 @@ class MapBatch:
         """`is_row` tells a single row from a batch by what `column` holds, if that exists."""
         self.given = given
         self._main_column = column
+        self.rows_changed = False  # a function sets it if its row i is not about row i of these
         self._is_lazy = is_default_format(given)
         self.names: list[str] | None = None  # None for a bare column
         if isinstance(given, pa.Table | pa.RecordBatch):
@@ -38,7 +44,7 @@ class MapBatch:
         elif isinstance(given, Mapping) or hasattr(given, "columns"):
             self.names = list(getattr(given, "columns", given))
         if self._is_lazy:
-            self.is_row = type(given).__name__ == "LazyRow"
+            self.is_row = is_default_row(given)
         else:
             self.is_row = (self.names is None or column in self.names) and is_row(self._get(column))
 
@@ -58,7 +64,7 @@ class MapBatch:
         if self.is_row:
             return {name: _python_row(array) for name, array in columns.items()}
         if self._is_lazy:
-            return _NewColumns({name: _unread(name, array) for name, array in columns.items()})
+            return _NewColumns({name: self._unread(name, array) for name, array in columns.items()})
         if isinstance(given, pa.Table | pa.RecordBatch):
             return _extend_table(given, columns) if keep_inputs else pa.table(columns)
         if hasattr(given, "with_columns"):  # polars
@@ -67,7 +73,19 @@ class MapBatch:
         if isinstance(given, pd.DataFrame):
             added = pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)
             return given.assign(**added.set_axis(given.index)) if keep_inputs else added
-        return {name: python_column(array) for name, array in columns.items()}
+        return {name: self._marked(python_column(array)) for name, array in columns.items()}
+
+    def _unread(self, name: str, array: Any) -> Any:
+        def to_list() -> Any:
+            return self._marked(python_column(array))
+
+        return self._marked(UnreadColumn(name, len(array), to_list, lambda: array))
+
+    def _marked(self, rows: Any) -> Any:
+        """Only the writer sees which old columns are kept, so it is told that none should be."""
+        if self.rows_changed and type(rows) is not list:
+            rows.rows_changed = True
+        return rows
 
     def _get(self, name: str) -> Any:
         if self.names is None:
@@ -84,9 +102,6 @@ class MapBatch:
         return self.given[name]
 
 
-Batch = MapBatch
-
-
 class _NewColumns(LazyColumns):
     def __or__(self, other: Any) -> Any:
         return {**self.data, **other}
@@ -98,24 +113,24 @@ class _NewColumns(LazyColumns):
         return dict, (self.data,)
 
 
-def _unread(name: str, array: Any) -> UnreadColumn:
-    return UnreadColumn(name, len(array), partial(python_column, array), lambda: array)
-
-
 def python_column(array: Any) -> Any:
     """The rows as Python values. Lists keep their Arrow type even if every row is empty."""
-    if not pa.types.is_list(array.type):
-        return array.to_pylist()
-    if not pa.types.is_integer(array.type.value_type):
+    if array.type == _SPANS:
         return SpanColumn(array.to_pylist())
+    if not _holds_integers(array):
+        return array.to_pylist()
     values = array.values.to_numpy().tolist()
     return Column(values[start:end] for start, end in pairwise(array.offsets.to_pylist()))
 
 
 def _python_row(array: Any) -> Any:
-    is_list = pa.types.is_list(array.type) and pa.types.is_integer(array.type.value_type)
-    row = array.flatten().to_numpy().tolist() if is_list else array[0].as_py()
+    row = array.flatten().to_numpy().tolist() if _holds_integers(array) else array[0].as_py()
     return EmptyRow(array) if row == [] else row
+
+
+def _holds_integers(array: Any) -> bool:
+    is_list = pa.types.is_list(array.type) and pa.types.is_integer(array.type.value_type)
+    return bool(is_list and not array.null_count and not array.values.null_count)
 
 
 def _extend_table(table: Any, columns: Columns) -> Any:

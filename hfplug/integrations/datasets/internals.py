@@ -1,18 +1,40 @@
-"""All that leans on the internals of `datasets`. Without any of it, results are right but slower.
+"""All that leans on the internals of `datasets`. If they change, results are right but slower.
 
-Its writer looks at every value of a first batch, in Python, which takes longer than tokenizing.
-No supported way avoids that and also honours `remove_columns`. So `Dataset.map` is given a
-subclass of its writer, which differs only for the columns that hfplug made.
+Its writer looks at every value of a first batch, in Python, which takes longer than tokenizing,
+and it writes each batch while the workers have nothing to do. No supported way avoids either and
+also honours `remove_columns`. So `Dataset.map` is given a subclass of its writer, which differs
+only for batches that hold a column of hfplug's.
 """
 
+import os
+import time
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from datasets import arrow_dataset
+import pyarrow as pa
+from datasets import __version__, arrow_dataset, formatting
 
+from hfplug.arrays.flat import Int64s
+from hfplug.errors import FallbackWarning
 from hfplug.integrations.lazy import UnreadColumn, read
+from hfplug.parallel.batch.meanwhile import set_chore
 from hfplug.postprocess.lists import Column
+
+_KEPT_COLUMNS = (
+    "The rows that this function gives are not the rows that it was given, so the old columns {} "
+    "do not belong beside them. Map it with remove_columns=ds.column_names."
+)
+
+
+def is_default_format(given: Any) -> bool:
+    """Whether this is a batch or row that `Dataset.map` decodes only as it is read."""
+    return IS_KNOWN and isinstance(given, Mapping) and hasattr(given, "keys_to_format")
+
+
+def is_default_row(given: Any) -> bool:
+    return type(given).__name__ == "LazyRow"
 
 
 def arrow_input(given: Any, name: str) -> Any:
@@ -22,15 +44,24 @@ def arrow_input(given: Any, name: str) -> Any:
     return None
 
 
-def is_default_format(given: Any) -> bool:
-    return isinstance(given, Mapping) and {"pa_table", "keys_to_format"} <= set(dir(given))
+def table_and_indices(dataset: Any) -> tuple[Any, Int64s | None]:
+    """A dataset's stored table, and its rows among those if it was shuffled or filtered."""
+    if "_indices" not in vars(dataset):
+        return dataset.flatten_indices().data.table, None
+    indices = vars(dataset)["_indices"]
+    rows = None if indices is None else indices.column(0).to_numpy().astype("int64")
+    return dataset.data.table, rows
 
 
 def hash_as(kind: type, describe: Callable[[Any], Any]) -> None:
-    """Have fingerprints cover `describe(value)` in place of the pickle of a value of this type."""
+    """Have fingerprints cover `describe(value)`, or the usual pickle where that is None."""
 
     def save(pickler: Any, value: Any) -> None:
-        pickler.save_reduce(tuple, ([describe(value)],), obj=value)
+        described = describe(value)
+        reduced = (
+            value.__reduce_ex__(pickler.proto) if described is None else (tuple, ([described],))
+        )
+        pickler.save_reduce(*reduced, obj=value)
 
     with suppress(ImportError):
         from datasets.utils._dill import pklregister
@@ -48,40 +79,146 @@ class EmptyRow(list[Any]):
         return list, (), None, iter(self)
 
 
+class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[misc]
+    def write_batch(self, batch_examples: Any, *args: Any, **kwargs: Any) -> Any:
+        if not any(isinstance(rows, UnreadColumn | Column) for rows in batch_examples.values()):
+            return super().write_batch(batch_examples, *args, **kwargs)
+        _check_kept_columns(batch_examples)
+        batch = {name: _converted(name, rows) for name, rows in batch_examples.items()}
+        if self.pa_writer is None:
+            return super().write_batch(batch, *args, **kwargs)
+        if not isinstance(self.pa_writer, _LateStream):
+            self.pa_writer: Any = _LateStream(self.pa_writer)
+        # Arrow copies lists. It shares a tensor's memory, which the user may write to again.
+        self.pa_writer.may_wait = all(isinstance(c, list | pa.ChunkedArray) for c in batch.values())
+        if table := _finished_table(batch, self.schema):
+            return self.write_table(table)
+        return super().write_batch(batch, *args, **kwargs)
+
+    def write(self, example: Any, *args: Any, **kwargs: Any) -> Any:
+        if any(type(row) in (EmptyRow, UnreadColumn) for row in example.values()):
+            example = {
+                name: row.array if type(row) is EmptyRow and not row else read(row)
+                for name, row in example.items()
+            }
+        return super().write(example, *args, **kwargs)
+
+
+def _check_kept_columns(batch: dict[str, Any]) -> None:
+    """The columns that `Dataset.map` keeps are in Arrow, as no function's may be."""
+    kept = [name for name, rows in batch.items() if isinstance(rows, pa.ChunkedArray)]
+    ours = [rows for rows in batch.values() if isinstance(rows, UnreadColumn | Column)]
+    if kept and len(batch[kept[0]]) != len(ours[0]):
+        raise pa.ArrowInvalid(_KEPT_COLUMNS.format(kept))
+    if kept and any(getattr(rows, "rows_changed", False) for rows in ours):
+        warnings.warn(_KEPT_COLUMNS.format(kept), stacklevel=1)
+
+
 class _Converted(list[Any]):
     """Takes a list's way through the writer, but shows it one null to look at."""
 
     def __init__(self, array: Any) -> None:
         super().__init__([None])
-        self._array = array
+        self.array = array
 
     def __len__(self) -> int:
-        return len(self._array)
+        return len(self.array)
 
     def __arrow_array__(self, type: Any = None) -> Any:
-        return self._array if type is None else self._array.cast(type)
+        return self.array if type is None else self.array.cast(type)
 
 
-def _converted(name: str, column: Any) -> Any:
-    if type(column) is UnreadColumn and not column.is_read and column.name == name:
-        return _Converted(column.to_arrow())
-    column = read(column)
-    array = column.to_arrow() if isinstance(column, Column) else None
-    return column if array is None else _Converted(array)
+def _converted(name: str, rows: Any) -> Any:
+    # Under another name, `datasets` would give the values another type.
+    if type(rows) is UnreadColumn and not rows.is_read and rows.name == name:
+        return _Converted(rows.to_arrow())
+    rows = read(rows)
+    array = rows.to_arrow() if isinstance(rows, Column) else None
+    return rows if array is None else _Converted(array)
 
 
-class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[misc]
-    def write_batch(self, batch_examples: Any, *args: Any, **kwargs: Any) -> Any:
-        batch = {name: _converted(name, column) for name, column in batch_examples.items()}
-        return super().write_batch(batch, *args, **kwargs)
-
-    def write(self, example: Any, *args: Any, **kwargs: Any) -> Any:
-        empty = {name: row.array for name, row in example.items() if _is_still_empty(row)}
-        return super().write({**example, **empty} if empty else example, *args, **kwargs)
-
-
-def _is_still_empty(row: Any) -> bool:
-    return type(row) is EmptyRow and not row
+def _finished_table(batch: dict[str, Any], schema: Any) -> Any:
+    """The batch as a table, if every column already has the type that the file needs."""
+    arrays = {
+        name: rows.array if type(rows) is _Converted else rows for name, rows in batch.items()
+    }
+    if not all(isinstance(array, pa.Array | pa.ChunkedArray) for array in arrays.values()):
+        return None
+    if {name: array.type for name, array in arrays.items()} != {f.name: f.type for f in schema}:
+        return None
+    return pa.Table.from_arrays([arrays[name] for name in schema.names], schema=schema)
 
 
-arrow_dataset.ArrowWriter = MapWriter
+class _LateStream:
+    """Arrow's stream writer, but one table may wait until the workers have the next batch."""
+
+    def __init__(self, stream: Any) -> None:
+        self.may_wait = False
+        self._stream = stream
+        self._waiting: tuple[Any, ...] | None = None
+        self._error: Exception | None = None
+        self._seconds = 0.0
+        self._process = os.getpid()
+
+    def write_table(self, table: Any, max_chunksize: int | None = None) -> None:
+        self._flush()
+        self._waiting = table, max_chunksize
+        if self.may_wait:
+            self.may_wait = False
+            set_chore(self._write_waiting, self._seconds)
+        else:
+            self._flush()
+
+    def close(self) -> None:
+        self._flush()
+        self._stream.close()
+
+    def _write_waiting(self) -> None:
+        """This runs inside the user's function, which must not see or catch the writer's error."""
+        waiting, self._waiting = self._waiting, None
+        if waiting is not None and os.getpid() == self._process:
+            start = time.perf_counter()
+            try:
+                self._stream.write_table(*waiting)
+            except Exception as error:
+                self._error = error
+            self._seconds = time.perf_counter() - start
+
+    def _flush(self) -> None:
+        set_chore(None)
+        self._write_waiting()
+        error, self._error = self._error, None
+        if error is not None:
+            raise error
+
+
+def _assumptions_hold() -> bool:
+    """Take a small table through each of the ways above."""
+    table = pa.table({"a": [[1], [2, 3]]})
+    try:
+        formatter = formatting.get_formatter(None, lazy=True)
+        batch, row = formatter.format_batch(table), formatter.format_row(table)
+        sink = pa.BufferOutputStream()
+        writer = MapWriter(stream=sink)
+        for _ in range(3):
+            writer.write_batch({"a": Column(table["a"].to_pylist())})
+        writer.finalize()
+        return bool(
+            (batch.pa_table, batch.keys_to_format) == (table, {"a"})
+            and (is_default_row(row), is_default_row(batch)) == (True, False)
+            and pa.ipc.open_stream(sink.getvalue()).read_all()["a"].to_pylist() == batch["a"] * 3
+        )
+    except Exception:  # an unknown version may fail in any way
+        return False
+
+
+IS_KNOWN = _assumptions_hold()
+if IS_KNOWN:
+    arrow_dataset.ArrowWriter = MapWriter
+else:
+    warnings.warn(
+        f"hfplug does not know how datasets {__version__} works inside, so ids go to it as Python "
+        "lists, which is right but slower. Upgrade hfplug.",
+        FallbackWarning,
+        stacklevel=1,
+    )

@@ -86,7 +86,12 @@ def map_function(factory: Callable[Arguments, MapFunction]) -> Callable[Argument
         call = inspect.signature(factory).bind(*args, **kwargs)
         call.apply_defaults()
         function.__name__ = factory.__name__
-        function.arguments = dict(list(call.arguments.items())[1:])
+        recorded: dict[str, Any] = {}
+        for name, value in list(call.arguments.items())[1:]:
+            gathers = call.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+            recorded |= value if gathers else {name: value}
+        # A factory may have put plain data in place of an argument.
+        function.arguments = recorded | getattr(function, "arguments", {})
         return function
 
     return make

@@ -1,5 +1,6 @@
 """`pack_fn`: documents end to end, cut into blocks of one length."""
 
+import warnings
 from numbers import Integral
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ Remainder = Literal["drop", "keep", "pad"]
 
 _IGNORED_LABEL = -100  # the loss of a transformers model skips it
 _MAX_BLOCK_SIZE = 2**30
+_NOTABLE_SHARE = 0.05
 
 
 @map_function
@@ -47,6 +49,11 @@ def pack_fn(
         )
     if remainder not in ("drop", "keep", "pad"):
         raise ValueError(f'remainder must be "drop", "keep" or "pad", not {remainder!r}.')
+    if isinstance(eos_token, bool | np.bool_):
+        raise TypeError(
+            f"eos_token is a token or its id, not {eos_token}. Each document ends with one: leave "
+            "the argument out for the tokenizer's own."
+        )
     core = core_of(tok)
     function = _Pack(core, column, nulls, verify)
     end = core.eos_id(eos_token)
@@ -70,17 +77,21 @@ class _Pack(MapFunction):
     remainder: Remainder
     return_attention_mask: bool
     return_labels: bool
+    _most_rows = 0
+    _has_warned = False
 
     def columns(self, batch: MapBatch) -> Columns:
         if batch.is_row:
             raise ValueError("pack_fn joins documents, so map it with batched=True.")
-        ids = self.encode(self.texts(batch, self.column), self.row_template).ids
-        tokens = len(ids)
+        rows = self.encode(self.texts(batch, self.column), self.row_template)
+        ids, tokens = rows.ids, len(rows.ids)
         if self.remainder == "drop":
             ids = ids[: tokens - tokens % self.block_size]
+            self._warn_of_loss(tokens - len(ids), tokens, len(rows))
         elif self.remainder == "pad":
             ids = np.pad(ids, (0, -tokens % self.block_size), constant_values=self.pad_id)
         bounds = np.append(np.arange(0, len(ids), self.block_size), len(ids))
+        batch.rows_changed = not np.array_equal(bounds[:-1], rows.bounds[:-1])
         columns = {"input_ids": list_array(ids, bounds)}
         if self.return_attention_mask:
             mask = np.ones(len(ids), np.int8)
@@ -91,3 +102,15 @@ class _Pack(MapFunction):
             labels[tokens:] = _IGNORED_LABEL
             columns["labels"] = list_array(labels, bounds)
         return columns
+
+    def _warn_of_loss(self, dropped: int, tokens: int, rows: int) -> None:
+        # A small last batch loses much of itself, but little of the dataset.
+        self._most_rows = max(self._most_rows, rows)
+        if rows == self._most_rows and dropped > _NOTABLE_SHARE * tokens and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"pack_fn drops the end of each batch that fills no block: {dropped:,} of this "
+                f"one's {tokens:,} ids ({dropped / tokens:.0%}). Map it with a larger batch_size, "
+                'or pass remainder="keep" or "pad".',
+                stacklevel=3,
+            )

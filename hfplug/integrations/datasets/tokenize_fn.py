@@ -19,6 +19,7 @@ from hfplug.postprocess.arrow import encode_columns
 from hfplug.postprocess.options import Options, choose_columns
 from hfplug.postprocess.row_spec import row_spec_of
 from hfplug.postprocess.sequences import Sequences
+from hfplug.spec.loading.live import describe
 from hfplug.tokenizer import core_of
 
 
@@ -96,7 +97,7 @@ def tokenize_fn(
         if hasattr(tok, "_switch_to_target_mode"):
             from hfplug.integrations.transformers.internals import in_target_mode
 
-            core = _with_splitting(in_target_mode(tok, core_of), split_special_tokens)
+            core = _with_splitting(Core(*in_target_mode(tok, describe)), split_special_tokens)
             function.target_core = core
         options = function.target_options
         function.target_names = _checked_names(core, options, text_target, text_pair_target)

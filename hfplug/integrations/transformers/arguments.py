@@ -59,6 +59,12 @@ def is_batch(text: Any, in_words: bool) -> bool:
 
 def short_sample(text: Any, text_pair: Any) -> tuple[str, ...]:
     """The text and its pair, if the call is about one short sample. An empty pair is no pair."""
+    if isinstance(text, _SEQUENCES) and len(text) == 1 and text_pair is None:
+        sample = text[0]  # version 4 passes each lone sample as a batch of one
+        if not _is_pair(sample, False):
+            text = sample
+        elif isinstance(sample[1], str) and sample[1]:
+            text, text_pair = sample
     if isinstance(text, str) and len(text) < _SHORT_CHARACTERS:
         if text_pair is None:
             return (text,)

@@ -7,7 +7,7 @@ from typing import Any
 from hfplug.core import Core
 from hfplug.engine.layout import StrideError
 from hfplug.errors import FallbackWarning, UnsupportedError
-from hfplug.integrations.tokenizers_internals import Snapshot, processor_state
+from hfplug.integrations.tokenizers_internals import Snapshot, component_state, processor_state
 from hfplug.integrations.transformers.arguments import (
     as_flag,
     is_batch,
@@ -15,29 +15,40 @@ from hfplug.integrations.transformers.arguments import (
     row_spec_for,
     short_sample,
 )
-from hfplug.integrations.transformers.internals import ENCODE, warn_if_too_long
+from hfplug.integrations.transformers.fingerprints import prepare_to_hash
+from hfplug.integrations.transformers.internals import (
+    ENCODE,
+    IS_VERSION_4,
+    as_in_version_5,
+    refuses_words,
+    warn_if_too_long,
+)
 from hfplug.integrations.transformers.results import batch_result, short_result
 from hfplug.postprocess.batch import encode_batch
 from hfplug.spec.source import Source
+from hfplug.version import ENGINE_VERSION
 
 
 class EncodeHook:
     """It keeps nothing from one call to the next but caches, so threads may share it."""
 
-    def __init__(self, owner: Any, workers: int | None = None) -> None:
+    def __init__(self, owner: Any, workers: int | None, portable: bool = False) -> None:
         self.owner = owner
         self.workers = workers
+        self.portable = portable
         # For the backend as it last stood, and by `split_special_tokens`: a core, or why not.
         self._built: tuple[Snapshot, dict[bool, Core | str]] | None = None
         self._warned: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # `datasets` hashes the owner's __dict__, and so this. Caches and workers change no id.
-        return EncodeHook, (self.owner,)
+        prepare_to_hash(self)
+        return EncodeHook, (self.owner, None), {"version": ENGINE_VERSION}
 
     def encode(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            return self._encode(*args, **kwargs)
+            given, named = as_in_version_5(*args, **kwargs) if IS_VERSION_4 else (args, kwargs)
+            return self._encode(*given, **named)
         except StrideError:
             raise
         except (TypeError, ValueError, OverflowError) as error:
@@ -71,6 +82,16 @@ class EncodeHook:
             return Core(source, {}, self.workers, strict=True)
         except UnsupportedError as error:  # the component's name, less the advice about `strict`
             return str(error).partition("; strict=")[0].rpartition("does not cover ")[2]
+
+    def describe_backend(self) -> Any:
+        """All that decides what the backend gives, or None if the engine does not cover it."""
+        backend = self.owner.backend_tokenizer
+        try:
+            digest = self.core(bool(self.owner.split_special_tokens)).source.digest
+        except UnsupportedError:
+            return None
+        decoder = component_state(backend.decoder)
+        return None if decoder == "custom" else (digest, processor_state(backend), decoder)
 
     def warn(self, reason: str) -> None:
         if reason not in self._warned:
@@ -108,6 +129,9 @@ class EncodeHook:
         core = self.core(split_special_tokens is not False and as_flag(split_special_tokens))
 
         in_words = is_split_into_words is not False and as_flag(is_split_into_words)
+        if in_words and refuses_words(owner):
+            raise ValueError("words without add_prefix_space")
+        batched = is_batch(text, in_words)
         short = not (in_words or return_offsets_mapping or return_overflowing_tokens)
         texts = short_sample(text, text_pair) if short else ()
         inputs = [] if texts else read_inputs(text, text_pair, in_words)
@@ -140,10 +164,10 @@ class EncodeHook:
         )
 
         if texts:
-            result, length = short_result(core, spec, texts, return_tensors)
+            result, length = short_result(core, spec, texts, return_tensors, batched)
             lengths = [length]
         else:
-            batch, batched = encode_batch(core, spec, inputs), is_batch(text, in_words)
+            batch = encode_batch(core, spec, inputs)
             lengths = batch.column("length").tolist()
             result = batch_result(core, spec, inputs, batch, return_tensors, batched)
         if max_length is None and max(lengths) > owner.model_max_length:

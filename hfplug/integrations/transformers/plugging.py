@@ -6,6 +6,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 from hfplug.errors import UnsupportedError
+from hfplug.integrations.transformers.copies import (
+    deep_copy,
+    describe_backend,
+    rebuild_backend,
+    shell_of,
+)
 from hfplug.spec.source import Source
 
 AnyTokenizer = TypeVar("AnyTokenizer")
@@ -20,88 +26,121 @@ def plug(tokenizer: AnyTokenizer, *, workers: int | None = None) -> AnyTokenizer
     An option or a class that is not covered goes to transformers, with one `FallbackWarning`.
     `workers` is the most processes to encode a large batch with, as in `Tokenizer`.
     """
-    from hfplug.integrations.transformers.hook import hook_of, warn_of_fallback
-    from hfplug.integrations.transformers.internals import check_class
-
     if not any(kind.__name__ == "PreTrainedTokenizerBase" for kind in type(tokenizer).__mro__):
         raise TypeError(
             f"plug takes a transformers tokenizer, not {type(tokenizer).__name__}. Load one with "
             "AutoTokenizer.from_pretrained. For a processor, plug its .tokenizer."
         )
+    from hfplug.integrations.transformers.hook import warn_of_fallback
+    from hfplug.integrations.transformers.internals import check_class
+
     try:
-        check_class(type(tokenizer))
-        plugged: Any = _attach(*copy.deepcopy(_detach(tokenizer)), workers)
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            check_class(type(tokenizer))  # which says so
+        twin = deep_copy(tokenizer, _own_state(tokenizer), {})
     except UnsupportedError as error:
         warn_of_fallback(str(error))
         try:
             return copy.deepcopy(tokenizer)
         except Exception:  # a component that is written in Python cannot be copied, so it is shared
             return copy.copy(tokenizer)
-    hook = hook_of(plugged)
+    if hook := plug_in_place(twin, workers):
+        try:
+            hook.core(bool(twin.split_special_tokens))
+        except UnsupportedError as error:
+            hook.warn(str(error))
+    return twin  # type: ignore[no-any-return]
+
+
+def plug_in_place(tokenizer: Any, workers: int | None = None, portable: bool = False) -> Any:
+    """Give this very tokenizer a hook, and return that. If it is not covered, warn and give None.
+
+    The engine is built at the first call. A `portable` one pickles as an ordinary tokenizer.
+    """
+    from hfplug.integrations.transformers.fingerprints import mark_leftovers
+    from hfplug.integrations.transformers.hook import EncodeHook, warn_of_fallback
+    from hfplug.integrations.transformers.internals import ENCODE, check_class
+    from hfplug.integrations.transformers.probe import check_versions
+
+    unplug(tokenizer)
+    state = vars(tokenizer)
     try:
-        hook.core(bool(plugged.split_special_tokens))
+        check_class(type(tokenizer))
+        check_versions()
+        if ENCODE in state:
+            raise UnsupportedError(f"a tokenizer whose {ENCODE} was replaced")
     except UnsupportedError as error:
-        hook.warn(str(error))
-    return plugged  # type: ignore[no-any-return]
+        warn_of_fallback(str(error))
+        return None
+    hook = EncodeHook(tokenizer, workers, portable)
+    mark_leftovers(state)
+    state[ENCODE] = hook.encode
+    for name, method in _METHODS.items():
+        state.setdefault(name, partial(method, hook))
+    return hook
+
+
+def unplug(tokenizer: Any) -> None:
+    for name in vars(tokenizer).keys() - _own_state(tokenizer).keys():
+        del vars(tokenizer)[name]
+
+
+def _own_state(tokenizer: Any) -> dict[str, Any]:
+    """The attributes that `plug_in_place` did not set."""
+    from hfplug.integrations.transformers.hook import EncodeHook
+
+    def is_ours(value: Any) -> bool:
+        if isinstance(value, partial):
+            return value.func in _METHODS.values()
+        return isinstance(getattr(value, "__self__", None), EncodeHook)
+
+    return {name: value for name, value in vars(tokenizer).items() if not is_ours(value)}
+
+
+def _deepcopy(hook: Any, memo: dict[int, Any]) -> Any:
+    twin = deep_copy(hook.owner, _own_state(hook.owner), memo)
+    plug_in_place(twin, hook.workers, hook.portable)
+    return twin
+
+
+def _reduce(hook: Any, protocol: int) -> Any:
+    from hfplug.integrations.transformers.internals import BACKEND
+
+    owner, state = hook.owner, _own_state(hook.owner)
+    if hook.portable:
+        return shell_of(owner, state).__reduce_ex__(protocol)
+    # The backend's key stays, so that every copy has its attributes in one order.
+    shell = shell_of(owner, state | {BACKEND: None})
+    return _attach, (shell, _ExactBackend(owner.backend_tokenizer), hook.workers)
 
 
 class _ExactBackend:
-    """Carries a `tokenizers.Tokenizer` through a pickle or a deep copy with no change to its ids.
-
-    Its own pickle rounds Unigram's scores, which changes T5's ids, and renumbers added tokens.
-    """
+    """`copy.copy` passes this on as it is, and so shares the backend. A pickle rebuilds it."""
 
     def __init__(self, backend: Any) -> None:
         self.backend = backend
 
     def __reduce__(self) -> tuple[Any, ...]:
-        backend = self.backend
-        sampling = {name: getattr(backend.model, name, None) for name in ("alpha", "nbest_size")}
-        return _rebuild, (Source.from_live(backend), backend.truncation, backend.padding, sampling)
+        return _rebuild, describe_backend(self.backend)
 
 
-# Pickles name `_rebuild` and `_attach`, so they keep their place and their parameters for good.
-def _rebuild(source: Source, truncation: Any, padding: Any, sampling: Any) -> _ExactBackend:
-    backend = source.reference()
-    if truncation:
-        backend.enable_truncation(**truncation)
-    if padding:
-        backend.enable_padding(**padding)
-    for name, value in sampling.items():
-        if value is not None:
-            setattr(backend.model, name, value)
-    return _ExactBackend(backend)
-
-
+# Pickles name `_attach` and `_rebuild`, so they keep their place and their parameters for good.
 def _attach(shell: Any, carried: _ExactBackend, workers: int | None) -> Any:
-    from hfplug.integrations.transformers.hook import EncodeHook
-    from hfplug.integrations.transformers.internals import BACKEND, ENCODE, quicken_fingerprint
+    from hfplug.integrations.transformers.internals import BACKEND, restore_backend_methods
 
-    hook = EncodeHook(shell, workers)
-    state = vars(shell)
-    quicken_fingerprint(state)
-    state |= {BACKEND: carried.backend, ENCODE: hook.encode}
-    state |= {name: partial(method, hook) for name, method in _METHODS.items()}
+    vars(shell)[BACKEND] = carried.backend
+    restore_backend_methods(shell)
+    plug_in_place(shell, workers)
     return shell
 
 
-def _detach(tokenizer: Any) -> tuple[Any, _ExactBackend]:
-    """A shallow copy with no hook and no backend, and the backend."""
-    from hfplug.integrations.transformers.internals import BACKEND, ENCODE, quicken_fingerprint
-
-    shell = object.__new__(type(tokenizer))
-    # The backend's key stays, so that every copy has its attributes in one order.
-    state = vars(tokenizer) | {BACKEND: None}
-    quicken_fingerprint(state)
-    vars(shell).update({name: state[name] for name in state if name not in (ENCODE, *_METHODS)})
-    return shell, _ExactBackend(tokenizer.backend_tokenizer)
-
-
-def _reduce(hook: Any, protocol: int) -> tuple[Any, ...]:
-    return _attach, (*_detach(hook.owner), hook.workers)
+def _rebuild(source: Source, truncation: Any, padding: Any, sampling: Any) -> _ExactBackend:
+    return _ExactBackend(rebuild_backend(source, truncation, padding, sampling))
 
 
 # Set on each plugged instance, with its hook as their first argument.
 _METHODS: dict[str, Callable[..., Any]] = {
-    "__reduce_ex__": _reduce,  # `copy` and `pickle` look this up on the instance
+    # `copy` and `pickle` look these up on the instance. Each copy needs a hook of its own.
+    "__deepcopy__": _deepcopy,
+    "__reduce_ex__": _reduce,
 }

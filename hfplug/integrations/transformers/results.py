@@ -1,7 +1,6 @@
 """Turn encoded rows into what transformers would return."""
 
-import sys
-from importlib import import_module
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -9,23 +8,27 @@ import numpy as np
 from transformers import BatchEncoding
 
 from hfplug.core import Core
+from hfplug.integrations.lazy import UnreadColumn
+from hfplug.integrations.transformers.fingerprints import works_with_datasets
+from hfplug.integrations.transformers.internals import LazyBatchEncoding
 from hfplug.postprocess.batch import PER_ROW, EncodedBatch, encode_short
 from hfplug.postprocess.encodings import DeferredAlignment, LazyEncoding
-from hfplug.postprocess.lists import to_lists
+from hfplug.postprocess.lists import Column, to_lists
 from hfplug.postprocess.row_spec import RowSpec
 from hfplug.postprocess.sequences import Sequences
 
 _TENSOR_TYPES = ("np", "pt")
+_LAZY_FROM = 1 << 14  # ids in a batch; fewer become lists in a fraction of a millisecond
 
 
 def short_result(
-    core: Core, spec: RowSpec, texts: tuple[str, ...], return_tensors: Any
+    core: Core, spec: RowSpec, texts: tuple[str, ...], return_tensors: Any, batched: bool
 ) -> tuple[Any, int]:
     """The result for one short text or pair, and the length of its row."""
     data: dict[str, Any] = encode_short(core, spec, texts)
     length = len(data["input_ids"])
-    if return_tensors is not None:
-        data = {name: row if name == "length" else [row] for name, row in data.items()}
+    if batched or return_tensors is not None:
+        data = {name: row if name == "length" else Column([row]) for name, row in data.items()}
         if return_tensors in _TENSOR_TYPES:
             data, return_tensors = _as_tensors(data, return_tensors), None
     encodings = [LazyEncoding(DeferredAlignment(core, spec, texts, None), 0)]
@@ -40,13 +43,14 @@ def batch_result(
     return_tensors: Any,
     batched: bool = True,
 ) -> Any:
-    # These come first: they set off the garbage collector, which would walk the lists.
-    alignment = DeferredAlignment(core, spec, inputs, batch)
-    encodings = list(map(LazyEncoding, repeat(alignment), range(len(batch))))
+    make_encodings = partial(_encodings, DeferredAlignment(core, spec, inputs, batch), len(batch))
+    for_datasets = batched and return_tensors is None and works_with_datasets()
+    if for_datasets and len(batch.ids) >= _LAZY_FROM:
+        columns = {name: _unread(batch, name) for name in spec.options.columns}
+        return LazyBatchEncoding.of(columns, make_encodings, len(inputs))
+    encodings = make_encodings()  # first: they set off the garbage collector, which walks lists
     if return_tensors in _TENSOR_TYPES and (matrices := _matrices(batch)):
         return wrap(_as_tensors(matrices, return_tensors), encodings, len(inputs), None)
-    if "datasets" in sys.modules:
-        import_module("hfplug.integrations.datasets.internals")  # for its writer
     data = to_lists(batch, spec.options.columns)
     if not batched and return_tensors is None and not spec.overflow:
         data = {name: rows if name == "length" else rows[0] for name, rows in data.items()}
@@ -58,6 +62,17 @@ def wrap(data: dict[str, Any], encodings: Any, n_sequences: int, return_tensors:
     result.data = data  # the constructor would copy it, key by key
     # What is left for transformers to convert: ragged rows, and other kinds of tensor.
     return result if return_tensors is None else result.convert_to_tensors(return_tensors)
+
+
+def _encodings(alignment: DeferredAlignment, rows: int) -> list[LazyEncoding]:
+    return list(map(LazyEncoding, repeat(alignment), range(rows)))
+
+
+def _unread(batch: EncodedBatch, name: str) -> UnreadColumn:
+    from hfplug.postprocess.arrow import arrow_column
+
+    to_arrow = partial(arrow_column, batch, name)
+    return UnreadColumn(name, len(batch), lambda: to_lists(batch, (name,))[name], to_arrow)
 
 
 def _matrices(batch: EncodedBatch) -> dict[str, Any]:

@@ -96,7 +96,7 @@ def test_shuffled_empty_and_split_datasets(ds, gpt2):
 
 
 def test_given_features_are_applied(ds, gpt2):
-    features = datasets.Features(input_ids=datasets.List(datasets.Value("uint16")))
+    features = datasets.Features(input_ids=datasets.Sequence(datasets.Value("uint16")))
     fn = hfplug.tokenize_fn(gpt2, "text", return_attention_mask=False)
     mapped = ds.map(fn, batched=True, remove_columns=ds.column_names, features=features)
     assert mapped.features == features
@@ -107,7 +107,11 @@ def test_given_features_are_applied(ds, gpt2):
 def test_num_proc(ds, gpt2, method, monkeypatch):
     import multiprocess
 
-    monkeypatch.setattr(datasets.arrow_dataset, "mp", multiprocess.get_context(method))
+    context = multiprocess.get_context(method)
+    name, value = (
+        ("mp", context) if hasattr(datasets.arrow_dataset, "mp") else ("Pool", context.Pool)
+    )
+    monkeypatch.setattr(datasets.arrow_dataset, name, value)
     mapped = ds.map(hfplug.tokenize_fn(gpt2, "text"), batched=True, num_proc=2)
     assert mapped["input_ids"] == IDS
 
@@ -259,3 +263,8 @@ def test_the_fingerprint_changes_with_whatever_changes_the_output(gpt2, bert, mo
     assert len(hashes) == len(functions)
     monkeypatch.setattr(map_function, "ENGINE_VERSION", "another")
     assert hashes.isdisjoint(map(Hasher.hash, functions))
+
+
+def test_single_rows_keep_their_type_when_the_first_are_all_empty(ds, gpt2):
+    mapped = ds.map(hfplug.tokenize_fn(gpt2, "text"), writer_batch_size=2)
+    assert mapped[:]["input_ids"] == IDS

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import strategies as st
 
 import hfplug
+from hfplug.integrations.transformers.internals import IS_VERSION_4
 from tests import references
 
 NAMES = ("gpt2", "roberta", "bert", "t5", "xlmr", "smollm2")
@@ -74,6 +75,8 @@ def pair_of(name):
     original._special_tokens_map = dict(original._special_tokens_map)
     original._tokenizer = hfplug.Tokenizer.from_hf(original)._core.reference
     original.pad_token = original.pad_token or original.eos_token
+    if IS_VERSION_4:
+        original.add_prefix_space = True  # this only lets GPT-2 and RoBERTa take words
     return original, hfplug.plug(original)
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import processors
 
 import hfplug
+from hfplug.integrations.transformers.hook import hook_of
 from tests import references
 from tests.integrations.transformers.comparing import (
     NAMES,
@@ -102,6 +103,11 @@ def test_odd_slot_goes_to_the_longer_text_though_both_stop_early(lengths):
     assert_same_call(*pair_of("bert"), first, second, truncation=True, max_length=8)
 
 
+def test_words_are_refused_where_the_class_refuses_them():
+    original = references.auto_tokenizer("gpt2")
+    assert_same_call(original, hfplug.plug(original), ["a", "b"], is_split_into_words=True)
+
+
 def test_published_pair():
     tokenizer = hfplug.plug(references.auto_tokenizer("google-bert/bert-base-cased"))
     result = tokenizer(
@@ -132,7 +138,7 @@ def test_lookups_between_characters_words_and_tokens(model):
 
 def test_nothing_is_aligned_until_asked_for(monkeypatch):
     _, plugged = pair_of("bert")
-    backend = type(plugged._encode_plus.__self__.core(False).backend)
+    backend = type(hook_of(plugged).core(False).backend)
     aligned = []
     align = backend.align
     monkeypatch.setattr(backend, "align", lambda *args: aligned.append(1) or align(*args))

@@ -1,11 +1,14 @@
 """`datasets` is spared its look at a first batch's values only when they are plain."""
 
+import datasets
+import pytest
 from datasets import Dataset
 
 import hfplug
 from tests import references
 
 
+@pytest.mark.skipif(not hasattr(datasets, "Json"), reason="it refuses mixed types")
 def test_rows_that_a_user_filled_with_other_things_are_still_seen():
     original = references.auto_tokenizer("gpt2")
 

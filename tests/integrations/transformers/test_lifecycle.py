@@ -1,6 +1,7 @@
 """A plugged tokenizer follows changes, and can be copied, pickled, saved and fingerprinted."""
 
 import copy
+import gc
 import json
 import pickle
 import subprocess
@@ -17,6 +18,9 @@ from tokenizers import AddedToken, models, normalizers, pre_tokenizers, processo
 
 import hfplug
 from hfplug.errors import FallbackWarning
+from hfplug.integrations.transformers.hook import hook_of
+from hfplug.integrations.transformers.internals import IS_VERSION_4
+from hfplug.integrations.transformers.plugging import unplug
 from tests.integrations.transformers.comparing import assert_same_call, pair_of
 
 TEXT = "AB ab,abab <x> b"
@@ -32,7 +36,7 @@ MODELS = {
 }
 
 
-def tiny(model="bpe", kind=transformers.TokenizersBackend):
+def tiny(model="bpe", kind=transformers.PreTrainedTokenizerFast):
     backend = tokenizers.Tokenizer(MODELS[model](False))
     backend.normalizer = normalizers.Sequence([normalizers.BertNormalizer()])
     backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
@@ -76,13 +80,15 @@ def assert_follows(original, change):
     before = outcome(plugged)
     change(plugged)
     unplugged = copy.deepcopy(plugged)
-    del unplugged._encode_plus
+    unplug(unplugged)
     assert outcome(plugged) == outcome(unplugged) != before
     assert outcome(original) == before
 
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_follows_a_change(change):
+    if IS_VERSION_4 and change == "add_bos_token":
+        pytest.skip("only some classes have it in version 4")
     assert_follows(tiny(), CHANGES[change])
 
 
@@ -94,7 +100,7 @@ def test_follows_a_new_model_with_the_same_size_and_options(model):
 @pytest.mark.parametrize("model", MODELS)
 def test_calls_leave_the_backend_and_the_engine_as_they_were(model):
     plugged = hfplug.plug(tiny(model))
-    hook = plugged._encode_plus.__self__
+    hook = hook_of(plugged)
     state, engine = backend_of(plugged).to_str(), hook.core(False)
     plugged(TEXT, truncation=True, max_length=3)
     plugged.add_bos_token = True
@@ -133,6 +139,14 @@ def test_the_original_is_left_alone():
     assert Hasher.hash(original) == before
     assert not vars(backend_of(original))
     assert type(original(TEXT)[0]) is tokenizers.Encoding
+
+
+def test_a_plugged_tokenizer_that_is_dropped_lets_go_of_its_backend():
+    plugged = hfplug.plug(tiny())
+    backend = backend_of(plugged)
+    del plugged
+    gc.collect()
+    assert not vars(backend)
 
 
 def test_fingerprint_is_stable_and_follows_the_settings():
@@ -208,9 +222,12 @@ def test_a_row_that_is_too_long_is_reported_once(monkeypatch):
     assert messages[0] == messages[1]
 
 
-class Shouting(transformers.TokenizersBackend):
+class Shouting(transformers.PreTrainedTokenizerFast):
     def _encode_plus(self, text, **options):
         return super()._encode_plus(text + " A", **options)
+
+    def _batch_encode_plus(self, texts, **options):  # version 4 encodes here
+        return super()._batch_encode_plus([text + " A" for text in texts], **options)
 
 
 class Doubling:
@@ -226,7 +243,12 @@ def with_python_normalizer(tokenizer):
 @pytest.mark.parametrize(
     ("make", "options", "named"),
     [
-        (lambda plug: plug(tiny()), {"novelty": 1}, "novelty"),
+        pytest.param(
+            lambda plug: plug(tiny()),
+            {"novelty": 1},
+            "novelty",
+            marks=pytest.mark.skipif(IS_VERSION_4, reason="it refuses unknown options"),
+        ),
         (lambda plug: plug(tiny(kind=Shouting)), {}, "Shouting"),
         (lambda plug: plug(transformers.ByT5Tokenizer()), {}, "ByT5Tokenizer"),
         (lambda plug: plug(with_python_normalizer(tiny())), {}, "written in Python"),

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import hfplug
 from hfplug.errors import FallbackWarning
+from hfplug.integrations.transformers.internals import IS_VERSION_4
 from tests.integrations.transformers.comparing import NAMES, expect, options, pair_of, texts, words
 from tests.integrations.transformers.test_lifecycle import TEXT, tiny
 
@@ -98,6 +99,8 @@ def assert_same_map(tokenizer, tok, columns, kwargs, **map_options):
     ],
 )
 def test_map_gives_the_same_values_and_types(columns, kwargs, batched):
+    if IS_VERSION_4 and "max_target_length" in kwargs:
+        pytest.skip("version 4 has no max_target_length to compare with")
     assert_same_map(pair_of("bert")[0], engine("bert"), columns, kwargs, batched=batched)
 
 
@@ -126,12 +129,13 @@ def test_a_template_that_is_not_covered_falls_back():
         )
 
 
-class Translating(transformers.TokenizersBackend):
+class Translating(transformers.PreTrainedTokenizerFast):
     def _switch_to_input_mode(self):
-        self.add_bos_token = False
+        self.backend_tokenizer.post_processor = tokenizers.processors.ByteLevel()
 
     def _switch_to_target_mode(self):
-        self.add_bos_token = True
+        marking = tokenizers.processors.BertProcessing(("a", 1), ("b", 2))
+        self.backend_tokenizer.post_processor = marking
 
 
 def test_targets_get_the_target_language():

@@ -1,0 +1,148 @@
+"""These fail when a library changes what hfplug leans on, and try the slower ways."""
+
+import subprocess
+import sys
+
+import datasets
+import pyarrow as pa
+import pytest
+import transformers
+from datasets.fingerprint import Hasher
+
+import hfplug
+from hfplug.errors import FallbackWarning
+from hfplug.integrations import tokenizers_internals
+from hfplug.integrations.datasets import internals
+from hfplug.integrations.transformers import probe
+from hfplug.parallel.batch.meanwhile import waiting_chore
+from tests.integrations.transformers.comparing import assert_same_call
+from tests.integrations.transformers.test_lifecycle import MODELS, TEXT, assert_follows, tiny
+from tests.references import reference_ids, tokenizer_path
+
+
+def test_the_installed_libraries_are_as_assumed():
+    assert internals.IS_KNOWN and datasets.arrow_dataset.ArrowWriter is internals.MapWriter
+    assert tokenizers_internals.addresses_identify_models()
+    assert probe.hook_agrees()
+    kind = type("Kind", (list,), {})
+    internals.hash_as(kind, len)
+    assert Hasher.hash(kind([1])) == Hasher.hash(kind([2])) != Hasher.hash(kind())
+
+
+def test_a_new_model_is_noticed_without_addresses(monkeypatch):
+    monkeypatch.setattr(tokenizers_internals, "addresses_identify_models", lambda: False)
+    monkeypatch.delattr(tokenizers_internals, "_address")
+    assert_follows(tiny(), lambda t: setattr(t.backend_tokenizer, "model", MODELS["bpe"](True)))
+
+
+def test_a_call_does_not_write_to_the_model(monkeypatch):
+    plugged = hfplug.plug(tiny("wordpiece"))
+    kind = type(plugged.backend_tokenizer.model)
+    monkeypatch.setattr(kind, "__setattr__", lambda *args: pytest.fail("written"), raising=False)
+    assert_same_call(tiny("wordpiece"), plugged, TEXT)
+
+
+@pytest.fixture
+def newer_transformers(monkeypatch):
+    monkeypatch.setitem(probe.NEWEST_KNOWN, probe.transformers, (1, 0))
+    probe.hook_agrees.cache_clear()
+    yield
+    probe.hook_agrees.cache_clear()
+
+
+def test_a_newer_transformers_that_works_as_before_runs_natively(newer_transformers):
+    assert_same_call(tiny(), hfplug.plug(tiny()), TEXT)
+
+
+def test_a_newer_transformers_that_differs_is_left_to_itself(newer_transformers, monkeypatch):
+    convert = transformers.PreTrainedTokenizerFast._convert_encoding
+
+    def reversed_ids(*args, **kwargs):
+        columns, rows = convert(*args, **kwargs)
+        columns["input_ids"][0].reverse()
+        return columns, rows
+
+    monkeypatch.setattr(transformers.PreTrainedTokenizerFast, "_convert_encoding", reversed_ids)
+    with pytest.warns(FallbackWarning, match="needs a newer hfplug"):
+        plugged = hfplug.plug(tiny())
+    assert plugged(TEXT) == tiny()(TEXT)
+
+
+def test_a_datasets_that_differs_is_given_lists():
+    script = (
+        "import sys, datasets, hfplug\n"
+        "datasets.formatting.formatting.LazyRow.__name__ = 'Renamed'\n"
+        "fn = hfplug.tokenize_fn(sys.argv[1])\n"
+        "ds = datasets.Dataset.from_dict({'text': ['a b', 'c']})\n"
+        "print([ds.map(fn, batched=batched)[:]['input_ids'] for batched in (True, False)])"
+    )
+    command = [sys.executable, "-c", script, tokenizer_path("gpt2")]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert run.stdout.strip() == str([reference_ids("gpt2", ["a b", "c"])] * 2)
+    assert "FallbackWarning" in run.stderr
+
+
+def test_the_writer_looks_at_no_row(gpt2, monkeypatch):
+    monkeypatch.setattr(internals.Column, "__iter__", lambda rows: pytest.fail("looked at"))
+    ds = datasets.Dataset.from_dict({"text": ["a b"]}).map(hfplug.tokenize_fn(gpt2), batched=True)
+    assert ds[:]["input_ids"] == reference_ids("gpt2", ["a b"])
+
+
+TEXTS = [f"row {number}" for number in range(12)]
+
+
+@pytest.mark.parametrize("run_early", [True, False])
+def test_a_write_that_waits_keeps_its_place(gpt2, run_early):
+    tokenize, waited = hfplug.tokenize_fn(gpt2), []
+
+    def function(batch, indices):
+        if chore := waiting_chore.get():
+            waited.append(indices[0])
+            for _ in range(2 * run_early):
+                chore.run()
+        result = tokenize(batch)
+        return pa.table({"text": batch["text"], **result}) if indices[0] == 6 else result
+
+    ds = datasets.Dataset.from_dict({"text": TEXTS})
+    ds = ds.map(function, batched=True, batch_size=2, with_indices=True, new_fingerprint="a")
+    assert (ds[:]["text"], ds[:]["input_ids"]) == (TEXTS, reference_ids("gpt2", TEXTS))
+    assert waited == [4, 6, 10] and waiting_chore.get() is None
+
+
+def test_a_buffer_that_the_user_fills_again_is_written_at_once(gpt2):
+    tokenize, buffer = hfplug.tokenize_fn(gpt2), pa.array([0, 0]).to_numpy().copy()
+
+    def function(batch, indices):
+        buffer[:] = indices
+        result = tokenize(batch)
+        result["index"] = buffer
+        return result
+
+    ds = datasets.Dataset.from_dict({"text": TEXTS})
+    ds = ds.map(function, batched=True, batch_size=2, with_indices=True, new_fingerprint="a")
+    assert ds[:]["index"] == list(range(12))
+
+
+@pytest.mark.parametrize("failing", [1, 5])
+def test_a_write_that_fails_late_stops_the_map(gpt2, monkeypatch, failing):
+    tokenize, written = hfplug.tokenize_fn(gpt2), []
+
+    class FullDisk:
+        def write_table(self, *args):
+            written.append(args)
+            if len(written) == failing:
+                raise OSError("No space left on device")
+
+        def close(self):
+            pass
+
+    def function(batch):
+        if chore := waiting_chore.get():
+            chore.run()
+        return tokenize(batch)
+
+    start = internals._LateStream.__init__
+    monkeypatch.setattr(internals._LateStream, "__init__", lambda late, _: start(late, FullDisk()))
+    ds = datasets.Dataset.from_dict({"text": TEXTS})
+    with pytest.raises(OSError, match="No space"):
+        ds.map(function, batched=True, batch_size=2, new_fingerprint="a")
