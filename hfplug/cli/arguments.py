@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from hfplug.parallel.tasks.executors import EXECUTORS
 
 if TYPE_CHECKING:
-    from hfplug.corpus.read import Corpus
+    from hfplug.corpus.read import Corpus, ReadOptions
     from hfplug.tokenizer import Tokenizer
 
 
@@ -68,17 +68,27 @@ def add_source_arguments(parser: argparse.ArgumentParser, nargs: str = "+") -> N
     add("--skip-bad", action="store_true", help="go on past bad records, and report them")
 
 
-def add_tokenizer_arguments(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
-    """--tokenizer, a list if `several`, and --workers. `tokenizer_from` loads one."""
+def add_tokenizer_arguments(
+    parser: argparse.ArgumentParser, *, several: bool = False, required: bool = True
+) -> None:
+    """--tokenizer, a list if `several`, and how to load it. `tokenizer_from` loads one."""
     parser.add_argument(
         "-t",
         "--tokenizer",
-        required=True,
+        required=required,
         action="append" if several else "store",
         metavar="NAME",
-        help="a hub name, folder or tokenizer.json" + "; repeat it to compare" * several,
+        help="a hub name, folder, tokenizer.json or tiktoken:NAME"
+        + "; repeat it to compare" * several,
     )
+    add_revision_arguments(parser)
     add_workers_argument(parser)
+
+
+def add_revision_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--revision", metavar="NAME", help="the tokenizer's branch, tag or commit on the hub")
+    add("--subfolder", metavar="PATH", help="the tokenizer's folder within its repository")
 
 
 def add_workers_argument(parser: argparse.ArgumentParser) -> None:
@@ -119,17 +129,24 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
 
-def corpus_from(args: argparse.Namespace) -> "Corpus":
+def read_options_from(args: argparse.Namespace) -> "ReadOptions":
     from hfplug.corpus.read import ReadOptions
+
+    names = (field.name for field in fields(ReadOptions))
+    return ReadOptions(**{name: getattr(args, name) for name in names if hasattr(args, name)})
+
+
+def corpus_from(args: argparse.Namespace) -> "Corpus":
     from hfplug.corpus.read.opening import open_locations
 
-    given = {f.name: getattr(args, f.name) for f in fields(ReadOptions) if hasattr(args, f.name)}
-    return open_locations(args.sources, ReadOptions(**given))
+    return open_locations(args.sources, read_options_from(args))
 
 
-def tokenizer_from(name: str, workers: int | None) -> "Tokenizer":
+def tokenizer_from(name: str, args: argparse.Namespace | int | None) -> "Tokenizer":
     from hfplug.tokenizer import Tokenizer
 
-    if name.lower().endswith(".json") or os.path.isfile(name):
-        return Tokenizer.from_file(name, workers=workers)
-    return Tokenizer.from_pretrained(name, workers=workers)
+    if not isinstance(args, argparse.Namespace):
+        return Tokenizer.from_pretrained(name, workers=args)
+    return Tokenizer.from_pretrained(
+        name, revision=args.revision, subfolder=args.subfolder, workers=args.workers
+    )

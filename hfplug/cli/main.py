@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from hfplug.cli.output import note
+from hfplug.cli.output import note, with_flags
 
 COMMANDS = {
     "count": "count the documents, bytes and tokens of a corpus",
@@ -41,6 +41,17 @@ exit codes: 0 done, 1 ids differ (verify), 2 bad arguments or input, 130 interru
 """
 
 
+class _Version(argparse.Action):
+    """Unlike argparse's own, it looks the version up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import distributions
+
+        installed = next(iter(distributions(name="hfplug")), None)
+        print("hfplug", installed.version if installed else "(a checkout that is not installed)")
+        parser.exit()
+
+
 def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     """Only the chosen command is imported, which keeps `hfplug --help` quick."""
     layout = argparse.RawDescriptionHelpFormatter
@@ -50,6 +61,7 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
         epilog=_EPILOG,
         formatter_class=layout,
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, formatter_class=layout)
@@ -66,9 +78,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser(words[0]).parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has every character
+
+    def tell(message: str) -> None:
+        note(with_flags(message, vars(args)))
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             code: int = args.run(args)
         sys.stdout.flush()
         return code
@@ -79,7 +95,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except (ValueError, OSError, ImportError) as error:
-        note(f"error: {error}")
+        tell(f"error: {error}")
         return BAD_INPUT
     except Exception:
         traceback.print_exc()

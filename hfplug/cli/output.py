@@ -1,11 +1,35 @@
 """Results go to standard output, and everything else to standard error."""
 
 import json
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from hfplug.corpus.display import visible
+
+_KEYWORD = re.compile(r"`(\w+)=([^`]*)`")
+_OTHER_NAMES = {"add_special_tokens": "special_tokens", "return_labels": "labels"}
+
+
+def with_flags(message: str, arguments: Container[str]) -> str:
+    """A library message names an option as `skip_bad=True`. Here that is --skip-bad.
+
+    Only the command's own `arguments` are rewritten, so that quoted data stays as it is.
+    """
+
+    def flag(found: re.Match[str]) -> str:
+        keyword, value = found.groups()
+        if (keyword, value) == ("progress", "False"):
+            return "--quiet"
+        if keyword not in arguments:
+            return found[0]
+        name = _OTHER_NAMES.get(keyword, keyword).replace("_", "-")
+        if value in ("", "True", "False", "..."):
+            return f"--no-{name}" if value == "False" else f"--{name}"
+        return f"--{name} " + value.strip("'\"")
+
+    return _KEYWORD.sub(flag, message)
 
 
 def note(message: str) -> None:

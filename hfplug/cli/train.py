@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a .json file, or a folder to write tokenizer.json in (default: tokenizer.json)",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
+    arguments.add_revision_arguments(parser)
     arguments.add_workers_argument(parser)
     arguments.add_output_arguments(parser)
 
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     from hfplug.training.text.trainer import train_bpe
 
     corpus = arguments.corpus_from(args)
-    like = None if args.like is None else arguments.tokenizer_from(args.like, 1)
+    like = None if args.like is None else arguments.tokenizer_from(args.like, args)
     path = _prepare_output(args.output, args.overwrite)
     arguments.check_outputs({"--output": path}, [part.name for part in corpus.parts])
     tok = train_bpe(

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     from hfplug.verification.comparison import Comparer
 
     corpus = arguments.corpus_from(args)
-    tok = arguments.tokenizer_from(args.tokenizer, args.workers)
+    tok = arguments.tokenizer_from(args.tokenizer, args)
     comparer = Comparer(core_of(tok))
     with show_progress("Verifying", corpus.size, quiet=args.quiet) as advance:
         check = check_corpus(corpus, comparer, args.add_special_tokens, args.limit, advance)
