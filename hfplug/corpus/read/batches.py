@@ -1,20 +1,21 @@
 """From stored documents to what a tokenizer takes."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from hfplug.arrays.flat import Texts, bounds_of
-from hfplug.backends.base import Backend
+from hfplug.chat import ChatError, ChatOptions, Rendered, render_chats
 from hfplug.core import Core
-from hfplug.corpus.read.chat import render_chats
+from hfplug.corpus.read.columns import BESIDE_CHATS
 from hfplug.corpus.read.faults import Fault
-from hfplug.corpus.read.records import Item, LongDocument, Records, label_of, offsets_of
+from hfplug.corpus.read.records import Chats, LongDocument, Records
+from hfplug.corpus.read.typed import offsets_of
+from hfplug.errors import SourceError
 from hfplug.streaming import divide_stream
 
 
@@ -22,58 +23,51 @@ from hfplug.streaming import divide_stream
 class DocumentBatch:
     """A few MB of documents, or one piece of a long one (`texts.continued`, `texts.unfinished`).
 
-    A null row is an empty row of `texts`, marked in `nulls`. `templated` texts came out of a chat
-    template, which writes its own special tokens: add none. A batch may have no rows.
+    A null row is an empty row of `texts`, marked in `nulls`. A batch that reports a `skipped`
+    record has no rows. If there are `chats`, encode those, and add no special tokens.
     """
 
     texts: Texts
     nulls: NDArray[np.bool_] | None = None
     groups: pa.Array | None = None
-    templated: bool = False
+    kept: pa.RecordBatch | None = None
+    chats: Rendered | None = None
+    stored_chats: Chats | None = None
     skipped: tuple[Fault, ...] = ()
 
+    @property
+    def templated(self) -> bool:
+        return self.chats is not None
 
-def batches_for_each(
-    item: Item, cores: Sequence[Core | None], whole: bool
-) -> Iterable[tuple[int, DocumentBatch]]:
-    """The batches of each tokenizer, by its index, from one reading of the item."""
-    if isinstance(item, Fault):
-        return enumerate([DocumentBatch(Texts.from_strings([]), skipped=(item,))] * len(cores))
-    if isinstance(item, Records):
-        return enumerate(_whole_documents(item, core.config if core else {}) for core in cores)
-    if not whole and None not in cores:
-        return _pieces(item, [core.backend for core in cores if core])
-    data = np.frombuffer(b"".join(item.chunks), np.uint8)
-    return enumerate([DocumentBatch(Texts(data, bounds_of([len(data)])))] * len(cores))
+    def fault(self, row: int, cause: str) -> Fault:
+        """A fault in the chat of that row, with its place in the source."""
+        assert self.stored_chats is not None
+        return self.stored_chats.fault(row, cause)
 
-
-def _pieces(item: LongDocument, backends: list[Backend]) -> Iterator[tuple[int, DocumentBatch]]:
-    queues: list[deque[bytes]] = [deque() for _ in backends]
-
-    def chunks(own: deque[bytes]) -> Iterator[bytes]:
-        while True:
-            if not own:
-                if (chunk := next(item.chunks, None)) is None:
-                    return
-                for queue in queues:
-                    queue.append(chunk)
-            yield own.popleft()
-
-    streams = {i: divide_stream(backend, chunks(queues[i])) for i, backend in enumerate(backends)}
-    while streams:
-        # The reader that is furthest behind goes next, which keeps the queues short.
-        index = max(streams, key=lambda i: len(queues[i]))
-        if (texts := next(streams[index], None)) is None:
-            del streams[index]
-        else:
-            yield index, DocumentBatch(texts)
+    def slice(self, start: int, stop: int) -> "DocumentBatch":
+        texts, stored = self.texts, self.stored_chats
+        continued, unfinished = (
+            texts.continued and not start,
+            texts.unfinished and stop >= len(texts),
+        )
+        if stored is not None:
+            stored = Chats(stored.values[start:stop], stored.positions[start:stop], stored.locate)
+        return DocumentBatch(
+            Texts(texts.data, texts.bounds[start : stop + 1], continued, unfinished),
+            None if self.nulls is None else self.nulls[start:stop],
+            None if self.groups is None else self.groups[start:stop],
+            None if self.kept is None else self.kept[start:stop],
+            self.chats and self.chats.slice(start, stop),
+            stored,
+            () if start else self.skipped,
+        )
 
 
-def _whole_documents(records: Records, config: Mapping[str, Any]) -> DocumentBatch:
-    strings: Any = records.documents
-    templated = isinstance(strings, list)
-    if templated:
-        strings = pa.array(render_chats(strings, config), pa.large_string())
+def skipping(fault: Fault) -> DocumentBatch:
+    return DocumentBatch(Texts.from_strings([]), skipped=(fault,))
+
+
+def text_batch(strings: pa.Array) -> DocumentBatch:
     nulls = None
     if strings.null_count:
         # Arrow's own ways to do this import pandas, which is slow to load.
@@ -84,17 +78,56 @@ def _whole_documents(records: Records, config: Mapping[str, Any]) -> DocumentBat
     offsets = offsets_of(strings)
     start, end = int(offsets[0]), int(offsets[-1])
     data = np.frombuffer(strings.buffers()[2] or b"", np.uint8, end - start, start)
-    texts = Texts(data, np.subtract(offsets, start, dtype=np.int64))
-    return DocumentBatch(texts, nulls, _labels(records.groups), templated)
+    return DocumentBatch(Texts(data, np.subtract(offsets, start, dtype=np.int64)), nulls)
 
 
-def _labels(groups: pa.Array | None) -> pa.Array | None:
-    """Groups as strings, so that they are the same whichever format held them."""
-    if groups is None or groups.type == pa.string():
-        return groups
-    if pa.types.is_nested(groups.type) or groups.type == pa.null():
-        return pa.array(map(label_of, groups.to_pylist()), pa.string())
-    encoded = groups if pa.types.is_dictionary(groups.type) else groups.dictionary_encode()
-    return pa.array(map(label_of, encoded.dictionary.to_pylist()), pa.string()).take(
-        encoded.indices
-    )
+def chat_batch(source: str, records: Records, core: Core, options: ChatOptions) -> DocumentBatch:
+    beside = map(records.columns.get, BESIDE_CHATS)
+    try:
+        chats = render_chats(core, records.documents.values, options, *beside)
+    except ChatError as error:
+        raise SourceError(f"{source}: {error}") from None
+    nulls = chats.nulls if chats.nulls.any() else None
+    return DocumentBatch(chats.texts, nulls, chats=chats, stored_chats=records.documents)
+
+
+def without_refused(batch: DocumentBatch) -> Iterator[DocumentBatch]:
+    """The batch in order, with a skipped record in place of each chat that has no text."""
+    start = 0
+    for row, cause in sorted(batch.chats.refused.items()) if batch.chats else ():
+        if row > start:
+            yield batch.slice(start, row)
+        yield skipping(batch.fault(row, cause))
+        start = row + 1
+    if start < len(batch.texts):
+        yield batch.slice(start, len(batch.texts)) if start else batch
+
+
+def long_batches(
+    document: LongDocument, cores: Sequence[Core], whole: bool, groups: pa.Array | None
+) -> Iterator[tuple[int, DocumentBatch]]:
+    """The pieces that end at each tokenizer's safe cuts, by its index, from one reading."""
+    if whole:
+        data = np.frombuffer(b"".join(document.chunks), np.uint8)
+        batch = DocumentBatch(Texts(data, bounds_of([len(data)])), groups=groups)
+        yield from enumerate([batch] * len(cores))
+        return
+    queues: list[deque[bytes]] = [deque() for _ in cores]
+
+    def chunks(own: deque[bytes]) -> Iterator[bytes]:
+        while True:
+            if not own:
+                if (chunk := next(document.chunks, None)) is None:
+                    return
+                for queue in queues:
+                    queue.append(chunk)
+            yield own.popleft()
+
+    streams = {i: divide_stream(core.backend, chunks(queues[i])) for i, core in enumerate(cores)}
+    while streams:
+        # The reader that is furthest behind goes next, which keeps the queues short.
+        index = max(streams, key=lambda i: len(queues[i]))
+        if (texts := next(streams[index], None)) is None:
+            del streams[index]
+        else:
+            yield index, DocumentBatch(texts, groups=groups)

@@ -1,18 +1,21 @@
 """CSV and TSV. Every cell is text, exactly as it was written."""
 
 import csv
-import io
+import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice
 from typing import Any
 
-from hfplug.corpus.read.columns import find_columns, missing_column
-from hfplug.corpus.read.faults import ENCODING_FIX, Fault
-from hfplug.corpus.read.files import FilePart
-from hfplug.corpus.read.records import Item, from_values
+from hfplug.corpus.progress import Advance
+from hfplug.corpus.read.columns import BESIDE_CHATS, Columns
+from hfplug.corpus.read.faults import ENCODING_FIX, READ_ERRORS, until_damage
+from hfplug.corpus.read.file_part import FilePart
+from hfplug.corpus.read.records import Item, Row, from_rows
+from hfplug.corpus.read.separated import SequentialPart, line_blocks
 from hfplug.errors import SourceError
 
 _DELIMITERS = ",;\t|"
@@ -30,17 +33,45 @@ def _parser() -> Any:
     return parser
 
 
-class CsvPart(FilePart):
+def _lines(chunks: Iterable[bytes]) -> Iterator[str]:
+    """Bad bytes pass the parser as they are, and are refused with their row."""
+    for block in line_blocks(chunks):
+        yield from (line.decode(errors="surrogateescape") for line in block.splitlines(True))
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    """The lines among which the header must be. Nothing if all are blank."""
+    head: list[str] = []
+    while more := list(islice(lines, _HEADER_LINES)):
+        head += more
+        if "".join(more).strip():
+            return head
+    return []
+
+
+class CsvPart(SequentialPart):
     usual_delimiter = ","
 
-    def _read_file(self) -> Iterator[Item]:
-        with self.file.open_utf8(self.options.encoding) as stream:
-            # Bad bytes pass the parser as they are, and are refused with their row.
-            lines = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
-            yield from from_values(self._rows(lines), self._fault, len(self.options.columns) > 1)
+    def inspected(self) -> FilePart:
+        """With one column, a title looks just like a header above a row that says "text"."""
+        with suppress(*READ_ERRORS):  # reading meets these again
+            if head := _head(_lines(self._glance())):
+                above, delimiter = self._find_header(head)
+                header = next(self._reader(head[above:], delimiter))
+                passed = [line.strip()[:60] for line in head[:above] if line.strip()]
+                if passed and sum(bool(cell.strip()) for cell in header) == 1:
+                    warnings.warn(
+                        f"{self.name}: line {above + 1} was taken for the header, and what stands "
+                        f"above it was passed over as a title: {', '.join(map(repr, passed))}. "
+                        "If the first of these is the header, give it as `column=`.",
+                        stacklevel=2,
+                    )
+        return self
 
-    def _fault(self, line: int, cause: str, fix: str) -> Fault:
-        return Fault(self.name, cause, fix, line=line)
+    def _read_file(self, advance: Advance) -> Iterator[Item]:
+        rows = until_damage(self.name, self._rows(_lines(self._chunks(advance))))
+        named_like_chats = Columns((self.options.column,)).named_like_chats
+        return from_rows(rows, self._fault, list(self.wanted.others), named_like_chats)
 
     def _reader(self, lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
         quoting: Any = csv.QUOTE_NONE if self.options.no_quotes else csv.QUOTE_MINIMAL
@@ -64,14 +95,11 @@ class CsvPart(FilePart):
             raise SourceError(f"{self.name}, line 1: the bytes are not UTF-8. {ENCODING_FIX}.")
         first = next(line for line in head if line.strip())
         cells = next(self._reader([first], max(delimiters, key=first.count)))
-        error = missing_column(self.name, self.options.column, "--column", [(c,) for c in cells])
+        error = self.wanted.missing(self.options.column, [(c,) for c in cells])
         raise SourceError(f"{error} If that line is a title and not the header, remove it.")
 
-    def _rows(self, lines: Iterator[str]) -> Iterator[tuple[int, bytes, str | None] | Fault]:
-        head = list(islice(lines, _HEADER_LINES))
-        while len(head) % _HEADER_LINES == 0 and head and not "".join(head).strip():
-            head += [*islice(lines, _HEADER_LINES)] or [""]
-        if not "".join(head).strip():
+    def _rows(self, lines: Iterator[str]) -> Iterator[Row]:
+        if not (head := _head(lines)):
             return
         above, delimiter = self._find_header(head)
         # Where the header has a space after each delimiter, that space belongs to no cell.
@@ -87,25 +115,29 @@ class CsvPart(FilePart):
                 return
             except _parser().Error as error:
                 cause = f"a quoted cell is not closed properly ({error})"
-                fault = self._fault(line, cause, "If quotes are plain text here, use --no-quotes")
+                fault = self._fault(
+                    line, cause, "If quotes are plain text here, use `no_quotes=True`"
+                )
                 yield fault if header else replace(fault, ends_file=True)
                 if not header:
                     return
                 continue
             if not header:
                 header = cells
-                paths = find_columns(self.name, self.options, [(cell,) for cell in header])
-                text, *group = (header.index(path[0]) for path in paths)
+                columns = self.wanted.find((cell,) for cell in header)
+                text = header.index(columns.text[0])
+                others = {name: header.index(path[0]) for name, path in columns.others.items()}
+                others |= {name: header.index(name) for name in BESIDE_CHATS if name in header}
                 named = max(index for index, cell in enumerate(header, 1) if cell.strip())
             elif not any(map(str.strip, cells)) and (len(header) > 1 or cells != [""]):
                 continue
             elif len(cells) < named or any(cells[len(header) :]):
                 cause = f"the row has {len(cells)} cell(s), but the header has {len(header)}"
-                fix = f"Quote cells that hold {delimiter!r} or a line end, or set --delimiter"
+                fix = f"Quote cells that hold {delimiter!r} or a line end, or set `delimiter=`"
                 yield self._fault(line, cause, fix)
             else:
-                label = cells[group[0]] if group else None
-                yield line, cells[text].encode(errors="surrogateescape"), label
+                values = others and {name: cells[index] for name, index in others.items()}
+                yield line, cells[text].encode(errors="surrogateescape"), values
 
 
 class TsvPart(CsvPart):

@@ -1,161 +1,170 @@
-"""One file, local or remote, as a stream of plain bytes."""
+"""One file, wherever it is stored, as a stream of plain bytes."""
 
 import codecs
 import io
 import os
-import sys
-from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import IO, Any, Self
+from typing import IO, Any, ClassVar
+from urllib.parse import unquote
 
-import pyarrow as pa
-
-from hfplug.corpus.read.faults import ENCODING_FIX, Fault
-from hfplug.corpus.read.options import ReadOptions
-from hfplug.corpus.read.part import Part
-from hfplug.corpus.read.records import Item
+from hfplug.corpus.progress import Advance
+from hfplug.corpus.read.compression import Codec, codec_by_magic, codec_by_suffix
 from hfplug.errors import SourceError
 
-STANDARD_INPUT = "-"
-_COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+CHUNK_BYTES = 1 << 21
+_FIRST_GLANCE = 1 << 12
+_DECODED_AT_ONCE = 1 << 17
+_MAGIC_BYTES = 256
+_LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-|oid sha256:)")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def ignore(amount: int) -> None:
+    """The `Advance` of a reader whose progress nobody shows."""
+
+
+def suffixes_of(path: str) -> tuple[str, Codec | None]:
+    """The suffix that names the format, and the codec that a suffix after it names."""
+    *_, inner, last = ["", "", *PurePath(path.lower()).suffixes]
+    codec = codec_by_suffix(last)
+    return inner if codec else last, codec
 
 
 @dataclass(frozen=True)
-class File:
-    name: str  # as shown to the user
-    path: str  # absolute, or within `filesystem`
+class File(ABC):
+    name: str  # as shown and stored, so without secrets
+    path: str = field(repr=False)  # by which it is opened
     size: int = 0
-    version: str = ""  # a modification time or checksum
-    filesystem: Any = None  # of fsspec, unless the file is local
-    is_pipe: bool = False
-    has_ranges: bool = True  # some web servers send only whole files
+    version: str = ""  # a modification time or checksum, if the store has one
+    has_ranges: bool = True  # pipes and some web servers give only the whole file
 
-    @property
-    def _suffixes(self) -> list[str]:
-        path = self.path.partition("?")[0] if self.filesystem else self.path
-        return ["", "", *PurePath(path.lower()).suffixes]
-
-    @property
-    def compression(self) -> str | None:
-        return _COMPRESSIONS.get(self._suffixes[-1])
-
-    @property
-    def suffix(self) -> str:
-        """The suffix that names the format."""
-        return self._suffixes[-2 if self.compression else -1]
+    is_pipe: ClassVar[bool] = False
+    is_remote: ClassVar[bool] = False
 
     @property
     def identity(self) -> str:
-        return f"{self.name if self.filesystem else self.path}:{self.size}:{self.version}"
+        return f"{self.path}:{self.size}:{self.version}"
 
     @property
-    def seekable(self) -> bool:
-        return self.has_ranges and not (self.is_pipe or self.compression)
+    def first_release(self) -> tuple[str, int, str]:
+        """The path, size and version of which release 0.1.0 made the identity."""
+        return self.path, self.size, self.version
 
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """The decompressed bytes."""
-        with ExitStack() as stack:
-            stream: Any
-            try:
-                if self.path == STANDARD_INPUT:
-                    stream = sys.stdin.buffer
-                elif self.filesystem:
-                    unbuffered = {} if self.has_ranges else {"block_size": 0}
-                    remote = stack.enter_context(self.filesystem.open(self.path, **unbuffered))
-                    stream = remote if self.has_ranges else buffered(remote)
-                else:
-                    stream = stack.enter_context(open(self.path, "rb"))
-            except OSError as error:
-                raise SourceError(
-                    f"{self.name} cannot be opened: {error.strerror or error}."
-                ) from None
-            if self.compression:
-                # Arrow's decoders notice a cut-off archive, which zstandard's reader does not.
-                decoder = pa.CompressedInputStream(stream, self.compression)
-                stream = stack.enter_context(io.BufferedReader(decoder))
-            yield stream
+    @property
+    def local_paths(self) -> tuple[str, ...]:
+        return (self.path,)
 
-    @contextmanager
-    def open_utf8(self, encoding: str) -> Iterator[IO[bytes]]:
-        """The decompressed bytes, turned from `encoding` into UTF-8."""
-        with self.open() as stream:
-            if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-                yield stream
-            else:
-                source = pa.PythonFile(stream, "r")
-                yield io.BufferedReader(pa.transcoding_input_stream(source, encoding, "utf-8"))
+    @property
+    def plain_path(self) -> str:
+        """The path with forward slashes, and without a URL's query."""
+        return self.path.replace(os.sep, "/")
+
+    @property
+    def suffix(self) -> str:
+        return suffixes_of(self.plain_path)[0]
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The columns that hive-style folders such as `lang=en/` give to all its rows."""
+        pairs = (folder.partition("=") for folder in self.plain_path.split("/")[:-1])
+        return {unquote(k): None if v == _HIVE_NULL else unquote(v) for k, sign, v in pairs if sign}
+
+    @abstractmethod
+    def open_stored(
+        self, start: int = 0, stop: int | None = None, *, glance: bool = False
+    ) -> AbstractContextManager[io.BufferedReader]:
+        """The bytes as they are stored, for a reader that goes from `start` to `stop`.
+
+        A `glance` may end early, and leaves a pipe's bytes to be read again.
+        """
+
+    def open_seekable(self) -> AbstractContextManager[IO[bytes]]:
+        """The stored bytes, for a reader that jumps."""
+        return self.open_stored()
+
+    @abstractmethod
+    def check_unchanged(self) -> None:
+        """Raise `changed()` if the file is no longer the one that was listed."""
+
+    def changed(self) -> SourceError:
+        return SourceError(
+            f"{self.name} changed while it was being read. Run again when nothing writes to it."
+        )
+
+    def can_seek(self) -> bool:
+        """Whether a reader can start in the middle."""
+        if not self.has_ranges or suffixes_of(self.plain_path)[1]:
+            return False
+        with self.open_seekable() as stream:
+            return self._codec(stream.read(_MAGIC_BYTES)) is None
+
+    def _codec(self, head: bytes) -> Codec | None:
+        if _LFS_POINTER.match(head):
+            raise SourceError(
+                f"{self.name} is a Git LFS pointer, and not the data. Fetch it with git lfs pull, "
+                "or download the file itself."
+            )
+        return codec_by_magic(head) or suffixes_of(self.plain_path)[1]
+
+    def chunks(
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        size: int = CHUNK_BYTES,
+        advance: Advance = ignore,
+        *,
+        glance: bool = False,
+    ) -> Iterator[bytes]:
+        """The decompressed bytes, `size` at a time. `advance` is told of the stored ones.
+
+        A damaged file gives all that can be read of it, and then raises one of `READ_ERRORS`.
+        """
+        with self.open_stored(start, stop, glance=glance) as stored:
+            codec = None if start else self._codec(stored.peek(_MAGIC_BYTES))
+            read = _decoding(codec, stored) if codec else stored.read1
+            at, step = start, _FIRST_GLANCE if glance else size
+            while True:
+                pieces, left = [], step if stop is None else min(step, stop - at)
+                try:
+                    while left and (piece := read(left)):
+                        pieces.append(piece)
+                        left -= len(piece)
+                except EOFError:
+                    yield b"".join(pieces)
+                    raise
+                if not pieces:
+                    return
+                yield b"".join(pieces)
+                advance(stored.tell() - at)
+                at, step = stored.tell(), min(2 * step, size)
 
     def count_lines(self, stop: int) -> int:
         """The line ends before byte `stop`."""
-        if not stop:
-            return 0
-        with self.open() as stream:
-            sizes = (min(1 << 20, stop - at) for at in range(0, stop, 1 << 20))
-            return sum(stream.read(size).count(b"\n") for size in sizes)
+        return sum(chunk.count(b"\n") for chunk in self.chunks(0, stop)) if stop else 0
 
 
-class _Sequential(io.RawIOBase):
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
+def _decoding(codec: Codec, stored: IO[bytes]) -> Callable[[int], bytes]:
+    decoder: Any = codec.open(stored)
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def buffered(stream: Any) -> io.BufferedReader:
-    """Anything with `read` as a stream that can peek, and gives as much as it is asked for."""
-    return io.BufferedReader(_Sequential(stream), 1 << 16)
-
-
-def local_file(name: str) -> File:
-    status = os.stat(name)
-    is_pipe = not os.path.isfile(name)
-    size = 0 if is_pipe else status.st_size
-    return File(name, os.path.abspath(name), size, str(status.st_mtime_ns), is_pipe=is_pipe)
-
-
-def damage(file: File, error: Exception) -> Fault:
-    """The fault for an error that ends the reading of a file."""
-    if isinstance(error, UnicodeError):
-        cause = f"the bytes are not {getattr(error, 'encoding', 'in that encoding')}"
-        return Fault(file.name, cause, ENCODING_FIX, ends_file=True)
-    detail = " ".join(str(error).split()).rstrip(".")
-    cause = f"the file is cut off or damaged ({detail})"
-    return Fault(file.name, cause, "Copy it again, or check --input-format", ends_file=True)
-
-
-READ_ERRORS = (OSError, EOFError, UnicodeError, pa.ArrowException)
-
-
-@dataclass(frozen=True, kw_only=True)
-class FilePart(Part):
-    file: File
-
-    @classmethod
-    def of(cls, file: File, options: ReadOptions) -> Self:
-        """The whole file. A format may look into it here, to learn its size."""
-        return cls(
-            name=file.name, identity=file.identity, options=options, size=file.size, file=file
-        )
-
-    @property
-    def one_shot(self) -> bool:
-        return self.file.is_pipe
-
-    @abstractmethod
-    def _read_file(self) -> Iterator[Item]: ...
-
-    def _read(self) -> Iterator[Item]:
+    def read(size: int) -> bytes:
         try:
-            yield from self._read_file()
-        except READ_ERRORS as error:
-            yield damage(self.file, error)
+            return bytes(decoder.read1(min(size, _DECODED_AT_ONCE)))
+        except Exception as error:  # each codec has an error of its own
+            if isinstance(error, SourceError | MemoryError) or getattr(error, "errno", None):
+                raise  # the store or the machine failed, and not the file
+            raise EOFError(f"{codec.name}: {error}") from None
+
+    return read
+
+
+def as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    """A whole file's chunks in UTF-8, without a byte order mark."""
+    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+        chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding))
+    for index, chunk in enumerate(chunks):
+        yield chunk if index else chunk.removeprefix(codecs.BOM_UTF8)

@@ -1,142 +1,126 @@
-"""JSON Lines, and JSON files that hold a list of records."""
+"""JSON files: a list of records, records one after another, or an object of columns."""
 
-import io
-import json
-from codecs import BOM_UTF8
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.json
-
-from hfplug.corpus.read.columns import ColumnPath, arrow_column, record_value
-from hfplug.corpus.read.faults import ENCODING_FIX, Fault
-from hfplug.corpus.read.files import FilePart, buffered
-from hfplug.corpus.read.records import (
-    Item,
-    Records,
-    by_row,
-    from_objects,
-    from_values,
-    is_valid,
-    search_columns,
-    values_of,
-)
-from hfplug.corpus.read.separated import SeparatedPart
+from hfplug.corpus.progress import Advance
+from hfplug.corpus.read.columns import Columns, match
+from hfplug.corpus.read.faults import READ_ERRORS, Fault, Flaw, by_row, until_damage
+from hfplug.corpus.read.json_text import BadJsonError, JsonReader
+from hfplug.corpus.read.records import Item, Numbered, from_objects
+from hfplug.corpus.read.separated import SequentialPart
 from hfplug.errors import SourceError
 
-_JSON_LINE_FIX = "Mend the line, or use --input-format json if records span lines"
-_ARROW_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
+_CONTAINERS = ("[", "{")
+_ENDED = object()
 
 
-class JsonLinesPart(SeparatedPart):
-    """Arrow parses each block. One that it refuses is read line by line, to find the fault."""
+class JsonPart(SequentialPart):
+    def _read_file(self, advance: Advance) -> Iterator[Item]:
+        field = self.options.field
+        if not field and (table := self._table(advance)):
+            return table
+        return self._items(self._records(JsonReader(self._chunks(advance)), field))
 
-    def _read_file(self) -> Iterator[Item]:
-        blocks = self.line_blocks()
-        first = next(blocks, b"")
-        # Every range takes its columns from the start of the file, so that they all agree.
-        whole = replace(self, start=0, stop=None)
-        opening = first if self.stop is None else next(whole.line_blocks(), b"")
-        head, paths = search_columns(self.name, self._objects(opening, 1), self.options)
-        schema = _schema_of([item[1] for item in head if not isinstance(item, Fault)], paths)
-        line = 1
-        for block in chain([first], blocks):
-            line_ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            if records := _parse_block(block, line_ends, schema, paths):
-                yield records
-            else:
-                rows = (values_of(item, paths) for item in self._objects(block, line))
-                yield from from_values(rows, self._fault, len(paths) > 1)
-            line += line_ends
+    def _items(self, records: Iterable[Any]) -> Iterator[Item]:
+        numbered = until_damage(self.name, self._numbered(records))
+        yield from from_objects(numbered, self.wanted, by_row(self.name), self.options.skip_bad)
 
-    def _objects(self, block: bytes, first_line: int) -> Iterator[tuple[int, Any] | Fault]:
-        for line, data in enumerate(io.BytesIO(block), first_line):
-            if data.isspace():
-                continue
-            try:
-                yield line, json.loads(data.decode("utf-8-sig"))
-            except UnicodeDecodeError:
-                yield self._fault(line, "the bytes are not UTF-8", ENCODING_FIX)
-            except (ValueError, RecursionError) as error:
-                detail = f"{error.msg}, column {error.colno}" if hasattr(error, "colno") else error  # type: ignore[union-attr]
-                yield self._fault(line, f"this is not valid JSON ({detail})", _JSON_LINE_FIX)
+    def _numbered(self, records: Iterable[Any]) -> Iterator[Numbered]:
+        row = 0
+        try:
+            for record in records:
+                is_bad = isinstance(record, Flaw)
+                yield Fault(self.name, *record, row=row) if is_bad else (row, record)
+                row += 1
+        except BadJsonError as error:
+            yield Fault(self.name, *error.args[:2], row=row, ends_file=True)  # type: ignore[misc]
 
+    def _records(self, reader: JsonReader, field: str | None) -> Iterator[Any]:
+        is_empty, found = not reader.peek(), False
+        while start := reader.peek():
+            for record in _listed(reader, field) if field or start == "[" else [reader.value()]:
+                found = True
+                yield record
+        if field and not (found or is_empty):
+            raise SourceError(f"{self.name} has no records under {field!r}. Check `field=`.")
 
-def _schema_of(records: list[Any], paths: list[ColumnPath]) -> pa.Schema | None:
-    """The wanted columns alone, typed so that Arrow guesses nothing, if they are simple."""
-    fields: list[pa.Field] = []
-    for path in paths:
-        values = (record_value(record, path) for record in records)
-        kind = _ARROW_TYPES.get(type(next((v for v in values if v is not None), "")))
-        if kind is None or (not fields and kind != pa.string()):
+    def _table(self, advance: Advance) -> Iterator[Item] | None:
+        """The rows, if the file's only record is an object of columns. Each has its own reader."""
+        if not (keys := self._column_keys(JsonReader(self._glance()))):
             return None
-        for name in reversed(path[1:]):
-            kind = pa.struct([(name, kind)])
-        fields.append(pa.field(path[0], kind))
-    return pa.schema(fields) if len({field.name for field in fields}) == len(fields) else None
-
-
-def _parse_block(
-    block: bytes, line_ends: int, schema: pa.Schema | None, paths: list[ColumnPath]
-) -> Records | None:
-    if schema is None or not block.startswith(b"{"):
-        return None
-    try:
-        table = pyarrow.json.read_json(
-            pa.BufferReader(block),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        first, *others = [key for key in keys if self.wanted.could_be_in(key)]
+        # A pipe keeps what a glance reads, and the search for keys has read all of it.
+        readers = [self._chunks(advance), *(self._glance() for _ in others)]
+        columns = list(map(_cells, map(JsonReader, readers), [first, *others]))
+        return self._items(
+            _rows(dict.fromkeys(keys), dict(zip([first, *others], columns, strict=True)))
         )
-    except (pa.ArrowException, OverflowError):
-        return None
-    if len(table) != line_ends + (not block.endswith(b"\n")):
-        return None  # Arrow does not hold records to one a line
-    columns = [arrow_column(table, path) for path in paths]
-    return Records(*columns) if all(map(is_valid, columns)) else None
+
+    def _column_keys(self, reader: JsonReader) -> list[str]:
+        keys, has_texts = [], False
+        try:
+            for key in map(str, reader.members() if reader.peek() == "{" else ()):
+                keys += [key] * (reader.peek() in _CONTAINERS)
+                if not match(self.options.column, [(key,)]):
+                    reader.skip()
+                    continue
+                documents = _documents(reader, Columns((key,)).named_like_chats)
+                if not (has_texts := next(documents, True)):
+                    return []
+                if not all(documents):
+                    return []
+            return keys if has_texts and not reader.peek() else []
+        except BadJsonError:
+            return []
+        except READ_ERRORS:
+            return keys if has_texts else []  # the rows before the damage can still be read
 
 
-class JsonPart(FilePart):
-    """A list of records, at the top or under `options.field`, or records one after another."""
-
-    def _read_file(self) -> Iterator[Item]:
-        return from_objects(self.name, self._objects(), self.options, by_row(self.name))
-
-    def _objects(self) -> Iterator[tuple[int, Any] | Fault]:
-        import ijson
-
-        with self.file.open_utf8(self.options.encoding) as raw:
-            stream = buffered(raw)
-            if stream.peek(3).startswith(BOM_UTF8):
-                stream.read(3)
-            start = stream.peek(1).lstrip()[:1]
-            if not stream.peek(1):
-                return
-            field = self.options.field
-            prefix = f"{field}.item" if field else "item" if start == b"[" else ""
-            row = 0
-            try:
-                for record in ijson.items(stream, prefix, multiple_values=True, use_float=True):
-                    yield row, record
-                    row += 1
-                if field and not row:
-                    raise SourceError(f"{self.name} has no records under {field!r}. Check --field.")
-            except ijson.JSONError as error:
-                message = error.args[0]
-                detail = message.decode(errors="replace") if isinstance(message, bytes) else message
-                detail = detail.splitlines()[0].rstrip(".")
-                cause = f"this is not valid JSON ({detail})"
-                yield Fault(
-                    self.name, cause, "Mend it, or check --encoding", row=row, ends_file=True
-                )
+def _documents(reader: JsonReader, named_like_chats: bool) -> Iterator[bool]:
+    """Whether the next value is a column of documents, as far as each of its members shows."""
+    if reader.peek() not in _CONTAINERS:
+        yield False
+    is_known = False
+    for key in reader.members():
+        cell = reader.value()
+        if (
+            key is not None and not key.isdecimal()
+        ):  # pandas writes a column as {"0": ..., "1": ...}
+            yield False
+        if cell is not None and not is_known:
+            is_message = named_like_chats and isinstance(cell, str) and cell.startswith("{")
+            is_known = True
+            yield isinstance(cell, str | list | Flaw) and not is_message
 
 
-def starts_with_record(head: bytes) -> bool:
-    """Whether the first line is a JSON object, as in JSON Lines."""
-    try:
-        return isinstance(json.loads(head.lstrip().partition(b"\n")[0]), dict)
-    except (ValueError, RecursionError):
-        return False
+def _cells(reader: JsonReader, column: str) -> Iterator[Any]:
+    for key in reader.members():
+        if key == column:
+            yield from (reader.value() for _ in reader.members())
+        else:
+            reader.skip()
+
+
+def _rows(blank: dict[str, None], columns: dict[str, Iterator[Any]]) -> Iterator[Any]:
+    for cells in zip_longest(*columns.values(), fillvalue=_ENDED):
+        if _ENDED in cells:
+            names = ", ".join(map(repr, columns))
+            raise BadJsonError(f"the columns {names} differ in length", "Mend them")
+        flaw = next((cell for cell in cells if isinstance(cell, Flaw)), None)
+        yield flaw or blank | dict(zip(columns, cells, strict=True))
+
+
+def _listed(reader: JsonReader, field: str | None) -> Iterator[Any]:
+    """The members of the list that the next value is, or holds under a dotted `field`."""
+    if reader.peek() != ("{" if field else "["):
+        reader.skip()
+        return
+    for key in reader.members():
+        if not field:
+            yield reader.value()
+        elif f"{field}.".startswith(f"{key}."):
+            yield from _listed(reader, field[len(f"{key}.") :])
+        else:
+            reader.skip()

@@ -1,19 +1,32 @@
 """From a path, folder, glob or URL to the files that it names."""
 
-import glob
 import json
-import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
-from hfplug.corpus.names import without_output
-from hfplug.corpus.read.files import STANDARD_INPUT, File, local_file
+from hfplug.corpus.read.files import File
 from hfplug.corpus.read.formats import format_by_suffix
+from hfplug.corpus.read.local import list_local
 from hfplug.corpus.read.options import ReadOptions
+from hfplug.corpus.read.urls import public_url
 from hfplug.errors import SourceError
 
-# Each kind of store has its own word for what changes when a file does.
-_VERSION_KEYS = ("ETag", "etag", "md5Hash", "blob_id", "mtime", "LastModified", "created")
+# `datasets.data_files.FILES_TO_IGNORE`, which takes a second to import.
+FILES_TO_IGNORE = (
+    "README.md",
+    "config.json",
+    "dataset_info.json",
+    "dataset_infos.json",
+    "dummy_data.zip",
+    "dataset_dict.json",
+)
+_NOTE = re.compile(
+    r"((read_?me|licen[cs]es?|copying)([-_.][a-z][\w.-]*?)??|notice|copyright|changelog|citation"
+    r"|authors|contributing|contributors|code_of_conduct|datasheet|(md5|sha\d+|check)sums?)"
+    r"(\.(txt|text|md|rst|cff|bib))?|_success|_(common_)?metadata",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -23,93 +36,62 @@ class Listing:
     has_splits: bool = False
 
 
+def shown(location: str) -> str:
+    return public_url(location) if "://" in location else location
+
+
 def list_files(location: str, options: ReadOptions) -> Listing | None:
-    """The files at `location` in order of name, or None if there is nothing by that name."""
-    if location == STANDARD_INPUT:
-        return Listing([File("standard input", STANDARD_INPUT, is_pipe=True)])
-    try:
-        found = _list_remote(location) if "://" in location else _list_local(location)
-    except FileNotFoundError:
-        return None
-    except (OSError, ImportError, ValueError) as error:
-        raise SourceError(f"{location} cannot be listed: {error}") from None
-    if found is None:
+    """The files at `location` in order of name, or None if there is no such local path."""
+    if (found := _list(location)) is None:
         return None
     files, is_folder = found
     files.sort(key=lambda file: file.name)
     if not files:
         raise SourceError(
-            f"The folder {location} has no files."
+            f"The folder {shown(location)} has no files."
             if is_folder
-            else f"No file matches {location}. Check the pattern; ** matches subfolders."
+            else f"No file matches {shown(location)}. Check the pattern; ** matches subfolders."
         )
-    return _choose_in_folder(location, files, options) if is_folder else Listing(files)
+    return _choose_in_folder(shown(location), files, options) if is_folder else Listing(files)
 
 
-def _list_local(location: str) -> tuple[list[File], bool] | None:
-    location = os.path.expanduser(location)
-    is_folder = os.path.isdir(location)
-    if not is_folder and os.path.exists(location):
-        return [local_file(location)], False
-    if not is_folder and not glob.has_magic(location):
-        return None
-    pattern = os.path.join(glob.escape(location), "**") if is_folder else location
-    names = glob.glob(pattern, recursive=True)
-    names = [name for name in names if not os.path.isdir(name)]
-    # A run whose output lies inside its source must find the same files when it resumes.
-    return list(map(local_file, without_output(names) or names)), is_folder
+def _list(location: str) -> tuple[list[File], bool] | None:
+    if location.lower().startswith(("http://", "https://")):
+        from hfplug.corpus.read.web import list_web
 
+        return list_web(location)
+    if "://" in location:
+        from hfplug.corpus.read.stores import list_store
 
-def _list_remote(url: str) -> tuple[list[File], bool]:
-    import fsspec
-
-    filesystem, path = fsspec.url_to_fs(url)
-    is_folder = False
-    if "*" in path or (glob.has_magic(path) and not url.startswith("http")):
-        details = filesystem.glob(path, detail=True)
-    elif (detail := filesystem.info(path))["type"] == "directory":
-        is_folder = True
-        details = filesystem.find(path, detail=True)
-        details = {name: d for name, d in details.items() if "/." not in name[len(path) - 1 :]}
-    else:
-        details = {path: detail}
-    files = [
-        _remote_file(filesystem, *item) for item in details.items() if item[1]["type"] == "file"
-    ]
-    return files, is_folder
-
-
-def _remote_file(filesystem: Any, path: str, detail: dict[str, Any]) -> File:
-    version = next((str(detail[key]) for key in _VERSION_KEYS if detail.get(key)), "")
-    name, size = filesystem.unstrip_protocol(path), detail["size"] or 0
-    has_ranges = not name.startswith(("http://", "https://")) or _serves_ranges(filesystem, path)
-    return File(name, path, size, version, filesystem, has_ranges=has_ranges)
-
-
-def _serves_ranges(filesystem: Any, url: str) -> bool:
+        return list_store(location)
     try:
-        with filesystem.open(url, cache_type="none") as stream:
-            stream.seek(1)
-            return len(stream.read(1)) == 1
-    except ValueError:
-        return False
+        return list_local(location)
+    except OSError as error:
+        raise SourceError(f"{location} cannot be listed: {error}") from None
 
 
 def _choose_in_folder(folder: str, files: list[File], options: ReadOptions) -> Listing:
-    by_path = {file.path.replace(os.sep, "/"): file for file in files}
+    by_path = {file.plain_path: file for file in files}
     root = min((path.rpartition("/")[0] for path in by_path), key=len)
-    if f"{root}/dataset_dict.json" in by_path:
-        splits = choose_splits(
-            folder, _load(by_path[f"{root}/dataset_dict.json"])["splits"], options
-        )
-        saved = [file for split in splits for file in _saved_files(f"{root}/{split}", by_path)]
-        return Listing(saved, has_splits=True)
+    if index := by_path.get(f"{root}/dataset_dict.json"):
+        splits = _load(index).get("splits", [])
+        if any(f"{root}/{split}/state.json" in by_path for split in splits):
+            chosen = choose_splits(folder, splits, options)
+            saved = [file for split in chosen for file in _saved_files(f"{root}/{split}", by_path)]
+            return Listing(saved, has_splits=True)
     if f"{root}/state.json" in by_path and f"{root}/dataset_info.json" in by_path:
         return Listing(_saved_files(root, by_path))
-    data = [file for file in files if format_by_suffix(file)]
-    if options.input_format == "text" or not data:
-        return Listing(files)
-    return Listing(data, tuple(file.name for file in files if not format_by_suffix(file)))
+    data = [file for file in files if not _is_note(file)] or files
+    if options.input_format != "text":
+        data = [file for file in data if format_by_suffix(file.suffix)] or data
+    read = {file.path for file in data}
+    return Listing(data, tuple(file.name for file in files if file.path not in read))
+
+
+def _is_note(file: File) -> bool:
+    name = file.plain_path.rpartition("/")[2]
+    may_be_prose = format_by_suffix(file.suffix) in (None, "text")
+    return name in FILES_TO_IGNORE or (may_be_prose and bool(_NOTE.fullmatch(name)))
 
 
 def _saved_files(folder: str, by_path: dict[str, File]) -> list[File]:
@@ -118,15 +100,16 @@ def _saved_files(folder: str, by_path: dict[str, File]) -> list[File]:
         entries = _load(by_path[f"{folder}/state.json"])["_data_files"]
         return [by_path[f"{folder}/{entry['filename']}"] for entry in entries]
     except KeyError as error:
-        raise SourceError(f"The saved dataset lacks {error}. Copy or save it again.") from None
+        lacking = shown(str(error.args[0]))
+        raise SourceError(f"The saved dataset lacks {lacking!r}. Copy or save it again.") from None
 
 
 def _load(file: File) -> Any:
-    with file.open() as stream:
-        try:
-            return json.load(stream)
-        except ValueError as error:
-            raise SourceError(f"{file.name} is damaged ({error}). Save it again.") from None
+    content = b"".join(file.chunks())
+    try:
+        return json.loads(content)
+    except ValueError as error:
+        raise SourceError(f"{file.name} is damaged ({error}). Save it again.") from None
 
 
 def choose_splits(name: str, splits: list[str], options: ReadOptions) -> list[str]:
@@ -134,6 +117,6 @@ def choose_splits(name: str, splits: list[str], options: ReadOptions) -> list[st
         return splits
     if options.split not in splits:
         raise SourceError(
-            f"{name} has no split {options.split!r}. Choose with --split: {', '.join(splits)}."
+            f"{name} has no split {options.split!r}. Choose with `split=`: {', '.join(splits)}."
         )
     return [options.split]

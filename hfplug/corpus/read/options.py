@@ -45,23 +45,18 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.separator == "":
-            raise SourceError("--separator is empty. Leave it out to read a file as one document.")
+            raise SourceError("`separator=` is empty. Leave it out to read a file as one document.")
         if self.lines and self.separator:
-            raise SourceError("Give --lines or --separator, not both.")
+            raise SourceError("Give `lines=True` or `separator=`, not both.")
         if self.delimiter is not None and len(self.delimiter) != 1:
-            raise SourceError(f"--delimiter must be one character, not {self.delimiter!r}.")
+            raise SourceError(f"`delimiter=` must be one character, not {self.delimiter!r}.")
         try:
             "".encode(self.encoding)
         except LookupError:
             raise SourceError(
-                f"--encoding {self.encoding!r} is unknown. Try utf-8, utf-16 or cp1252."
+                f"`encoding={self.encoding!r}` is unknown. Try utf-8, utf-16 or cp1252."
             ) from None
 
     @property
     def is_utf8(self) -> bool:
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
-
-    @property
-    def columns(self) -> list[str]:
-        """The text column, then the group column if there is one."""
-        return [self.column] if self.group_by is None else [self.column, self.group_by]

@@ -1,8 +1,8 @@
 """What the format readers yield: documents as they are stored, before any tokenizer is known."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
@@ -10,31 +10,47 @@ import numpy as np
 import pyarrow as pa
 
 from hfplug.arrays.flat import bounds_of
+from hfplug.chat import is_chat
 from hfplug.corpus.read.columns import (
+    BESIDE_CHATS,
     ColumnPath,
-    arrow_column,
-    find_columns,
+    Columns,
+    Wanted,
     match,
     record_paths,
     record_value,
 )
-from hfplug.corpus.read.faults import ENCODING_FIX, Fault
-from hfplug.corpus.read.options import ReadOptions
+from hfplug.corpus.read.faults import NOT_UTF8, Fault, Flaw, Locate
 from hfplug.errors import SourceError
 
 BATCH_BYTES = 1 << 21
 BATCH_ROWS = 1 << 15
 RECORDS_SEARCHED = 1000  # for a column, when records have no schema
 
-Conversation = list[dict[str, Any]]
+Values = pa.Array | list[Any]  # a column, typed or as Python objects
+
+
+@dataclass(frozen=True)
+class Chats:
+    """Chats in any stored form. A template may still refuse one, so each keeps its position."""
+
+    values: Values
+    positions: Sequence[int]
+    locate: Locate
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def fault(self, row: int, cause: str) -> Fault:
+        return self.locate(self.positions[row], cause, "")
 
 
 @dataclass(frozen=True)
 class Records:
     """Whole documents: valid Arrow strings or chats, any of which may be null."""
 
-    documents: pa.Array | list[Conversation | None]
-    groups: pa.Array | None = None
+    documents: pa.Array | Chats
+    columns: dict[str, Values] = field(default_factory=dict)  # those beside them, by wanted name
 
 
 @dataclass(frozen=True)
@@ -45,162 +61,105 @@ class LongDocument:
 
 
 Item = Records | LongDocument | Fault
-Locate = Callable[[int, str, str], Fault]  # from a position, a cause and a fix
-
-
-def by_row(name: str) -> Locate:
-    return lambda row, cause, fix: Fault(name, cause, fix, row=row)
-
-
-def from_arrow(
-    name: str, tables: Iterable[pa.Table | pa.RecordBatch], paths: list[ColumnPath], row: int
-) -> Iterator[Item]:
-    """Read typed columns whose first row is number `row`."""
-    for table in tables:
-        columns = [arrow_column(table, path) for path in paths]
-        yield from _from_columns(name, ".".join(paths[0]), columns, row)
-        row += len(table)
-
-
-def _from_columns(name: str, column: str, columns: list[pa.Array], row: int) -> Iterator[Item]:
-    documents = columns[0]
-    if pa.types.is_dictionary(documents.type):
-        documents = documents.dictionary_decode()
-    kind = documents.type
-    if kind not in (pa.string(), pa.large_string()):
-        if kind not in _CAST_TO_TEXT and not hasattr(kind, "value_type"):
-            raise SourceError(
-                f"{name}: column {column!r} holds {kind}, not text or chat messages. "
-                "Choose another with --column."
-            )
-        if kind in _CAST_TO_TEXT:
-            documents = documents.cast(pa.large_binary()).view(pa.large_string())
-    groups = columns[1] if len(columns) > 1 else None
-    if hasattr(kind, "value_type"):
-        values = documents.to_pylist()
-    elif is_valid(documents):
-        yield from bounded(documents, groups)
-        return
-    else:
-        documents = documents.cast(pa.large_binary())
-        documents.validate(full=True)  # raises if the fault is in the offsets, and not the text
-        values = documents.to_pylist()
-    labels = [None] * len(values) if groups is None else groups.to_pylist()
-    rows = zip(range(row, row + len(values)), values, labels, strict=True)
-    yield from from_values(rows, by_row(name), groups is not None)
-
-
-_CAST_TO_TEXT = (pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view(), pa.null())
-
-
-def is_valid(strings: pa.Array) -> bool:
-    try:
-        strings.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def offsets_of(strings: pa.Array) -> Any:
-    width = np.int32 if strings.type == pa.string() else np.int64
-    offsets = np.frombuffer(strings.buffers()[1], width, strings.offset + len(strings) + 1)
-    return offsets[strings.offset :]
-
-
-def bounded(documents: pa.Array, groups: pa.Array | None) -> Iterator[Records]:
-    """Slices of about BATCH_BYTES, since a file's own batches can be of any size."""
-    start = 0
-    while start < len(documents):
-        offsets = offsets_of(documents)[start : start + BATCH_ROWS + 1]
-        limit = min(int(offsets[0]) + 2 * BATCH_BYTES, int(offsets[-1]))
-        rows = max(1, int(np.searchsorted(offsets, limit, "right")) - 1)
-        yield Records(
-            documents.slice(start, rows), None if groups is None else groups.slice(start, rows)
-        )
-        start += rows
+Numbered = tuple[int, Any] | Fault  # a record with its line or row
+Row = tuple[int, Any, Mapping[str, Any]] | Fault  # a position, a document and the other values
 
 
 def from_objects(
-    name: str, objects: Iterable[tuple[int, Any] | Fault], options: ReadOptions, locate: Locate
+    objects: Iterable[Numbered], wanted: Wanted, locate: Locate, skip_bad: bool
 ) -> Iterator[Item]:
-    """Read numbered Python objects: texts, chats, or mappings that hold the columns."""
+    """Read Python objects: texts, chats, or mappings that hold the columns."""
     rest = iter(objects)
-    head, paths = search_columns(name, rest, options)
-    rows = (values_of(item, paths) for item in chain(head, rest))
-    return from_values(rows, locate, options.group_by is not None)
+    head, columns = search_columns(rest, wanted, skip_bad)
+    rows = rows_of(chain(head, rest), columns)
+    return from_rows(rows, locate, list(columns.others), columns.named_like_chats)
 
 
 def search_columns(
-    name: str, objects: Iterator[tuple[int, Any] | Fault], options: ReadOptions
-) -> tuple[list[tuple[int, Any] | Fault], list[ColumnPath]]:
+    objects: Iterator[Numbered], wanted: Wanted, skip_bad: bool
+) -> tuple[list[Numbered], Columns]:
     """Read until the columns have been seen. Return what was read, and their paths."""
     head = []
     known: dict[ColumnPath, None] = {}
+    depth = 2 + max(name.count(".") for name in wanted.required)
     for item in islice(objects, RECORDS_SEARCHED):
         head.append(item)
         if isinstance(item, Fault):
-            if not options.skip_bad:
-                raise item.error()
-        elif isinstance(item[1], Mapping):
-            known.update(dict.fromkeys(record_paths(item[1])))
-            if all(match(wanted, list(known)) for wanted in options.columns):
+            continue
+        if isinstance(item[1], Mapping):
+            known.update(dict.fromkeys(record_paths(item[1], depth)))
+            if all(match(name, list(known)) for name in wanted.required):
                 break
         elif item[1] is not None and not known:
-            if options.group_by is not None:
-                raise SourceError(f"{name} has no columns, so --group-by cannot be used.")
+            wanted.refuse_others("a list of documents")
             break
+    unseen = {name: (name,) for name in wanted.others}  # a later record may still have them
     if not known:
-        return head, [(wanted,) for wanted in options.columns]
+        return head, Columns((wanted.text,), unseen)
     try:
-        return head, find_columns(name, options, known)
+        columns = wanted.find(known)
     except SourceError as error:
+        if faults := [item for item in head if isinstance(item, Fault) and not skip_bad]:
+            raise faults[0].error() from None
         record = head[0][1] if len(head) == 1 and not isinstance(head[0], Fault) else {}
         if lists := [key for key, value in record.items() if isinstance(value, list)]:
-            error.args = (f"{error} If {lists[0]!r} lists the records, give it as --field.",)
+            error.args = (f"{error} If {lists[0]!r} lists the records, give it as `field=`.",)
         raise
+    return head, Columns(columns.text, unseen | columns.others)
 
 
-def values_of(
-    item: tuple[int, Any] | Fault, paths: list[ColumnPath]
-) -> tuple[int, Any, Any] | Fault:
-    if isinstance(item, Fault):
-        return item
-    position, record = item
-    if not isinstance(record, Mapping):
-        return position, record, None
-    group = record_value(record, paths[1]) if len(paths) > 1 else None
-    return position, record_value(record, paths[0]), group
+def rows_of(objects: Iterable[Numbered], columns: Columns) -> Iterator[Row]:
+    may_be_chat = columns.named_like_chats
+    with_chat = {name: (name,) for name in BESIDE_CHATS} | columns.others
+    for item in objects:
+        if isinstance(item, Fault):
+            yield item
+            continue
+        position, record = item
+        if not isinstance(record, Mapping):
+            yield position, record, {}
+            continue
+        document = record_value(record, columns.text)
+        paths = with_chat if may_be_chat or not isinstance(document, str) else columns.others
+        yield position, document, paths and {k: record_value(record, p) for k, p in paths.items()}
 
 
-def from_values(
-    rows: Iterable[tuple[int, Any, Any] | Fault], locate: Locate, grouped: bool
+def from_rows(
+    rows: Iterable[Row], locate: Locate, names: Sequence[str] = (), strings_may_chat: bool = False
 ) -> Iterator[Item]:
-    """Check rows of (position, document, group) one by one, and gather them into batches."""
-    documents: list[Any] = []
-    groups: list[str | None] = []
+    """Check rows one by one, and gather them into batches with the columns `names`."""
+    held: list[tuple[int, Any, Mapping[str, Any]]] = []
     size, chats = 0, False
 
     def flush() -> Iterator[Records]:
-        nonlocal documents, groups, size
-        if documents:
-            column = documents if chats else _strings_of(documents)
-            yield Records(column, pa.array(groups, pa.string()) if grouped else None)
-        documents, groups, size = [], [], 0
+        nonlocal held, size
+        if held:
+            positions, values, others = map(list, zip(*held, strict=True))
+            present = [*names, *BESIDE_CHATS] if chats else names
+            columns = {name: [each.get(name) for each in others] for name in present}
+            documents = Chats(values, positions, locate) if chats else _strings_of(values)
+            yield Records(documents, columns)
+        held, size = [], 0
 
     for row in rows:
-        document = row if isinstance(row, Fault) else _checked(row[0], row[1], locate)
-        if isinstance(document, Fault):
+        if isinstance(row, Fault):
             yield from flush()
-            yield document
+            yield row
             continue
-        if document is not None and isinstance(document, list) != chats:
+        position, value, others = row
+        document = _checked(value, strings_may_chat)
+        if isinstance(document, Flaw):
+            yield from flush()
+            yield locate(position, *document)
+            continue
+        if document is not None and isinstance(document, bytes) == chats:
             yield from flush()
             chats = not chats
-        documents.append(document)
-        if grouped and not isinstance(row, Fault):
-            groups.append(label_of(row[2]))
+        held.append((position, document, others))
         size += len(str(document) if chats else document or b"")
-        if size >= BATCH_BYTES or len(documents) >= BATCH_ROWS:
+        if others:
+            size += sum(len(each) for each in others.values() if isinstance(each, str))
+        if size >= BATCH_BYTES or len(held) >= BATCH_ROWS:
             yield from flush()
     yield from flush()
 
@@ -217,29 +176,19 @@ def _strings_of(values: list[bytes | None]) -> pa.Array:
     )
 
 
-def _checked(position: int, value: Any, locate: Locate) -> bytes | Conversation | Fault | None:
+def _checked(value: Any, strings_may_chat: bool) -> Any:
+    """A text's bytes, a chat, None, or a `Flaw`."""
     try:
-        if isinstance(value, str):
-            return value.encode()
         if isinstance(value, bytes):
-            value.decode()
-            return value
+            text = value.decode()
+            return text if strings_may_chat and is_chat(text) else value
+        if isinstance(value, str):
+            return value if strings_may_chat and is_chat(value) else value.encode()
     except UnicodeEncodeError:
-        return locate(position, "the text has a lone surrogate, which is not a character", "")
+        return Flaw("the text has a lone surrogate, which is not a character")
     except UnicodeDecodeError:
-        return locate(position, "the bytes are not UTF-8", ENCODING_FIX)
-    if value is None:
-        return None
-    if isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value):
+        return NOT_UTF8
+    if value is None or isinstance(value, Flaw) or is_chat(value):
         return value
-    cause = f"{repr(value)[:60]} is neither text nor a list of chat messages with roles"
-    return locate(position, cause, "Check --column, and --field for JSON")
-
-
-def label_of(group: Any) -> str | None:
-    """A group's name, the same whichever format held the value."""
-    if group is None:
-        return None
-    if isinstance(group, bool | list | dict):
-        group = json.dumps(group, ensure_ascii=False, default=str)
-    return str(group).encode(errors="backslashreplace").decode()
+    cause = f"{reprlib.repr(value)[:60]} is neither text nor a list of chat messages with roles"
+    return Flaw(cause, "Check `column=`, and `field=` for JSON")

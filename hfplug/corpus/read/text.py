@@ -4,55 +4,56 @@ import codecs
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from hfplug.corpus.read.faults import ENCODING_FIX, Fault
-from hfplug.corpus.read.files import READ_ERRORS, File, damage
-from hfplug.corpus.read.options import ReadOptions
-from hfplug.corpus.read.part import Part
-from hfplug.corpus.read.records import Item, LongDocument, bounded, from_values, is_valid
-from hfplug.corpus.read.separated import SeparatedPart, separator_pattern
+from hfplug.corpus.progress import Advance
+from hfplug.corpus.read.faults import NOT_UTF8, READ_ERRORS, Fault, damage, until_damage
+from hfplug.corpus.read.file_part import FilePart
+from hfplug.corpus.read.records import Item, LongDocument, Row, from_rows
+from hfplug.corpus.read.separated import (
+    SeparatedPart,
+    SequentialPart,
+    line_blocks,
+    separator_pattern,
+)
+from hfplug.corpus.read.typed import bounded, is_valid
 from hfplug.errors import SourceError
 
 
-class TextPart(SeparatedPart):
+class TextPart(SequentialPart):
     """The whole file is one document."""
 
-    @classmethod
-    def of(cls, file: File, options: ReadOptions) -> Any:
-        if options.group_by is not None:
-            raise SourceError(f"{file.name} is plain text, which has no columns for --group-by.")
-        if options.lines or options.separator:
-            return SplitTextPart.of(file, options)
-        return replace(super().of(file, options), documents=1)
+    def inspected(self) -> FilePart:
+        self.wanted.refuse_others("plain text")
+        if self.options.lines or self.options.separator:
+            return SplitTextPart.of(self.file, self.options)
+        return replace(self, documents=1)
 
-    def split(self, target_bytes: int) -> list[Part]:
-        return [self]
-
-    def _read_file(self) -> Iterator[Item]:
-        chunks = self._valid_chunks()
+    def _read_file(self, advance: Advance) -> Iterator[Item]:
+        if self.kept:
+            raise SourceError(f"{self.name} is plain text, which has no columns for `keep=`.")
+        chunks = self._valid_chunks(advance)
         head = list(islice(chunks, 2))
+        texts = [chunk for chunk in head if isinstance(chunk, bytes)]
         faults = [chunk for chunk in head if isinstance(chunk, Fault)]
-        if faults:
-            yield faults[0]
-        elif len(head) < 2:
-            text = b"".join(chunk for chunk in head if isinstance(chunk, bytes))
-            yield from from_values([(1, text, None)], self._fault, False)
-        else:
-            yield LongDocument(self._until_fault(chain(head, chunks), faults))
-            yield from faults
+        if len(texts) == 2:
+            yield LongDocument(_until_fault(chain(texts, chunks), faults))
+        elif texts or not faults:
+            yield from from_rows([(1, b"".join(texts), {})], self._fault)
+        yield from faults
 
-    def _valid_chunks(self) -> Iterator[bytes | Fault]:
+    def _valid_chunks(self, advance: Advance) -> Iterator[bytes | Fault]:
         """Chunks of whole characters, ended by the first fault."""
         line, held = 1, b""
         try:
-            for chunk in chain(self._chunks(), [None]):
+            for chunk in chain(self._chunks(advance), [None]):
                 data = held + (chunk or b"")
                 valid = (
-                    len(data) if data.isascii() else codecs.utf_8_decode(data, None, not chunk)[1]
+                    len(data)
+                    if data.isascii()
+                    else codecs.utf_8_decode(data, None, chunk is None)[1]
                 )
                 held = data[valid:]
                 line += data.count(b"\n")
@@ -60,21 +61,20 @@ class TextPart(SeparatedPart):
                     yield data[:valid]
         except UnicodeDecodeError as error:
             if not self.options.is_utf8:
-                yield damage(self.file, error)
+                yield damage(self.name, error)
                 return
             line += error.object.count(b"\n", 0, error.start)
-            yield Fault(self.name, "the bytes are not UTF-8", ENCODING_FIX, line, ends_file=True)
+            yield Fault(self.name, *NOT_UTF8, line, ends_file=True)
         except READ_ERRORS as error:
-            yield damage(self.file, error)
+            yield damage(self.name, error)
 
-    def _until_fault(self, chunks: Iterator[bytes | Fault], faults: list[Fault]) -> Iterator[bytes]:
-        for chunk in chunks:
-            if isinstance(chunk, bytes):
-                yield chunk
-            elif self.options.skip_bad:
-                faults.append(chunk)
-            else:
-                raise chunk.error()
+
+def _until_fault(chunks: Iterator[bytes | Fault], faults: list[Fault]) -> Iterator[bytes]:
+    for chunk in chunks:
+        if isinstance(chunk, bytes):
+            yield chunk
+        else:
+            faults.append(chunk)
 
 
 class SplitTextPart(SeparatedPart):
@@ -84,27 +84,28 @@ class SplitTextPart(SeparatedPart):
     def _separator(self) -> bytes:
         return (self.options.separator or "\n").encode()
 
-    def _read_file(self) -> Iterator[Item]:
+    def _read_file(self, advance: Advance) -> Iterator[Item]:
+        self.wanted.refuse_others("plain text")
         if self._separator != b"\n":
-            yield from from_values(self._rows(), self._fault, False)
+            yield from from_rows(until_damage(self.name, self._rows(advance)), self._fault)
             return
         line = 1
-        for block in self.line_blocks():
+        for block in line_blocks(self._chunks(advance)):
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
             lines = _split_lines(block)
             if is_valid(lines):
-                yield from bounded(_without_blanks(lines), None)
+                yield from bounded(_without_blanks(lines))
             else:
                 numbered = enumerate(block.split(b"\n"), line)
-                rows = ((number, text, None) for number, text in numbered if text.strip())
-                yield from from_values(rows, self._fault, False)
+                rows = ((number, text, {}) for number, text in numbered if text.strip())
+                yield from from_rows(rows, self._fault)
             line += len(lines) - 1
 
-    def _rows(self) -> Iterator[tuple[int, bytes, None]]:
+    def _rows(self, advance: Advance) -> Iterator[Row]:
         pattern = separator_pattern(self._separator)
         separator_lines = self._separator.count(b"\n")
         line, held = 1, bytearray()
-        for chunk in self._chunks():
+        for chunk in self._chunks(advance):
             searched = max(0, len(held) - 2 * len(self._separator))
             held += chunk
             if pattern.search(held, searched):
@@ -112,10 +113,10 @@ class SplitTextPart(SeparatedPart):
                 held = bytearray(rest)
                 for text in texts:
                     if text and not text.isspace():
-                        yield line, text, None
+                        yield line, text, {}
                     line += text.count(b"\n") + separator_lines
         if held.strip():
-            yield line, bytes(held), None
+            yield line, bytes(held), {}
 
 
 def _split_lines(block: bytes) -> pa.Array:

@@ -17,27 +17,28 @@ GOOD = b'{"text":"a"}\n'
     ("name", "content", "message", "kept"),
     [
         ("a.jsonl", GOOD * 30 + b'\n{"text":"b\n' + GOOD, "line 32: .*not valid JSON", 31),
-        ("a.jsonl", GOOD * 30 + b'{"text":"\xe9"}\n', "line 31: .*not UTF-8.*--encoding", 30),
+        ("a.jsonl", GOOD * 30 + b'{"text":"\xe9"}\n', "line 31: .*not UTF-8.*`encoding=`", 30),
         ("a.jsonl", GOOD + b'{"text":"\\ud800"}\n', "line 2: .*lone surrogate", 1),
         ("a.jsonl", GOOD + b'{"text":"\\udc00"}\n', "line 2: .*lone surrogate", 1),
-        ("a.jsonl", GOOD + b'{"text":7}\n' + GOOD, "line 2: 7 is neither text.*--column", 2),
+        ("a.jsonl", GOOD + b'{"text":7}\n' + GOOD, "line 2: 7 is neither text.*`column=`", 2),
         ("a.jsonl", GOOD + GOOD.strip() + GOOD, "line 2: .*Extra data", 1),
         ("a.jsonl", b"Title\n" + GOOD, "line 1: .*not valid JSON", 1),
         ("a.json", b'[{"text":"a"},\n{"text":', "row 1: .*not valid JSON", 1),
-        ("a.json", b'[{"text":"a"},\n{"text":"\xe9"}]', "row 1: .*--encoding", 1),
-        ("a.csv", b'n,text\n1,"a\nb"\n2,caf\xe9\n', "line 4: .*not UTF-8.*--encoding", 1),
-        ("a.csv", b"n,text\n1,a,b\n2,c\n", "line 2: the row has 3 cell.*--delimiter", 1),
+        ("a.json", b'[{"text":"a"},\n{"text":"\xe9"}]', "row 1: .*`encoding=`", 1),
+        ("a.csv", b'n,text\n1,"a\nb"\n2,caf\xe9\n', "line 4: .*not UTF-8.*`encoding=`", 1),
+        ("a.csv", b"n,text\n1,a,b\n2,c\n", "line 2: the row has 3 cell.*`delimiter=`", 1),
         ("a.csv", b"text,n\na,1\nTotal\n", "line 3: the row has 1 cell", 1),
-        ("a.csv", b'n,text\n1,a\n2,"b\n3,c\n', "line 3: .*not closed.*--no-quotes", 1),
-        ("a.txt", b"a\nb\ncaf\xe9\n", "line 3: .*not UTF-8.*--encoding", 0),
+        ("a.csv", b'n,text\n1,a\n2,"b\n3,c\n', "line 3: .*not closed.*`no_quotes=True`", 1),
+        ("a.txt", b"a\nb\ncaf\xe9\n", "line 3: .*not UTF-8.*`encoding=`", 0),
         ("a.txt", "é".encode()[:1], "line 1: .*not UTF-8", 0),
     ],
 )
 @pytest.mark.parametrize("target", [50, 1 << 30])
 def test_a_fault_is_named_or_skipped(tmp_path, name, content, message, kept, target):
     path = write(tmp_path / name, content)
-    with pytest.raises(SourceError, match=f"{name}, {message}.*--skip-bad"):
+    with pytest.raises(SourceError, match=f"{name}, {message}") as raised:
         read(path, target)
+    assert ("`skip_bad=True`" in str(raised.value)) == (kept > 0)
     found = batches(path, target, skip_bad=True)
     assert sum(len(batch.texts) for batch in found) == kept
     assert sum(len(batch.skipped) for batch in found) == 1
@@ -47,7 +48,7 @@ def test_a_fault_is_named_or_skipped(tmp_path, name, content, message, kept, tar
 def test_bad_bytes_far_into_a_text_file(tmp_path, monkeypatch, options):
     monkeypatch.setattr(separated, "BATCH_BYTES", 64)
     path = write(tmp_path / "a.txt", "-é\n".encode() * 99 + b"-\xff\n")
-    with pytest.raises(SourceError, match="a.txt, line 100: .*--encoding"):
+    with pytest.raises(SourceError, match="a.txt, line 100: .*`encoding=`"):
         read(path, 100, **options)
 
 
@@ -66,15 +67,15 @@ def test_a_file_that_is_cut_off(tmp_path, name):
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_missing_column(tmp_path, suffix):
     path = write(tmp_path / f"a.{suffix}", [{"kind": "text", "body": "a"}] * 2)
-    with pytest.raises(SourceError, match="no column 'text'.*'kind', 'body'.*--column"):
+    with pytest.raises(SourceError, match="no column 'text'.*'kind', 'body'.*`column=`"):
         read(path, skip_bad=True)
-    with pytest.raises(SourceError, match="no column 'language'.*--group-by"):
+    with pytest.raises(SourceError, match="no column 'language'.*`group_by=`"):
         read(path, column="body", group_by="language")
 
 
 def test_records_under_a_key_that_is_not_given(tmp_path):
     path = write(tmp_path / "a.json", '{"data": [{"text": "a"}]}')
-    with pytest.raises(SourceError, match="'data' lists the records.*--field"):
+    with pytest.raises(SourceError, match="'data' lists the records.*`field=`"):
         read(path)
     with pytest.raises(SourceError, match="no records under 'rows'"):
         read(path, field="rows")
@@ -90,7 +91,7 @@ def test_places_that_hold_nothing(tmp_path, monkeypatch):
         ("some/thing", "no file or folder some/thing, .*not on the hub"),
         (f"{tmp_path}/*.csv", r"No file matches .*\*.csv"),
         (tmp_path, "has no files"),
-        ("nowhere://a/b", "cannot be listed"),
+        ("nowhere://a/b", "Protocol not known"),
     ]:
         with pytest.raises(SourceError, match=message):
             read(location)

@@ -71,6 +71,7 @@ def test_every_arrow_type_of_text(tmp_path, kind):
         "\n" * 50 + 'text\nNA\n"b\nc"\n',
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*passed over as a title")
 def test_csv_as_people_save_it(tmp_path, content):
     assert read(write(tmp_path / "a.csv", content)) == ["NA", "b\nc"]
 

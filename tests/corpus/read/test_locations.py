@@ -1,12 +1,5 @@
-import json
 import os
 import pickle
-import subprocess
-import sys
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
-from pathlib import Path
 
 import datasets
 import pandas as pd
@@ -92,36 +85,6 @@ def test_fsspec_urls(tmp_path, suffix):
     write(tmp_path / f"a.{suffix}", RECORDS)
     write(tmp_path / f"b.{suffix}.gz", RECORDS)
     assert read(tmp_path.as_uri(), 900) == read(f"{tmp_path.as_uri()}/*.{suffix}*") == TEXTS * 2
-
-
-def test_a_web_server_that_sends_only_whole_files(tmp_path):
-    names = ["a.parquet", "a.arrow", "a.jsonl", "a.json", "a.csv", "a.jsonl.zst"]
-    for name in names:
-        write(tmp_path / name, RECORDS * 30)
-    script = """
-import json, sys
-from tests.corpus.read.writing import read
-print(json.dumps([read(url, 900) for url in sys.argv[1:]]))
-"""
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with HTTPServer(("127.0.0.1", 0), handler) as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            # In a process of its own, since fsspec's thread would keep later tests from forking.
-            urls = [f"http://127.0.0.1:{server.server_port}/{name}" for name in names]
-            root = Path(__file__).parents[3]
-            command = [
-                sys.executable,
-                "-P",
-                "-c",
-                f"import sys; sys.path.append({str(root)!r}){script}",
-            ]
-            output = subprocess.check_output([*command, *urls])
-        finally:
-            server.shutdown()
-            thread.join()
-    assert json.loads(output) == [TEXTS * 30] * len(names)
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "jsonl", "csv"])

@@ -2,14 +2,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from hfplug.corpus.read.batches import batches_for_each
-from hfplug.corpus.read.records import Records, by_row, from_values
+from hfplug.corpus.read.batches import text_batch
+from hfplug.corpus.read.faults import by_row
+from hfplug.corpus.read.records import Records, from_rows
 
 VALUES = ["é", None, "", "abc", None] * 5
 
 
 def read(records):
-    ((_, batch),) = batches_for_each(records, [None], False)
+    batch = text_batch(records.documents)
     nulls = [False] * len(batch.texts) if batch.nulls is None else batch.nulls.tolist()
     return batch.texts.strings(), nulls
 
@@ -25,7 +26,7 @@ def test_nulls_in_a_slice(start):
 
 @pytest.mark.parametrize("values", [VALUES, [None], [""], ["a"]])
 def test_nulls_among_values(values):
-    (records,) = from_values([(0, value, None) for value in values], by_row("a"), False)
+    (records,) = from_rows([(0, value, {}) for value in values], by_row("a"))
     assert read(records) == expected(values)
 
 

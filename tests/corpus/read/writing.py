@@ -1,14 +1,19 @@
 """Write the same records in every format, and read texts back."""
 
+import bz2
 import csv
 import io
 import json
+import lzma
 import pickle
+from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import tokenizers
 
 from hfplug.corpus.read import ReadOptions, open_corpus
+from hfplug.tokenizer import core_of
 
 
 def _delimited(records, delimiter):
@@ -41,7 +46,10 @@ WRITERS = {
     "csv": lambda records: _delimited(records, ","),
     "tsv": lambda records: _delimited(records, "\t"),
 }
-CODECS = {"gz": "gzip", "zst": "zstd"}
+CODECS = {
+    suffix: partial(pa.compress, codec=codec, asbytes=True)
+    for suffix, codec in {"gz": "gzip", "zst": "zstd", "lz4": "lz4"}.items()
+} | {"xz": partial(lzma.compress, preset=0), "bz2": bz2.compress}
 
 
 def write(path, content):
@@ -52,18 +60,24 @@ def write(path, content):
     if isinstance(content, str):
         content = content.encode()
     if suffixes and suffixes[-1] in CODECS:
-        content = pa.compress(content, CODECS[suffixes[-1]], asbytes=True)
+        content = CODECS[suffixes[-1]](content)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     return path
 
 
-def batches(source, target_bytes=1 << 30, **options):
+@cache
+def any_core():
+    return core_of(tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, [])))
+
+
+def batches(source, target_bytes=1 << 30, keep=(), **options):
     corpus = open_corpus(source, ReadOptions(**options))
+    corpus = corpus.keeping(keep) if keep else corpus
     runs = corpus.runs(target_bytes)
     if not corpus.one_shot:
         runs = pickle.loads(pickle.dumps(runs))
-    return [batch for run in runs for part in run for batch in part.read(None)]
+    return [batch for run in runs for part in run for batch in part.read(any_core(), whole=True)]
 
 
 def read(source, target_bytes=1 << 30, **options):

@@ -1,0 +1,112 @@
+"""JSON Lines."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from hfplug.corpus.progress import Advance
+from hfplug.corpus.read.columns import Columns, record_value
+from hfplug.corpus.read.faults import NOT_UTF8, Fault, Flaw, until_damage
+from hfplug.corpus.read.json_files import JsonPart
+from hfplug.corpus.read.json_text import TOO_DEEP, invalid, within_depth
+from hfplug.corpus.read.records import Item, Numbered, Records, from_rows, rows_of, search_columns
+from hfplug.corpus.read.separated import SeparatedPart, line_blocks
+from hfplug.corpus.read.typed import is_plain_text, is_valid, stored_column
+
+_FIX = "Mend the line, or use `input_format='json'` if records span lines"
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
+
+
+class JsonLinesPart(SeparatedPart, JsonPart):
+    """Arrow parses each block. One that it refuses is read line by line, to find the fault."""
+
+    def _read_file(self, advance: Advance) -> Iterator[Item]:
+        # Every range takes its columns from the start of the file, so that they all agree.
+        if table := self._table(advance):
+            yield from () if self.start else table
+            return
+        lines = chain.from_iterable(
+            map(io.BytesIO, line_blocks(self._glance(), cr_ends_line=False))
+        )
+        objects = until_damage(self.name, self._objects(lines, 1, from_top=True))
+        head, columns = search_columns(objects, self.wanted, self.options.skip_bad)
+        objects.close()  # type: ignore[attr-defined]
+        schema = _schema_of([item[1] for item in head if not isinstance(item, Fault)], columns)
+        line = 1
+        for block in line_blocks(self._chunks(advance), cr_ends_line=False):
+            line_ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            if records := _parse_block(block, line_ends, schema, columns):
+                yield records
+            else:
+                rows = rows_of(self._objects(io.BytesIO(block), line), columns)
+                yield from from_rows(rows, self._fault, [*columns.others], columns.named_like_chats)
+            line += line_ends
+
+    def _objects(
+        self, lines: Iterable[bytes], first: int, *, from_top: bool = False
+    ) -> Iterator[Numbered]:
+        for line, data in enumerate(lines, first):
+            if data.isspace():
+                continue
+            if not isinstance(record := _parse_line(data), Flaw):
+                yield line, record
+            else:
+                yield Fault(self.name, *record, line) if from_top else self._fault(line, *record)
+
+
+def _parse_line(data: bytes) -> Any:
+    try:
+        text = data.decode().removeprefix("\ufeff")  # files that were joined have several
+        return within_depth(json.loads(text), text, 0, len(text))
+    except UnicodeDecodeError:
+        return NOT_UTF8
+    except RecursionError:
+        return TOO_DEEP
+    except json.JSONDecodeError as error:
+        return invalid(f"{error.msg}, column {error.colno}", _FIX)
+    except ValueError as error:  # a number of thousands of digits
+        return invalid(error, _FIX)
+
+
+def _schema_of(records: list[Any], columns: Columns) -> pa.Schema | None:
+    """The wanted columns alone, typed so that Arrow guesses nothing, if they are simple."""
+    schemas: list[pa.Schema] = []
+    for path in columns.paths:
+        values = (record_value(record, path) for record in records)
+        kind = _ARROW_TYPES.get(type(next((v for v in values if v is not None), "")))
+        if kind is None or (not schemas and kind != pa.string()):
+            return None
+        for name in reversed(path[1:]):
+            kind = pa.struct([(name, kind)])
+        schemas.append(pa.schema([(path[0], kind)]))
+    try:
+        return pa.unify_schemas(schemas)
+    except pa.ArrowException:  # a null was taken for a string, and a field inside it is wanted
+        return None
+
+
+def _parse_block(
+    block: bytes, line_ends: int, schema: pa.Schema | None, columns: Columns
+) -> Records | None:
+    if schema is None or not block.startswith(b"{"):
+        return None
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(block),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        )
+    except (pa.ArrowException, OverflowError):
+        return None
+    if len(table) != line_ends + (not block.endswith(b"\n")):
+        return None  # Arrow does not hold records to one a line
+    documents = stored_column(table, columns.text)
+    others = {name: stored_column(table, path) for name, path in columns.others.items()}
+    is_sound = is_plain_text(documents, columns) and all(map(is_valid, others.values()))
+    return Records(documents, others) if is_sound else None

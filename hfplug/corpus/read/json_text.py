@@ -1,0 +1,131 @@
+"""Walk a JSON text that need not fit in memory. Python's own parser reads each value."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from hfplug.corpus.read.faults import NOT_UTF8, READ_ERRORS, Flaw
+
+MAX_DEPTH = 256
+TOO_DEEP = Flaw(f"the JSON is nested more than {MAX_DEPTH} levels deep", "Flatten the record")
+
+_DECODER = json.JSONDecoder()
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_BAD_BYTE = re.compile("[\udc80-\udcff]")
+_LONGEST_TOKEN = (
+    16  # an error this near the end of the text in hand may only mean that more follows
+)
+
+
+class BadJsonError(Exception):
+    """Nothing can be read after it. Its arguments are those of a `Flaw`."""
+
+
+def invalid(detail: object, fix: str = "Mend it, or check `encoding=`") -> Flaw:
+    return Flaw(f"this is not valid JSON ({detail})", fix)
+
+
+def within_depth(value: Any, text: str, start: int, end: int) -> Any:
+    """The value that `text[start:end]` spells, or the flaw that it is too deep."""
+    if end - start <= 2 * MAX_DEPTH or not isinstance(value, dict | list):
+        return value
+    if text.count("{", start, end) + text.count("[", start, end) <= MAX_DEPTH:
+        return value
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        below = (each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [v for values in below for v in values if isinstance(v, dict | list)]):
+            return value
+    return TOO_DEEP
+
+
+class JsonReader:
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._utf8 = codecs.getincrementaldecoder("utf-8")()
+        self._text, self._at = "", 0
+        self._damage: Exception | None = None  # raised once the text before it is used up
+
+    def _read_more(self) -> bool:
+        """Double the unread text, so that parsing a long value again and again stays linear."""
+        if self._damage:
+            raise self._damage
+        pieces, size = [self._text[self._at :]], 0
+        try:
+            while size <= len(pieces[0]) and (chunk := next(self._chunks, None)) is not None:
+                pieces.append(self._decoded(chunk))
+                size += len(chunk)
+        except READ_ERRORS as error:
+            self._damage = error
+        self._text, self._at = "".join(pieces), 0
+        return bool(size or self._damage)
+
+    def _decoded(self, chunk: bytes) -> str:
+        try:
+            return self._utf8.decode(chunk)
+        except UnicodeDecodeError:
+            self._utf8.errors = "surrogateescape"  # so that only the value with those bytes is bad
+            return self._utf8.decode(chunk)
+
+    def peek(self) -> str:
+        """The next character that is no space, or nothing at the end."""
+        while not (found := _NOT_SPACE.search(self._text, self._at)):
+            self._at = len(self._text)
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def value(self) -> Any:
+        """The next value, or a `Flaw` if it is bad but the text can be read on after it."""
+        self.peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                near_end = error.pos + _LONGEST_TOKEN > len(self._text)
+                if (near_end or error.msg.startswith("Unterminated")) and self._read_more():
+                    continue
+                raise BadJsonError(*invalid(error.msg.removesuffix(" starting at"))) from None
+            except RecursionError:
+                raise BadJsonError(*TOO_DEEP) from None
+            except ValueError as error:  # a number of thousands of digits
+                raise BadJsonError(*invalid(error)) from None
+            length = end - self._at
+            may_go_on = isinstance(value, int | float) and end + _LONGEST_TOKEN > len(self._text)
+            if not (may_go_on and self._read_more()):
+                break
+        start, self._at = self._at, self._at + length
+        if self._utf8.errors != "strict" and _BAD_BYTE.search(self._text, start, self._at):
+            return NOT_UTF8
+        return within_depth(value, self._text, start, self._at)
+
+    def members(self) -> Iterator[str | None]:
+        """Enter a list or an object. Yields each key, and the caller then reads its value."""
+        closer = "]" if self._take("[{") == "[" else "}"
+        if self.peek() == closer:
+            self._take(closer)
+            return
+        while True:
+            key = None
+            if closer == "}":
+                if self.peek() != '"':
+                    self._take('"')
+                key = str(self.value())
+                self._take(":")
+            yield key
+            if self._take("," + closer) == closer:
+                return
+
+    def skip(self) -> None:
+        """Pass a value, and hold only one member of it at a time."""
+        for _ in self.members() if self.peek() in ("[", "{") else [None]:
+            self.value()
+
+    def _take(self, expected: str) -> str:
+        if not (found := self.peek()) or found not in expected:
+            raise BadJsonError(*invalid(f"Expecting {' or '.join(map(repr, expected))}"))
+        self._at += 1
+        return found

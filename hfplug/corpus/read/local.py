@@ -1,0 +1,131 @@
+"""Files and pipes of this machine."""
+
+import glob
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from hfplug.corpus.names import without_output
+from hfplug.corpus.read.files import File
+from hfplug.errors import SourceError
+
+STANDARD_INPUT = "-"
+
+
+def list_local(location: str) -> tuple[list[File], bool] | None:
+    """The files at a path or glob, and whether it is a folder. None if there is no such path."""
+    if location == STANDARD_INPUT:
+        return [Pipe("standard input", STANDARD_INPUT, has_ranges=False)], False
+    location = os.path.expanduser(location)
+    if is_folder := os.path.isdir(location):
+        names = list(_walk(location))
+    elif os.path.exists(location):
+        return [_file(location)], False
+    elif glob.has_magic(location):
+        names = [name for name in glob.glob(location, recursive=True) if not os.path.isdir(name)]
+    else:
+        return None
+    # A run whose output lies inside its source must find the same files when it resumes.
+    return list(map(_file, without_output(names) or names)), is_folder
+
+
+def _walk(folder: str) -> Iterator[str]:
+    """Unlike `glob`, this does not take a subfolder that it may not read for an empty one."""
+    with os.scandir(folder) as scan:
+        entries = [e for e in scan if not e.name.startswith(".") and e.name != "lost+found"]
+    for entry in entries:
+        yield from _walk(entry.path) if entry.is_dir() else [entry.path]
+
+
+def _file(name: str) -> File:
+    status, path = os.stat(name), os.path.abspath(name)
+    if os.path.isfile(name):
+        return LocalFile(name, path, status.st_size, str(status.st_mtime_ns))
+    return Pipe(name, path, 0, str(status.st_mtime_ns), has_ranges=False)
+
+
+def _open(file: File) -> io.BufferedReader:
+    try:
+        return open(file.path, "rb")
+    except OSError as error:
+        raise SourceError(f"{file.name} cannot be opened: {error.strerror}.") from None
+
+
+class LocalFile(File):
+    @contextmanager
+    def open_stored(
+        self, start: int = 0, stop: int | None = None, *, glance: bool = False
+    ) -> Iterator[io.BufferedReader]:
+        with _open(self) as stream:
+            self.check_unchanged()
+            stream.seek(start)
+            yield stream
+
+    def check_unchanged(self) -> None:
+        try:
+            status = os.stat(self.path)
+        except FileNotFoundError:
+            raise self.changed() from None
+        if (status.st_size, str(status.st_mtime_ns)) != (self.size, self.version):
+            raise self.changed()
+
+
+@dataclass
+class _Tap:
+    """A pipe's open end, and the bytes that glances have taken from it."""
+
+    stream: Any = None
+    taken: bytearray = field(default_factory=bytearray)
+    ended: bool = False  # a terminal would wait for more after its end
+
+
+class _Replay(io.RawIOBase):
+    def __init__(self, tap: _Tap, glance: bool) -> None:
+        self._tap, self._glance, self._position = tap, glance, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        tap = self._tap
+        data = tap.taken[self._position : self._position + len(buffer)]
+        if not data and not tap.ended:
+            data = tap.stream.read(len(buffer))
+            tap.ended = len(data) < len(buffer)
+            if self._glance:
+                tap.taken += data
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+@dataclass(frozen=True)
+class Pipe(File):
+    _tap: _Tap = field(default_factory=_Tap, repr=False, compare=False)
+
+    is_pipe = True
+
+    @property
+    def local_paths(self) -> tuple[str, ...]:
+        return ("/dev/stdin" if self.path == STANDARD_INPUT else self.path,)
+
+    @contextmanager
+    def open_stored(
+        self, start: int = 0, stop: int | None = None, *, glance: bool = False
+    ) -> Iterator[io.BufferedReader]:
+        is_named = self.path != STANDARD_INPUT
+        if self._tap.stream is None:
+            self._tap.stream = _open(self) if is_named else sys.stdin.buffer
+        yield io.BufferedReader(_Replay(self._tap, glance))
+        if is_named and self._tap.ended:
+            self._tap.stream.close()
+
+    def check_unchanged(self) -> None:
+        """A pipe is read once, so it has no second version."""

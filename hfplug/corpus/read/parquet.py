@@ -1,0 +1,69 @@
+"""Parquet files, in batches that are bounded by bytes.
+
+No metadata tells how long a row is: long rows may stand together, and a repeated one is stored
+once. So a few rows are read at a time, fewer when they prove long, and joined into batches.
+"""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hfplug.corpus.progress import Advance
+from hfplug.corpus.read.columnar import ChunkedPart
+from hfplug.corpus.read.records import BATCH_BYTES, BATCH_ROWS, Item
+from hfplug.corpus.read.typed import find_columns, from_arrow, stored_path
+
+_MOST_ROWS_AT_ONCE = 128
+_CATEGORICAL_ROWS_AT_ONCE = 4096
+_LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 20, 8 << 20
+
+
+class ParquetPart(ChunkedPart):
+    def chunks(self) -> list[tuple[int, int]]:
+        with self._open() as stream:
+            file = pq.ParquetFile(stream)
+            schema = file.schema_arrow
+            prefix = ".".join(stored_path(schema, find_columns(schema, self.wanted).text)) + "."
+            leaves = [i for i, leaf in enumerate(file.schema) if f"{leaf.path}.".startswith(prefix)]
+            return [
+                (group.num_rows, sum(group.column(i).total_uncompressed_size for i in leaves))
+                for group in map(file.metadata.row_group, range(file.num_row_groups))
+            ]
+
+    def _read_file(self, advance: Advance) -> Iterator[Item]:
+        with self._open() as stream:
+            # A buffered read holds one page at a time, and not a whole row group.
+            buffer = _REMOTE_BUFFER if self.file.is_remote else _LOCAL_BUFFER
+            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=buffer)
+            schema = file.schema_arrow
+            columns = find_columns(schema, self.wanted)
+            names = list(dict.fromkeys(".".join(stored_path(schema, p)) for p in columns.paths))
+            groups = list(range(file.num_row_groups)[self.start : self.stop])
+            if pa.types.is_dictionary(schema.field(columns.text[0]).type):
+                # These stay encoded, and each read would copy the whole dictionary.
+                tables = file.iter_batches(_CATEGORICAL_ROWS_AT_ONCE, groups, names, False)
+            else:
+                tables = _tables(file, groups, names)
+            yield from from_arrow(tables, self.wanted, columns, self.first_row, advance)
+
+
+def _tables(file: pq.ParquetFile, groups: list[int], names: list[str]) -> Iterator[pa.Table]:
+    held: list[pa.RecordBatch] = []
+    rows, size, step = 0, 0, 1
+    try:
+        for batch in file.iter_batches(step, groups, names, use_threads=False):
+            held.append(batch)
+            added = batch.get_total_buffer_size()
+            rows, size = rows + batch.num_rows, size + added
+            fitting = max(1, min(batch.num_rows * BATCH_BYTES // (added + 1), _MOST_ROWS_AT_ONCE))
+            if fitting != step:
+                file.reader.set_batch_size(step := fitting)
+            if size >= BATCH_BYTES or rows + step > BATCH_ROWS:
+                yield pa.Table.from_batches(held)
+                held, rows, size = [], 0, 0
+    except (OSError, pa.ArrowException):
+        yield from [pa.Table.from_batches(held)] if held else []  # what precedes the damage
+        raise
+    if held:
+        yield pa.Table.from_batches(held)

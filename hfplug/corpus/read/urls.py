@@ -1,0 +1,50 @@
+"""URLs as they may be shown and stored: without passwords and signatures."""
+
+import hashlib
+import re
+from urllib.parse import unquote
+
+_USER = re.compile(r"(?<=://)[^/?#]*@")
+# These stores put a container's name, and no secret, before the @.
+_NAMES_CONTAINER = re.compile(r"(abfss?|wasbs?|az|oci)://[^/:]*@")
+_QUERY = re.compile(r"\?((?:(?!::)[^#])*)")
+_KEY = re.compile(r"key=(?!~[0-9a-f]{12}$)", re.IGNORECASE)
+_URL_IN_TEXT = re.compile(r"""[^\s'"<>]*(://|\?\w)[^\s'"<>]*""")
+_SECRET = re.compile(
+    r"(.*[-_])?(sig|sign|hmac|jwt|auth|authorization|pass|pwd|passwd)"
+    r"|.*(signature|credentials?|password|secret|(api|access|auth|secret)[-_]?key([-_]?id)?)"
+    r"|(?!.*(page|next|continuation)).*token_*|hdnt[sl]|expires",
+    re.IGNORECASE,
+)
+# What S3, Google, CloudFront, Azure, Tencent and nginx issue anew with each signature.
+_BESIDE_SECRET = re.compile(
+    r"(x-(amz|goog|oss|tos|obs)|q)-.*|policy|key-pair-id|keyname|googleaccessid|md5|nonce|exp"
+    r"|expiry|timestamp|s(e|t|p|v|r|s|i|pr|ip|rt|dd|cid|k[a-z]+|[a-z]+oid)",
+    re.IGNORECASE,
+)
+
+
+def public_url(url: str) -> str:
+    """The same for each signature of one source, and different for `?id=1` and `?id=2`."""
+    if not _NAMES_CONTAINER.match(url):
+        url = _USER.sub("", url)
+    return _QUERY.sub(lambda found: _public_query(found[1]), url)
+
+
+def _public_query(query: str) -> str:
+    fields = [(unquote(text.partition("=")[0]), text) for text in query.split("&")]
+    if any(_SECRET.fullmatch(key) for key, _ in fields):
+        fields = [
+            f for f in fields if not (_SECRET.fullmatch(f[0]) or _BESIDE_SECRET.fullmatch(f[0]))
+        ]
+    # A `key` is a secret for some servers and a file's name for others. A digest suits both.
+    kept = [
+        f"{key}=~{hashlib.sha256(text.encode()).hexdigest()[:12]}" if _KEY.match(text) else text
+        for key, text in fields
+    ]
+    return "?" + "&".join(kept) if kept else ""
+
+
+def without_secrets(message: str) -> str:
+    """Another library's message, with each URL in it made public."""
+    return _URL_IN_TEXT.sub(lambda found: public_url(found[0]), message[:1000])

@@ -1,0 +1,213 @@
+import gzip
+import itertools
+import pickle
+import random
+
+import fsspec
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+
+from hfplug.corpus.read import ReadOptions, open_corpus, public_url, remote
+from hfplug.errors import SourceError
+from tests.corpus.read.writing import WRITERS, any_core, json_lines, read
+
+TEXTS = [f"document {index**5}" for index in range(2000)]
+RECORDS = [{"text": text} for text in TEXTS]
+LINES = json_lines(RECORDS)
+
+
+def index(*links):
+    return "".join(f'<a href="{link}">x</a>' for link in links).encode()
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.jsonl", "a.json", "a.csv", "a.csv.gz"])
+def test_passing_faults_lose_and_repeat_nothing(site, name, ranges):
+    content = WRITERS[name.split(".")[1]](RECORDS[:300])
+    site.files[f"/{name}"] = gzip.compress(content) if name.endswith(".gz") else content
+    faults = [503, None, "reset", ("cut", 100), None, 429, ("cut", 3000), None]
+    turns = itertools.cycle(faults)
+    site.ranges, site.fault = ranges, lambda *request: next(turns)
+    assert read(f"{site.url}/{name}", 50_000 if "parquet" in name else 4000) == TEXTS[:300]
+
+
+def test_reading_goes_on_from_the_same_byte(site):
+    site.files["/a.jsonl"] = LINES
+    site.fault = lambda *request: ("cut", 5000)
+    assert read(f"{site.url}/a.jsonl") == TEXTS
+    assert site.sent < 1.5 * len(LINES)
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet", "jsonl.gz"])
+@pytest.mark.parametrize(
+    ("fault", "message"), [(503, "HTTP 503"), (403, "HTTP 403"), ("reset", "7 attempts")]
+)
+def test_a_lasting_fault_is_never_a_skipped_record(site, suffix, fault, message):
+    content = WRITERS[suffix.partition(".")[0]](RECORDS[:60])
+    site.files[f"/a.{suffix}"] = gzip.compress(content) if suffix.endswith("gz") else content
+    (part,) = open_corpus(f"{site.url}/a.{suffix}?sig=hush", ReadOptions(skip_bad=True)).parts
+    site.fault = lambda path, start, stop: fault if start <= 100 < stop else None
+    site.requests.clear()
+    with pytest.raises(SourceError, match=f"{site.url}/a.{suffix} .*{message}") as raised:
+        list(part.read(any_core()))
+    assert "hush" not in str(raised.value)
+    assert fault != 403 or len(site.requests) <= 2
+
+
+def test_a_missing_file_and_a_server_that_is_not_there(site):
+    with pytest.raises(SourceError, match="a.jsonl cannot be read: HTTP 404"):
+        read(f"{site.url}/a.jsonl")
+    site.fault, site.files["/a.jsonl"] = lambda *request: "reset", LINES
+    with pytest.raises(SourceError) as raised:
+        read(site.url.replace("//", "//me:hush@") + "/a.jsonl?token=hush")
+    assert "hush" not in str(raised.value)
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_an_empty_file(site, ranges):
+    site.files["/a.jsonl"], site.ranges = b"", ranges
+    assert read(f"{site.url}/a.jsonl") == []
+
+
+@pytest.mark.parametrize("location", ["/d/a.jsonl", "/d/*.jsonl", "/d/"])
+def test_a_changed_file_has_another_identity_and_stops_a_reader(site, location):
+    site.files = {"/d/": index("a.jsonl"), "/d/a.jsonl": LINES}
+    corpus = open_corpus(site.url + location)
+    assert corpus.parts[0].is_identified
+    corpus.check_unchanged()
+    site.modified += 5
+    assert open_corpus(site.url + location).parts[0].identity != corpus.parts[0].identity
+    for attempt in (corpus.check_unchanged, lambda: list(corpus.parts[0].read(any_core()))):
+        with pytest.raises(SourceError, match="a.jsonl changed"):
+            attempt()
+
+
+def test_a_file_with_no_version_can_be_divided(site):
+    site.files["/a.jsonl"], site.modified = LINES, None
+    corpus = open_corpus(f"{site.url}/a.jsonl")
+    assert not corpus.parts[0].is_identified and len(corpus.runs(len(LINES) // 4)) == 4
+    assert read(corpus, 20_000) == TEXTS
+
+
+def test_a_second_download_must_start_as_the_first_did(site):
+    site.files["/a.txt"], site.modified, site.ranges = LINES, None, False
+    corpus = open_corpus(f"{site.url}/a.txt")
+
+    def change(*request):
+        site.files["/a.txt"], site.fault = LINES.upper(), lambda *request: None
+        return "cut", 5000
+
+    site.fault = change
+    with pytest.raises(SourceError, match="a.txt changed"):
+        read(corpus)
+
+
+@pytest.mark.filterwarnings("ignore:left out 1 file")
+def test_folders_and_globs(site):
+    links = [
+        "../",
+        "?C=N;O=D",
+        "#top",
+        "b%20c.jsonl",
+        "./a.jsonl",
+        "/d/a.jsonl",
+        "sub/",
+        "README.md",
+    ]
+    site.files = {
+        "/d/": index(*links, ".hidden/", "/elsewhere.jsonl", "sub/z.jsonl"),
+        "/d/sub/": index("..", "/d/", "z.jsonl"),
+        "/d/README.md": b"notes",
+        "/d/a.jsonl": json_lines(RECORDS[:1]),
+        "/d/b%20c.jsonl": json_lines(RECORDS[1:2]),
+        "/d/sub/z.jsonl": json_lines(RECORDS[2:3]),
+    }
+    for location in ("/d/", "/d", "/d/**/*.jsonl", "/d/?sig=1"):
+        site.requests.clear()
+        assert read(site.url + location) == TEXTS[:3]
+    assert all(request.endswith("?sig=1") for request in site.requests)
+    assert read(f"{site.url}/d/*.jsonl") == TEXTS[:2]
+    assert read(f"{site.url}/d/*/z.jsonl") == TEXTS[2:3]
+    site.fault = lambda path, *span: 503 if path == "/d/sub/" else None
+    with pytest.raises(SourceError, match="/d/sub/ cannot be read: HTTP 503"):
+        read(f"{site.url}/d/**/*.jsonl")
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+def test_dividing_json_lines_downloads_little(site, tmp_path, name):
+    site.files[f"/{name}"] = content = LINES * 30
+    (tmp_path / name).write_bytes(content)
+    cuts = [
+        [(piece.start, piece.stop) for piece in open_corpus(source).parts[0].split(30_000)]
+        for source in (f"{site.url}/{name}", tmp_path / name)
+    ]
+    assert cuts[0] == cuts[1] and len(cuts[0]) > 50 and site.sent < len(content) // 20
+
+
+@pytest.mark.parametrize(
+    ("given", "public"),
+    [
+        ("https://me:p%40ss@h/a?id=1", "https://h/a?id=1"),
+        ("https://h/a?X-Amz-Date=1&versionId=7&X-Amz-Signature=ab", "https://h/a?versionId=7"),
+        ("https://h/a?AWSAccessKeyId=A&Expires=1&Signature=a%2F", "https://h/a"),
+        ("https://h/a?X-Goog-Credential=a&X-Goog-Date=1&X-Goog-Signature=a", "https://h/a"),
+        ("https://h/a?Policy=a&Signature=b&Key-Pair-Id=c", "https://h/a"),
+        ("https://h/a?sp=r&st=2024-01-01T00:00Z&se=1&spr=https&sv=1&sr=b&sig=a", "https://h/a"),
+        ("https://h/a?access_token=a&file=2&api_key=b&password=c", "https://h/a?file=2"),
+        ("https://h/a?st=1&pageToken=2&design=3", "https://h/a?st=1&pageToken=2&design=3"),
+        ("zip://a.txt::sftp://me:pass@h/b.zip", "zip://a.txt::sftp://h/b.zip"),
+        ("hf://datasets/a/b@main/c.jsonl", "hf://datasets/a/b@main/c.jsonl"),
+        ("abfs://box@account/a", "abfs://box@account/a"),
+    ],
+)
+def test_public_urls(given, public):
+    assert public_url(given) == public
+
+
+def test_a_key_is_hidden_but_tells_sources_apart():
+    first, second = (public_url(f"https://h/a?key=hush{n}") for n in (1, 2))
+    assert first != second and "hush" not in first and public_url(first) == first
+
+
+def test_a_fresh_signature_is_the_same_source_also_for_the_first_release(site):
+    site.files = {"/a.jsonl": LINES}
+    old, new, other = (
+        open_corpus(f"{site.url}/a.jsonl?{query}").parts[0]
+        for query in ("id=1&sig=old", "id=1&sig=new", "id=2&sig=new")
+    )
+    assert old.identity == new.identity != other.identity and "sig" not in repr(new)
+    stored = old.as_first_release().identity
+    assert stored == f"{site.url}/a.jsonl?id=1&sig=old:{len(LINES)}:"
+    assert new.had_identity(stored) and not other.had_identity(stored)
+
+
+class Flaky(MemoryFileSystem):
+    """A store that fails now and then, and that carries its listing along as the hub's does."""
+
+    protocol = "flaky"
+    store, pseudo_dirs = {}, [""]
+    chance = random.Random(0)
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("flaky://"))
+
+    def _open(self, path, mode="rb", **options):
+        if mode == "rb" and self.chance.random() < 0.3:
+            raise TimeoutError
+        return super()._open(path, mode, **options)
+
+    def __reduce__(self):
+        raise AssertionError("a task must not carry the store")
+
+
+def test_another_store(monkeypatch):
+    monkeypatch.setattr(remote, "FIRST_PAUSE", 0)
+    fsspec.register_implementation("flaky", Flaky, clobber=True)
+    for name in ("a.jsonl", "b.parquet"):
+        Flaky().pipe(f"/d/{name}", WRITERS[name[2:]](RECORDS[:200]))
+    corpus = pickle.loads(pickle.dumps(open_corpus("flaky://d")))
+    assert read(corpus, 3000) == TEXTS[:200] * 2
+    Flaky().pipe("/d/a.jsonl", json_lines(RECORDS[:200]).upper())
+    with pytest.raises(SourceError, match="a.jsonl changed"):
+        corpus.check_unchanged()
