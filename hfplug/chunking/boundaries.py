@@ -1,0 +1,67 @@
+"""Where a text is best cut: after a paragraph, a sentence, a line, a word, or else a character."""
+
+import re
+import unicodedata
+
+_CLOSERS = r"""["'”’»)\]」』）】》]*+"""
+_SPACED_STOPS = ".!?…؟۔।॥։።။។"  # a space follows these where they end a sentence
+_WIDE_STOPS = "。！？．｡"
+_WIDE_PAUSES = "、，；：་\u200b"  # all that parts words in scripts that have no spaces
+_SPACE = r"[^\S\xa0\u2007\u202f]"  # but for the no-break ones
+_NO_TITLE = r"(?<!\b[MD]r\.)(?<!\bMrs\.)"
+_ZERO_WIDTH_JOINER = "\u200d"
+
+
+def _last(pattern: str) -> re.Pattern[str]:
+    """Matches up to the last place of `pattern`, whose one group is the gap to cut in."""
+    return re.compile(f".*{pattern}", re.DOTALL)
+
+
+_PARAGRAPH = _last(r"\n([ \t\r]*\n)")  # a literal first, for which `re` has a quick loop
+_SENTENCE = _last(
+    f"[{_SPACED_STOPS}{_WIDE_STOPS}]"
+    f"(?:(?<=[{_WIDE_STOPS}]){_CLOSERS}(?![{_WIDE_STOPS}])|{_NO_TITLE}{_CLOSERS}(?={_SPACE}))"
+    f"({_SPACE}*)"
+)
+_LINE = _last(r"\n()")
+_WORD = _last(f"({_SPACE}|(?<=[{_WIDE_PAUSES}]))")
+_WORD_START = re.compile(rf"(?<=[\s{_WIDE_STOPS}{_WIDE_PAUSES}])\S")
+_LOOKAHEAD = 8
+_LONG_WORD = 40  # characters
+
+
+def best_boundary(text: str, start: int, limit: int) -> int:
+    """The last boundary of the best kind in the latter half of the way from `start` to `limit`."""
+    if limit >= len(text):
+        return len(text)
+    middle = (start + limit) // 2
+    for kind in (_PARAGRAPH, _SENTENCE, _LINE):
+        if cut := _last_cut(kind, text, middle, limit):
+            return cut
+    near = max(start, min(middle, limit - _LONG_WORD))
+    if (cut := _last_cut(_WORD, text, near, limit)) > start:
+        return cut
+    return next((at for at in range(limit, near, -1) if not _is_inside_glyph(text, at)), limit)
+
+
+def word_starts(text: str, start: int, end: int) -> list[int]:
+    return [found.start() for found in _WORD_START.finditer(text, start, end)]
+
+
+def character_starts(text: str, start: int, end: int) -> list[int]:
+    return [at for at in range(start, end) if not _is_inside_glyph(text, at)]
+
+
+def _last_cut(kind: re.Pattern[str], text: str, low: int, limit: int) -> int:
+    """A chunk takes as much of the gap after it as the limit allows. 0 means that there is none."""
+    stop = limit + _LOOKAHEAD
+    while found := kind.match(text, low, stop):
+        if found.start(1) <= limit:
+            return min(found.end(1), limit)
+        stop = found.start(1) - (found.start(1) == stop)
+    return 0
+
+
+def _is_inside_glyph(text: str, at: int) -> bool:
+    """Whether a cut here would take an accent from its letter, or part a joined emoji."""
+    return _ZERO_WIDTH_JOINER in text[at - 1 : at + 1] or unicodedata.category(text[at])[0] == "M"
