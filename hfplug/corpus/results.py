@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from hfplug.corpus.report import html, terminal
+from hfplug.corpus.report.measurement import measurements_of
 from hfplug.corpus.stats.estimate import AnyFigures, RatioEstimate
 from hfplug.corpus.stats.figures import Figures, map_parts
 from hfplug.corpus.stats.storage import from_json, to_json
@@ -32,6 +33,15 @@ class _Presentable:
             raise TypeError(f"max_length is one number of tokens, such as 512, not {max_length!r}.")
         page = render_page(self._figures, [max_length] if max_length else [])
         Path(path).expanduser().write_text(page, "utf-8")
+
+    def to_pandas(self, by: str | None = None) -> Any:
+        """A data frame with a row for each tokenizer, and for each of its groups if there are any.
+
+        `by` chooses other rows: "total", "group", "file" or "size".
+        """
+        from hfplug.corpus.report.frame import data_frame  # pandas is slow to import
+
+        return data_frame(measurements_of(self._figures), by)
 
     def __repr__(self) -> str:
         return terminal.render_text(self._figures)

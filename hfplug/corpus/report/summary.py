@@ -52,13 +52,18 @@ def _totals(result: Measurement) -> dict[str, Any]:
     return {**totals, "interval": estimate.interval, "confidence": estimate.confidence}
 
 
-def _figures(stats: Figures, max_lengths: Sequence[int]) -> dict[str, Any]:
+def plain_figures(stats: Figures) -> dict[str, Any]:
+    """Those that are one number each."""
     names = (
         "documents bytes characters tokens bytes_per_token empty nulls min mean max "
         "vocab_size distinct_tokens coverage unknown_rate byte_fallback_rate"
     )
+    return {name: getattr(stats, name) for name in names.split()}
+
+
+def _figures(stats: Figures, max_lengths: Sequence[int]) -> dict[str, Any]:
     return {
-        **{name: getattr(stats, name) for name in names.split()},
+        **plain_figures(stats),
         "percentiles": {str(p): stats.percentile(p) for p in PERCENTILES},
         "histogram": [one._asdict() for one in stats.histogram()],
         "longest": [document._asdict() for document in stats.longest],

@@ -1,6 +1,6 @@
 """Statistics as tables of plain text, which the terminal and the page both show."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,8 @@ def tables_of(
             _most_common(results),
             _longest(results),
         ]
+        if len(results) > 1 and results[0].figures.by_group:
+            tables.append(_grid(results, most_rows))
         for name in ("group", "file", "size"):
             if len(getattr(results[0].figures, f"by_{name}")) > (name != "group"):
                 tables.append(_breakdown(results, name, most_rows))
@@ -175,6 +177,27 @@ def largest_keys(parts: dict[Any, Figures], count: int) -> list[Any]:
     return sorted(parts, key=lambda key: (-parts[key].bytes, str(key)))[:count]
 
 
+def _grid(results: list[Measurement], most_rows: int) -> TextTable:
+    """Few tokens are no gain where many are unknown, so the two figures stand together."""
+
+    def cell(stats: Figures) -> str:
+        return f"{stats.bytes_per_token:.2f} ({percent(stats.unknown_rate)})"
+
+    groups = results[0].figures.by_group
+    rows = [
+        [group_name(key), *(cell(r.figures.by_group.get(key, Figures())) for r in results)]
+        for key in largest_keys(groups, most_rows)
+    ]
+    title = "Bytes per token (unknown rate), by group and tokenizer" + _share_shown(
+        groups, most_rows
+    )
+    return TextTable(title, ["group", *(visible(r.name) for r in results)], rows)
+
+
+def _share_shown(parts: Sized, most_rows: int) -> str:
+    return f" (the largest {most_rows} of {len(parts):,})" if len(parts) > most_rows else ""
+
+
 def _breakdown(results: list[Measurement], name: str, most_rows: int) -> TextTable:
     def row(key: str | None, stats: Figures) -> list[str]:
         counts = (stats.documents, stats.tokens, stats.percentile(50), stats.percentile(99))
@@ -187,6 +210,5 @@ def _breakdown(results: list[Measurement], name: str, most_rows: int) -> TextTab
         for key in keys
         for result in results
     ]
-    some = f" (the largest {len(keys)} of {len(parts):,})" if len(keys) < len(parts) else ""
     header = [name, "documents", "tokens", "p50", "p99", "bytes/token"]
-    return _stacked(f"By {name}{some}", header, rows, results)
+    return _stacked(f"By {name}{_share_shown(parts, most_rows)}", header, rows, results)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hfplug.arrays.flat import Int64s, Rows, Texts, bounds_of
+from hfplug.arrays.flat import Int64s, Rows, bounds_of
 from hfplug.corpus.stats import figures
 from hfplug.corpus.stats.figures import LONGEST_KEPT, SIZE_EDGES, SIZE_NAMES, Document, Figures
 from hfplug.corpus.stats.value_counts import ValueCounts
@@ -34,20 +34,6 @@ def checked_total(parts: list[Figures]) -> Figures:
     result = figures.total(parts)
     check_groups(len(result.by_group))
     return result
-
-
-def count_characters(texts: Texts) -> Int64s:
-    """Each row's bytes, less those that continue a character."""
-    bounds: Int64s = texts.bounds - texts.bounds[0]
-    data = texts.data[texts.bounds[0] : texts.bounds[-1]]
-    if not len(data) or data.max() < 0x80:
-        return np.diff(bounds)
-    bits = np.packbits(data.view(np.int8) < -0x40, bitorder="little")
-    words = np.append(bits, np.zeros(8 - len(bits) % 8, np.uint8)).view("<u8")
-    through_word = np.cumsum(np.bitwise_count(words), dtype=np.int64)
-    word, bit = bounds >> 6, (bounds & 63).astype(np.uint64)
-    continuations: Int64s = through_word[word] - np.bitwise_count(words[word] >> bit)
-    return np.diff(bounds - continuations)
 
 
 class Aggregator:

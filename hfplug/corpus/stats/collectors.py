@@ -10,11 +10,12 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from hfplug.arrays.characters import count_characters
 from hfplug.arrays.flat import Int64s, Texts, bounds_of
 from hfplug.core import Core
 from hfplug.corpus.read import DocumentBatch, Part
 from hfplug.corpus.stats import aggregator
-from hfplug.corpus.stats.aggregator import Aggregator, checked_total, count_characters
+from hfplug.corpus.stats.aggregator import Aggregator, checked_total
 from hfplug.corpus.stats.estimate import Moments
 from hfplug.corpus.stats.figures import SIZE_EDGES, Figures
 from hfplug.parallel.cores import allowance

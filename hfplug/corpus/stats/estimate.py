@@ -9,7 +9,6 @@ and the degrees of freedom fall when a few documents carry the error (Satterthwa
 import math
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 
@@ -55,9 +54,14 @@ def _residual_sum(sums: tuple[float, ...], rate: float) -> float:
 
 
 def _student_quantile(freedom: float) -> float:
-    """Student's t for CONFIDENCE, by the Cornish-Fisher expansion."""
-    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
-    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    """Student's t for CONFIDENCE, at any real number of degrees of freedom from 1 on.
+
+    With t = sqrt(freedom) * tan(angle), the density of the angle is cos(angle) ** (freedom - 1).
+    That is bounded and smooth, so a sum over a fine grid integrates it to five digits.
+    """
+    edges = np.linspace(0, min(math.pi / 2, 12 / math.sqrt(freedom)), 10_001)
+    mass = np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (freedom - 1))
+    return math.sqrt(freedom) * math.tan(np.interp(CONFIDENCE * mass[-1], mass, edges[1:]))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import pytest
 import tokenizers
 
 import hfplug
+from tests import references
 
 HOSTILE = ["<script>", "[bold]", "\x1b[31m", "$x_{$", ":smile:", "</style>", "\u202e日本"]
 SHOWN = ["<script>", "[bold]", r"\x1b[31m", "$x_{$", ":smile:", "</style>", r"\u202e日本"]
@@ -62,3 +63,45 @@ def test_next_to_nothing_still_shows(texts, gpt2, bert, tmp_path):
 def test_a_report_takes_one_max_length(hostile, tmp_path, max_length):
     with pytest.raises(TypeError, match="max_length is one number"):
         hostile.report(tmp_path / "report.html", max_length)
+
+
+LANGUAGES = {"en": "Plain words", "ko": "한국어 ꙮ ꙮ"}
+
+
+@pytest.fixture(scope="module")
+def compared(gpt2, bert):
+    rows = [{"text": text, "language": language} for language, text in LANGUAGES.items()]
+    return hfplug.stats(rows, {"gpt2": gpt2, "bert": bert}, group_by="language")
+
+
+def expected_figures(name, text):
+    (ids,) = references.reference_ids(name, [text])
+    unknown = references.reference(name).token_to_id("[UNK]")
+    return len(text.encode()) / len(ids), ids.count(unknown) / len(ids)
+
+
+def test_the_grid_of_group_by_tokenizer(compared, tmp_path):
+    compared.report(tmp_path / "report.html")
+    page = "|".join(Page((tmp_path / "report.html").read_text("utf-8")).texts)
+    lines = [line.split() for line in repr(compared).splitlines()]
+    assert ["group", "gpt2", "bert"] in lines and "|group|gpt2|bert|" in page
+    for language, text in LANGUAGES.items():
+        cells = ["{:.2f} ({:.1%})".format(*expected_figures(name, text)) for name in compared]
+        assert " ".join([language, *cells]).split() in lines
+        assert "|".join([language, *cells]) in page
+
+
+def test_a_data_frame(compared, gpt2):
+    frame = compared.to_pandas().set_index(["tokenizer", "group"])
+    assert len(frame) == 4 and frame.loc["bert", "ko"].unknown_rate > 0
+    for (name, language), row in frame.iterrows():
+        assert (row.bytes_per_token, row.unknown_rate) == expected_figures(
+            name, LANGUAGES[language]
+        )
+    assert list(compared.to_pandas("total").tokens) == [one.tokens for one in compared.values()]
+    assert list(compared["bert"].to_pandas("size")["size"]) == ["under 2 KB"]
+    estimate = hfplug.stats(["one two"] * 50, gpt2, sample=0.5)
+    (row,) = estimate.to_pandas().itertuples()
+    assert (row.tokens, row.sample_tokens) == (100, estimate.sample.tokens)
+    with pytest.raises(ValueError, match="no groups"):
+        estimate.to_pandas("group")

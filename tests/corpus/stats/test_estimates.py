@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hfplug
-from hfplug.corpus.stats.estimate import Moments, RatioEstimate
+from hfplug.corpus.stats.estimate import Moments, RatioEstimate, _student_quantile
 from hfplug.corpus.stats.figures import Figures
 from tests.corpus.read.writing import write
 from tests.corpus.stats.test_figures import measured
@@ -11,6 +11,14 @@ from tests.corpus.stats.test_figures import measured
 @pytest.fixture(scope="module")
 def lines(library_texts):
     return [line for text in library_texts[:3] for line in text.splitlines()][:600]
+
+
+@pytest.mark.parametrize(
+    ("freedom", "tabled"),
+    [(1, 12.7062), (2, 4.3027), (3, 3.1824), (5, 2.5706), (30, 2.0423), (120, 1.9799), (1e9, 1.96)],
+)
+def test_the_t_quantile_is_that_of_the_tables(freedom, tabled):
+    assert _student_quantile(freedom) == pytest.approx(tabled, abs=1e-4)
 
 
 def test_the_interval_covers_skewed_lengths_at_about_its_rate():
