@@ -13,17 +13,18 @@ _ZERO_WIDTH_JOINER = "\u200d"
 
 
 def _last(pattern: str) -> re.Pattern[str]:
-    """Matches up to the last place of `pattern`, whose one group is the gap to cut in."""
+    """Matches through the last `pattern`. The gap to cut at runs from its group to its end."""
     return re.compile(f".*{pattern}", re.DOTALL)
 
 
-_PARAGRAPH = _last(r"\n([ \t\r]*\n)")  # a literal first, for which `re` has a quick loop
+_LINE_BREAK = r"\n(?<=(\n))"  # `re` scans quickly for a literal, but not for one in a group
+_PARAGRAPH = _last(rf"{_LINE_BREAK}[ \t\r]*\n")
 _SENTENCE = _last(
     f"[{_SPACED_STOPS}{_WIDE_STOPS}]"
     f"(?:(?<=[{_WIDE_STOPS}]){_CLOSERS}(?![{_WIDE_STOPS}])|{_NO_TITLE}{_CLOSERS}(?={_SPACE}))"
     f"({_SPACE}*)"
 )
-_LINE = _last(r"\n()")
+_LINE = _last(_LINE_BREAK)
 _WORD = _last(f"({_SPACE}|(?<=[{_WIDE_PAUSES}]))")
 _WORD_START = re.compile(rf"(?<=[\s{_WIDE_STOPS}{_WIDE_PAUSES}])\S")
 _LOOKAHEAD = 8
@@ -36,7 +37,7 @@ def best_boundary(text: str, start: int, limit: int) -> int:
         return len(text)
     middle = (start + limit) // 2
     for kind in (_PARAGRAPH, _SENTENCE, _LINE):
-        if cut := _last_cut(kind, text, middle, limit):
+        if (cut := _last_cut(kind, text, middle, limit)) > start:
             return cut
     near = max(start, min(middle, limit - _LONG_WORD))
     if (cut := _last_cut(_WORD, text, near, limit)) > start:
@@ -53,11 +54,11 @@ def character_starts(text: str, start: int, end: int) -> list[int]:
 
 
 def _last_cut(kind: re.Pattern[str], text: str, low: int, limit: int) -> int:
-    """A chunk takes as much of the gap after it as the limit allows. 0 means that there is none."""
+    """After the last gap, or before it if it passes `limit`. 0 means that there is none."""
     stop = limit + _LOOKAHEAD
     while found := kind.match(text, low, stop):
         if found.start(1) <= limit:
-            return min(found.end(1), limit)
+            return found.end() if found.end() <= limit else found.start(1)
         stop = found.start(1) - (found.start(1) == stop)
     return 0
 

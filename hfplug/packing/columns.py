@@ -15,6 +15,7 @@ from hfplug.packing.placement import Placement
 IDS = "input_ids"
 # Columns that have one value for each id by convention, so that leaving one out would be a fault.
 _PER_TOKEN = ("labels", "_mask", "_masks", "token_type_ids", "position_ids")
+_LONGEST_ROW = 2**31 - 1
 _ROWS_LOOKED_AT = 100
 _NULL = -1  # the length of a null row
 
@@ -38,6 +39,8 @@ class TokenColumns:
         if (nulls := np.flatnonzero(self.lengths == _NULL)).size:
             raise ValueError(f"{IDS} is null in row {first_row + nulls[0]}. Filter such rows out.")
         lists = [field.name for field in table.schema if _is_list(field.type)]
+        if self.lengths.max(initial=0) > _LONGEST_ROW:
+            raise ValueError(f"A row may have up to {_LONGEST_ROW:,} ids. Split the longer ones.")
         self._columns: dict[str, _ListColumn] = {}
         for name in names or lists:
             differing = np.flatnonzero(self._lengths_of(name) != self.lengths)
@@ -61,8 +64,9 @@ class TokenColumns:
         """Look at the first rows alone: padding is on all or none of them."""
         if "attention_mask" not in self._columns:
             return
-        rows = np.arange(min(len(self.lengths), _ROWS_LOOKED_AT))
-        first = Placement(rows, 0 * rows, self.lengths[rows].astype(np.int32), rows)
+        lengths = self.lengths[:_ROWS_LOOKED_AT].astype(np.int32)
+        rows = np.arange(len(lengths))
+        first = Placement(rows, np.zeros_like(lengths), lengths, rows)
         if 0 in pc.unique(pc.list_flatten(self.sequences(first)["attention_mask"])).to_pylist():
             warnings.warn(
                 "These rows are padded, and their padding is packed like any other id. Tokenize "

@@ -17,7 +17,7 @@ class Placement:
     """
 
     rows: Int64s
-    starts: Int64s
+    starts: Int32s
     lengths: Int32s
     bounds: Int64s
 
@@ -53,30 +53,34 @@ def place(lengths: Int64s, options: PackOptions) -> Placement:
 
 
 def _concatenated(lengths: Int64s, block_size: int) -> Placement:
-    firsts = bounds_of(lengths)
     # Each row is cut as if it began where it will lie in its first block.
-    before = np.where(lengths > 0, firsts[:-1] % block_size, 0)
+    before = (bounds_of(lengths)[:-1] % block_size * (lengths > 0)).astype(np.int32)
     rows, starts, sizes = _cut(lengths, block_size, before)
     block_starts = np.flatnonzero(bounds_of(sizes)[:-1] % block_size == 0)
     return Placement(rows, starts, sizes, np.append(block_starts, len(sizes)))
 
 
 def _fitted(lengths: Int64s, block_size: int) -> Placement:
-    rows, starts, sizes = _cut(lengths, block_size, np.zeros(len(lengths), np.int64))
+    rows, starts, sizes = _cut(lengths, block_size, np.zeros(len(lengths), np.int32))
     blocks = best_fit(sizes, block_size)
     if len(blocks):
         emptiest, last = np.bincount(blocks, sizes).argmin(), blocks.max()
-        blocks = np.where(blocks == emptiest, last, blocks - (blocks > emptiest))
+        was_emptiest = blocks == emptiest
+        blocks[blocks == last], blocks[was_emptiest] = emptiest, last
     bounds = bounds_of(np.bincount(blocks))
     order = np.argsort(blocks, kind="stable")
+    del blocks  # ten million rows make every array count
     return Placement(rows[order], starts[order], sizes[order], bounds)
 
 
-def _cut(lengths: Int64s, block_size: int, before: Int64s) -> tuple[Int64s, Int64s, Int32s]:
+def _cut(lengths: Int64s, block_size: int, before: Int32s) -> tuple[Int64s, Int32s, Int32s]:
     """Cut each row every `block_size` ids, counted from `before[r]` ids ahead of its start."""
-    parts = -(-(before + lengths) // block_size)
-    rows = np.repeat(np.arange(len(lengths)), parts)
-    starts = (np.arange(len(rows)) - bounds_of(parts)[rows]) * block_size - before[rows]
-    ends = np.minimum(starts + block_size, lengths[rows])
-    np.maximum(starts, 0, out=starts)
-    return rows, starts, (ends - starts).astype(np.int32)
+    bounds = bounds_of(-(-(before + lengths) // block_size))
+    rows = np.repeat(np.arange(len(lengths)), np.diff(bounds))
+    starts = np.arange(len(rows)) - bounds[rows]
+    del bounds
+    starts *= block_size
+    starts -= before[rows]
+    ends = np.minimum(lengths[rows], starts + block_size).astype(np.int32)
+    firsts = starts.clip(0).astype(np.int32)
+    return rows, firsts, ends - firsts
