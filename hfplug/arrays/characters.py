@@ -4,6 +4,8 @@ import numpy as np
 
 from hfplug.arrays.flat import Int64s, Texts
 
+_BIT_COUNTS = np.array([byte.bit_count() for byte in range(256)], np.uint8)
+
 
 def count_characters(texts: Texts) -> Int64s:
     """Each row's bytes, less those that continue a character."""
@@ -12,8 +14,8 @@ def count_characters(texts: Texts) -> Int64s:
     if not len(data) or data.max() < 0x80:
         return np.diff(bounds)
     bits = np.packbits(data.view(np.int8) < -0x40, bitorder="little")
-    words = np.append(bits, np.zeros(8 - len(bits) % 8, np.uint8)).view("<u8")
-    through_word = np.cumsum(np.bitwise_count(words), dtype=np.int64)
-    word, bit = bounds >> 6, (bounds & 63).astype(np.uint64)
-    continuations: Int64s = through_word[word] - np.bitwise_count(words[word] >> bit)
+    bits = np.append(bits, np.uint8(0))
+    through_byte = np.cumsum(_BIT_COUNTS.take(bits), dtype=np.int64)
+    byte, bit = bounds >> 3, bounds & 7
+    continuations: Int64s = through_byte[byte] - _BIT_COUNTS[bits[byte] >> bit]
     return np.diff(bounds - continuations)

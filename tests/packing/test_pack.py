@@ -144,6 +144,7 @@ def test_splits_formats_and_transforms():
     packed = hfplug.pack(datasets.DatasetDict(train=dataset, test=dataset.select([])), 5)
     assert isinstance(packed, datasets.DatasetDict) and packed.num_rows == {"train": 2, "test": 0}
     assert packed["test"].features == packed["train"].features
+    assert hfplug.pack(datasets.Dataset.from_dict({"text": []}), 5).num_rows == 0
     row = hfplug.pack(dataset.with_format("numpy", ["input_ids"]), 8)[0]
     assert row.keys() == {"input_ids", "seq_lengths"} and isinstance(row["input_ids"], np.ndarray)
     shorter = dataset.with_transform(
@@ -204,7 +205,7 @@ def test_an_endless_stream():
     assert blocks_of(packed.take(2)) == [[[0] * 3, [1] * 3, [2]], [[2] * 2, [3] * 3, [4] * 2]]
 
 
-def test_a_stream_is_sharded_reshuffled_and_resumed():
+def test_a_stream_is_sharded_and_resumed():
     rows = rows_of([1, 2, 3, 4, 5] * 8)
     stream = dataset_of(rows).to_iterable_dataset(num_shards=4)
     packed = pickle.loads(pickle.dumps(hfplug.pack(stream, 8, progress=False)))
@@ -216,6 +217,13 @@ def test_a_stream_is_sharded_reshuffled_and_resumed():
     resumed = hfplug.pack(stream, 8, progress=False)
     resumed.load_state_dict(packed.state_dict())
     assert blocks_of(resumed) == first[3:]
+
+
+@pytest.mark.skipif(datasets.__version__ < "5", reason="only a shuffled stream had epochs")
+def test_each_epoch_of_a_stream_has_its_own_order():
+    rows = rows_of([1, 2, 3, 4, 5] * 8)
+    packed = hfplug.pack(dataset_of(rows).to_iterable_dataset(num_shards=4), 8, progress=False)
+    first = blocks_of(packed)
     packed.set_epoch(1)
     second = blocks_of(packed)
     assert second != first and second == blocks_of(packed) and sorted(sum(second, [])) == rows

@@ -10,7 +10,7 @@ from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 from hfplug.arrays.flat import Int64s
 from hfplug.integrations.datasets.internals import table_and_indices
 from hfplug.integrations.datasets.packed_stream import pack_stream
-from hfplug.packing.columns import TokenColumns
+from hfplug.packing.columns import IDS, TokenColumns
 from hfplug.packing.options import Overflow, PackOptions, Strategy
 from hfplug.packing.placement import Placement, kept_lengths, place
 from hfplug.packing.summary import PackSummary
@@ -57,6 +57,9 @@ def _pack(tokenized: Any, options: PackOptions, quiet: bool) -> Any:
     if tokenized.format["type"] == "custom":  # pack what its transform gives
         stored = tokenized.column_names
         tokenized = tokenized.map(dict, batched=True, remove_columns=stored).with_format(None)
+    if not len(tokenized) and not hasattr(tokenized.features.get(IDS), "feature"):
+        # `map` gives an empty split no new columns.
+        tokenized = Dataset(pa.table({IDS: pa.array([], pa.list_(pa.int32()))}))
     columns = TokenColumns(*table_and_indices(tokenized))
     columns.warn_of_padding()
     kept = kept_lengths(columns.lengths, options)
