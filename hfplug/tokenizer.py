@@ -13,7 +13,7 @@ from hfplug.inputs.checks import check_nulls_option, encode_text
 from hfplug.inputs.containers import as_python, is_instance
 from hfplug.spec.loading.config import Config
 from hfplug.spec.loading.files import TOKENIZER_FILE, Location
-from hfplug.spec.loading.live import describe
+from hfplug.spec.loading.live import describe, prepare_for_copying
 from hfplug.spec.loading.stored import load, named_in_errors
 from hfplug.spec.source import Source
 from hfplug.version import ENGINE_VERSION
@@ -90,6 +90,7 @@ class Tokenizer:
     @classmethod
     def from_hf(cls, tokenizer: Any, *, workers: int | None = None, strict: bool = False) -> Self:
         """Copy a `tokenizers.Tokenizer` or a transformers tokenizer as it is now."""
+        prepare_for_copying(tokenizer)
         return cls(*describe(tokenizer), workers=workers, strict=strict)
 
     @classmethod

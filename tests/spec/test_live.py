@@ -1,12 +1,14 @@
 """A copy of a live tokenizer equals that object, also where its saved file would not."""
 
 import pickle
+import warnings
 
 import pytest
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
 import hfplug
 from hfplug.errors import UnsupportedError
+from tests.references import HUB, auto_tokenizer, reference
 
 TEXT = "a <s> b zz"
 
@@ -67,3 +69,41 @@ def test_a_component_in_python_is_refused_with_the_cause():
     original.pre_tokenizer = pre_tokenizers.PreTokenizer.custom(object())
     with pytest.raises(UnsupportedError, match=r"written in Python.*Replace that component"):
         hfplug.Tokenizer.from_hf(original)
+
+
+def test_a_translation_model_is_copied_as_it_encodes_its_source():
+    from transformers import AutoTokenizer, SeamlessM4TTokenizerFast
+
+    backend = AutoTokenizer.from_pretrained(HUB["t5"]).backend_tokenizer
+    languages = ["__eng__", "__fra__"]
+    original = SeamlessM4TTokenizerFast(
+        tokenizer_object=backend, additional_special_tokens=languages
+    )
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        tok = hfplug.Tokenizer.from_hf(original)
+    assert tok.encode("Hello") == original("Hello", padding=False)["input_ids"]
+    assert tok.encode("Hello") != original(text_target="Hello")["input_ids"]
+
+
+def test_a_class_that_does_more_than_its_backend_warns():
+    import transformers
+
+    class Shouting(transformers.PreTrainedTokenizerFast):
+        def __call__(self, text, **options):
+            return super().__call__(text.upper(), **options)
+
+    for cls, cause in [
+        (transformers.CodeLlamaTokenizerFast, "holds <FILL_ME>"),
+        (transformers.LayoutLMv2TokenizerFast, "takes more than a text"),
+        (Shouting, "its own code"),
+    ]:
+        original = cls(tokenizer_object=reference("bert"))
+        with pytest.warns(UserWarning, match=f"{cls.__name__}.*{cause}"):
+            hfplug.Tokenizer.from_hf(original)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "bert"])
+def test_an_ordinary_class_does_not_warn(name):
+    original = auto_tokenizer(name)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert hfplug.Tokenizer.from_hf(original).encode(TEXT) == original.encode(TEXT)
