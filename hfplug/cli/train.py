@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     corpus = arguments.corpus_from(args)
     like = None if args.like is None else arguments.tokenizer_from(args.like, args)
     path = _prepare_output(args.output, args.overwrite)
-    arguments.check_outputs({"--output": path}, [part.name for part in corpus.parts])
+    arguments.check_outputs({"--output": path}, list(corpus.local_paths))
     tok = train_bpe(
         corpus,
         args.vocab_size,

@@ -33,7 +33,7 @@ def check_corpus(
     check = Check()
     for part in corpus.parts:
         row = 0
-        for batch in part.read(comparer.core, whole=True):
+        for batch in part.read(comparer.core, advance, whole=True):
             check.skipped += Skipped.of(batch.skipped)
             present = np.ones(len(batch.texts), bool) if batch.nulls is None else ~batch.nulls
             rows = np.flatnonzero(present)[: limit and limit - comparer.documents]
@@ -47,7 +47,6 @@ def check_corpus(
                     (part.name, replace(one, document=row + int(rows[one.document])))
                     for one in found[: _MISMATCHES_KEPT - len(check.mismatches)]
                 ]
-                advance(texts.nbytes)
             if comparer.documents == limit:
                 return check
             row += len(batch.texts) + len(batch.skipped)

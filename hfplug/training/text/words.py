@@ -10,6 +10,7 @@ from hfplug.core import Core
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read import Corpus, DocumentBatch, Fault, Part
 from hfplug.parallel.tasks.local import run_tasks
+from hfplug.parallel.tasks.progress import report_progress
 from hfplug.training.text.counters import FallbackCounter, NativeCounter, Words, add_up
 
 _Task = tuple[Part, ...] | list[DocumentBatch]
@@ -23,7 +24,6 @@ _LARGEST_TASK = 8  # in units of TASK_BYTES
 @dataclass
 class _Counts:
     tables: list[Words]
-    nbytes: int = 0
     skipped: int = 0
     first_skipped: Fault | None = None
 
@@ -38,19 +38,19 @@ class _Counts:
 
 def count_words(corpus: Corpus, splitter: Core, workers: int, advance: Advance) -> Words:
     """The pieces that `splitter`'s normalizer and pre-tokenizer give, as its model sees them."""
-    batches = _batches(corpus.parts, splitter)
+    batches = _batches(corpus.parts, splitter, advance)
     tasks: Iterable[_Task] = ()
     if workers == 1 or splitter.backend.name != "native":
-        counts = _count(splitter, batches, advance)
+        counts = _count(splitter, batches)
     elif runs := _runs_for_workers(corpus, workers):
         counts, tasks = _Counts([]), runs
     else:
         # Only this process can read the source. If it proves long, workers count the rest.
-        counts = _count(splitter, _take(batches, 2 * TASK_BYTES), advance)
+        counts = _count(splitter, _take(batches, 2 * TASK_BYTES))
         tasks = iter(lambda: list(_take(batches, TASK_BYTES)), [])
-    for other in run_tasks(partial(_run_task, splitter), tasks, workers):
+    for other in run_tasks(partial(_run_task, splitter), tasks, workers, advance):
         counts.include(other)
-        advance(other.nbytes)
+    corpus.check_unchanged()
     if counts.first_skipped:
         warnings.warn(
             f"Skipped {counts.skipped:,} bad record(s). The first: {counts.first_skipped.error()}",
@@ -67,8 +67,8 @@ def _runs_for_workers(corpus: Corpus, workers: int) -> list[tuple[Part, ...]]:
     return runs if len(runs) > 1 else []
 
 
-def _batches(parts: Iterable[Part], splitter: Core) -> Iterator[DocumentBatch]:
-    return chain.from_iterable(part.read(splitter) for part in parts)
+def _batches(parts: Iterable[Part], splitter: Core, advance: Advance) -> Iterator[DocumentBatch]:
+    return chain.from_iterable(part.read(splitter, advance) for part in parts)
 
 
 def _take(batches: Iterator[DocumentBatch], nbytes: int) -> Iterator[DocumentBatch]:
@@ -80,19 +80,17 @@ def _take(batches: Iterator[DocumentBatch], nbytes: int) -> Iterator[DocumentBat
 
 
 def _run_task(splitter: Core, task: _Task) -> _Counts:
-    batches = task if isinstance(task, list) else _batches(task, splitter)
-    return _count(splitter, batches, lambda nbytes: None)
+    batches = task if isinstance(task, list) else _batches(task, splitter, report_progress)
+    return _count(splitter, batches)
 
 
-def _count(splitter: Core, batches: Iterable[DocumentBatch], advance: Advance) -> _Counts:
+def _count(splitter: Core, batches: Iterable[DocumentBatch]) -> _Counts:
     is_native = splitter.backend.name == "native"
     counter = (NativeCounter if is_native else FallbackCounter)(splitter.source)
     counts = _Counts([])
     for batch in batches:
         counter.add(batch.texts)
-        counts.nbytes += batch.texts.nbytes
         counts.skipped += len(batch.skipped)
         counts.first_skipped = counts.first_skipped or next(iter(batch.skipped), None)
-        advance(batch.texts.nbytes)
     counts.tables.append(counter.words())
     return counts
