@@ -15,14 +15,9 @@ _MOST_ADDED_TOKENS = 300
 
 def check_assumptions(source: Source, tables: Tables) -> None:
     """Raise UnsupportedError if the release is unknown and gives other ids or words on a sample."""
-    version = installed.version()
+    version = installed.checked_version()
     if version.startswith(installed.KNOWN_RELEASES) or not source.follows_tokenizers:
         return
-    if not version.startswith("0."):
-        raise ImportError(
-            f"hfplug cannot use tokenizers {version}, which has another interface. Install one "
-            "that it can: pip install 'tokenizers<1'"
-        )
     texts, backend, reference = _sample(source), NativeBackend(tables), source.reference()
     try:
         found = backend.align(Texts.from_strings(texts))

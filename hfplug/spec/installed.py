@@ -8,9 +8,15 @@ KNOWN_RELEASES = ("0.22.", "0.23.")
 _CAPITAL_OF_UNICODE_17 = "\ua7ce"
 
 
-def version() -> str:
+def checked_version() -> str:
+    """Raises ImportError if it is a release that hfplug cannot call."""
     import tokenizers
 
+    if not tokenizers.__version__.startswith("0."):
+        raise ImportError(
+            f"hfplug cannot use tokenizers {tokenizers.__version__}, which has another interface. "
+            "Install one that it can: pip install 'tokenizers<1'"
+        )
     return str(tokenizers.__version__)
 
 
@@ -27,6 +33,6 @@ def follows_unicode_16(table: str) -> bool:
     from tokenizers.normalizers import Lowercase
 
     if table.startswith("grapheme:"):
-        return version().startswith("0.22.")
+        return checked_version().startswith("0.22.")
     # The others are Rust's own, and depend on the compiler that built the package.
     return bool(Lowercase().normalize_str(_CAPITAL_OF_UNICODE_17) == _CAPITAL_OF_UNICODE_17)

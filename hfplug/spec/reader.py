@@ -18,6 +18,8 @@ def read_pipeline(source: Source) -> Pipeline:
             f"it has format version {version}, and hfplug reads version 1.0, as tokenizers 0.23 "
             "does: use the model's original file, or save it with tokenizers 0.23"
         )
+    # First, so that its ids are checked also when another part sends us to the fallback.
+    post_processor = read_post_processor(document.get("post_processor"))
     model = read_model(document["model"], source)
     normalizers = tuple(read_normalizer(document.get("normalizer")))
     raw, normalized = _added_tokens(document.get("added_tokens", []), model, source)
@@ -25,7 +27,7 @@ def read_pipeline(source: Source) -> Pipeline:
     steps += normalizers
     steps += [AddedTokens(normalized, normalizers)] if normalized else []
     steps += read_pre_tokenizer(document.get("pre_tokenizer"))
-    return Pipeline(tuple(steps), model, read_post_processor(document.get("post_processor")))
+    return Pipeline(tuple(steps), model, post_processor)
 
 
 def _added_tokens(

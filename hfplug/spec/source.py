@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.spec import installed
 from hfplug.spec.document import Json, dump, parse, parse_head, parse_without_merges, with_head
 
 
@@ -72,6 +73,7 @@ class Source:
         """A new `tokenizers.Tokenizer` that defines the right ids. It neither pads nor cuts."""
         import tokenizers
 
+        installed.checked_version()
         try:
             reference = tokenizers.Tokenizer.from_buffer(self.text)
         except Exception as error:  # tokenizers raises no narrower type

@@ -104,3 +104,10 @@ def test_a_header_of_merges_txt_is_dropped_wherever_it_stands(tmp_path):
     (tmp_path / "t.json").write_text(json.dumps(document))
     expected = Tokenizer.from_file(str(tmp_path / "t.json")).encode("abab").ids
     assert hfplug.Tokenizer.from_file(tmp_path / "t.json", strict=True).encode("abab") == expected
+
+
+def test_a_template_id_past_32_bits_is_refused_before_a_fallback():
+    reference = small(dropout=1.0)
+    reference.post_processor = processors.BertProcessing(("b", 1), ("<s>", 2**31))
+    with pytest.raises(ValueError, match="2147483648|2,147,483,648"):
+        hfplug.Tokenizer.from_hf(reference)

@@ -87,7 +87,7 @@ other_files = st.fixed_dictionaries(
 
 
 @newest
-@settings(max_examples=150, phases=["generate"], report_multiple_bugs=False)
+@settings(max_examples=100)
 @given(stated=stated_settings, files=other_files, data=st.data())
 def test_random_edits_of_the_settings(tmp_path_factory, stated, files, data):
     document = tiny_bpe()

@@ -60,8 +60,9 @@ def with_added_tokens(
     for _, token in sorted(listed.items()):
         add(token)
     known = set(entries)
-    for each in [*special.named.values(), *special.extra]:
-        if content_of(each) not in known:
+    tokens = [*special.named.values(), *special.extra]
+    for at, each in enumerate(tokens):
+        if content_of(each) not in known and each not in tokens[:at]:
             add({"content": each, "special": True} if isinstance(each, str) else each)
     return list(stored if entries == before else entries.values())
 
