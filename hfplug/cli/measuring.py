@@ -42,14 +42,12 @@ def measure_from(
     from hfplug.tokenizer import core_of
 
     run = executor_named(arguments.executor_from(args), for_stream=corpus.one_shot)
-    tokenizers = {
-        name: core_of(arguments.tokenizer_from(name, args.workers)) for name in args.tokenizer
-    }
+    tokenizers = {name: core_of(arguments.tokenizer_from(name, args)) for name in args.tokenizer}
     totals_only = totals_only and args.sample is None
     options = StatsOptions(args.add_special_tokens, totals_only, args.sample, args.seed, max_files)
     results = measure(corpus, tokenizers, options, workers=args.workers, quiet=args.quiet, run=run)
     if not results[args.tokenizer[0]].documents:
         note("warning: the sources hold no documents")
-    if skipped := results[args.tokenizer[0]].skipped:
+    for skipped in dict.fromkeys(one.skipped for one in results.values() if one.skipped):
         note(str(skipped))
     return results

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     from hfplug.corpus.stats.storage import to_json
 
     corpus = corpus_from(args)
-    inputs = [part.name for part in corpus.parts] + args.tokenizer
+    inputs = corpus.local_paths + args.tokenizer
     check_outputs({"--report": args.report, "--save": args.save}, inputs)
     results = measure_from(args, corpus, totals_only=False, max_files=args.max_files)
     result = results if len(results) > 1 else results[args.tokenizer[0]]

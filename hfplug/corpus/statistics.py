@@ -45,10 +45,9 @@ def stats(
     options = StatsOptions(add_special_tokens, share=sample, seed=seed, max_files=max_files)
     workers = workers if workers is not None else next(iter(tokenizers.values())).workers
     results = measure(corpus, tokenizers, options, workers=workers, quiet=not progress, run=run)
-    first = next(iter(results.values()))
-    if first.skipped:
-        warnings.warn(str(first.skipped), stacklevel=2)
-    return result_of(results if several else first)
+    for skipped in dict.fromkeys(one.skipped for one in results.values() if one.skipped):
+        warnings.warn(str(skipped), stacklevel=2)
+    return result_of(results if several else next(iter(results.values())))
 
 
 def _by_name(toks: Any) -> dict[str, Core]:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from html import escape
 
-from hfplug.corpus.display import visible
 from hfplug.corpus.report.measurement import Measurement, measurements_of
-from hfplug.corpus.report.tables import TextTable, headline, tables_of
+from hfplug.corpus.report.tables import TextTable, headline, skipped_lines, tables_of
 from hfplug.corpus.stats.estimate import AnyFigures
 
 _MOST_ROWS = 20
@@ -29,9 +28,8 @@ def render_fragment(figures: AnyFigures) -> str:
 
 
 def render_notes(results: list[Measurement]) -> str:
-    skipped = results[0].figures.skipped
-    lines = [headline(results), *(str(skipped).split("\n") if skipped else ())]
-    return f"<p>{'<br>'.join(escape(visible(line)) for line in lines)}</p>"
+    lines = [headline(results), *skipped_lines(results)]
+    return f"<p>{'<br>'.join(escape(line) for line in lines)}</p>"
 
 
 def render_tables(tables: Sequence[TextTable]) -> str:

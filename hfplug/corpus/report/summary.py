@@ -56,7 +56,8 @@ def plain_figures(stats: Figures) -> dict[str, Any]:
     """Those that are one number each."""
     names = (
         "documents bytes characters tokens bytes_per_token empty nulls min mean max "
-        "vocab_size distinct_tokens coverage unknown_rate byte_fallback_rate"
+        "vocab_size distinct_tokens coverage unknown_rate byte_fallback_rate "
+        "assistant_tokens unmasked_chats"
     )
     return {name: getattr(stats, name) for name in names.split()}
 
@@ -67,6 +68,13 @@ def _figures(stats: Figures, max_lengths: Sequence[int]) -> dict[str, Any]:
         "percentiles": {str(p): stats.percentile(p) for p in PERCENTILES},
         "histogram": [one._asdict() for one in stats.histogram()],
         "longest": [document._asdict() for document in stats.longest],
-        "truncation": [stats.truncation(length)._asdict() for length in max_lengths],
+        "truncation": [_truncation(stats, length) for length in max_lengths],
         "most_common": [token._asdict() for token in stats.most_common(_TOKENS_LISTED)],
     }
+
+
+def _truncation(stats: Figures, max_length: int) -> dict[str, Any]:
+    cost = stats.truncation(max_length)._asdict()
+    if stats.assistant.chats:
+        cost["assistant_tokens_lost"] = stats.assistant_tokens_lost(max_length)
+    return cost

@@ -31,6 +31,14 @@ def percent(share: float) -> str:
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
+def _with_share(count: int | None, whole: int | None) -> str:
+    return "unknown" if count is None else f"{count:,} ({percent(ratio(count, whole or 0))})"
+
+
+def _has_chats(results: list[Measurement]) -> bool:
+    return any(result.figures.assistant.chats for result in results)
+
+
 def group_name(key: str | None) -> str:
     return "(null)" if key is None else visible(key) or "(empty)"
 
@@ -46,11 +54,17 @@ def headline(results: list[Measurement]) -> str:
     return line
 
 
+def skipped_lines(results: list[Measurement]) -> list[str]:
+    distinct = dict.fromkeys(r.figures.skipped for r in results if r.figures.skipped)
+    return [visible(line) for skipped in distinct for line in str(skipped).split("\n")]
+
+
 def tables_of(
     results: list[Measurement], max_lengths: Sequence[int], most_rows: int
 ) -> list[TextTable]:
+    totals = _TOTALS | (_ASSISTANT if _has_chats(results) else {})
     tables = [_estimate(results)] if results[0].estimate else []
-    tables.append(_side_by_side("Sample" if tables else "Totals", results, _TOTALS))
+    tables.append(_side_by_side("Sample" if tables else "Totals", results, totals))
     if results[0].figures.documents:
         tables += [
             _side_by_side("Tokens per document", results, _LENGTHS),
@@ -89,6 +103,10 @@ _TOTALS: Formatters = {
     "bytes per token": lambda s: f"{s.bytes_per_token:.3f}",
     "empty rows": lambda s: number(s.empty),
     "null rows": lambda s: number(s.nulls),
+}
+_ASSISTANT: Formatters = {
+    "assistant tokens": lambda s: _with_share(s.assistant_tokens, s.tokens),
+    "chats with no mask": lambda s: number(s.unmasked_chats),
 }
 _LENGTHS: Formatters = {
     "minimum": lambda s: number(s.min),
@@ -146,10 +164,13 @@ def _histogram(results: list[Measurement]) -> TextTable:
 def _truncation(results: list[Measurement], max_lengths: Sequence[int]) -> TextTable:
     def row(stats: Figures, length: int) -> list[str]:
         _, cut, lost, padding = stats.truncation(length)
-        shares = ((cut, stats.documents), (lost, stats.tokens), (padding, length * stats.documents))
-        return [number(length), *(f"{n:,} ({percent(ratio(n, whole))})" for n, whole in shares)]
+        cells = [number(length), _with_share(cut, stats.documents), _with_share(lost, stats.tokens)]
+        if _has_chats(results):
+            cells.append(_with_share(stats.assistant_tokens_lost(length), stats.assistant_tokens))
+        return [*cells, _with_share(padding, length * stats.documents)]
 
-    header = ["max_length", "documents cut", "tokens lost", "padding"]
+    assistant = ["assistant tokens lost"] * _has_chats(results)
+    header = ["max_length", "documents cut", "tokens lost", *assistant, "padding"]
     rows = [(r, row(r.figures, length)) for length in max_lengths for r in results]
     return _stacked("Truncation and padding", header, rows, results, ())
 

@@ -7,9 +7,8 @@ import rich.box
 import rich.table
 from rich.console import Console
 
-from hfplug.corpus.display import visible
 from hfplug.corpus.report.measurement import measurements_of
-from hfplug.corpus.report.tables import TextTable, headline, tables_of
+from hfplug.corpus.report.tables import TextTable, headline, skipped_lines, tables_of
 from hfplug.corpus.stats.estimate import AnyFigures
 
 _MOST_ROWS = 20
@@ -34,8 +33,8 @@ def render_text(figures: AnyFigures) -> str:
     text = io.StringIO()
     print_result(figures, (), text)
     lines = [line.rstrip() for line in text.getvalue().splitlines()]
-    if skipped := measurements_of(figures)[0].figures.skipped:
-        lines += ["", *map(visible, str(skipped).split("\n"))]
+    if skipped := skipped_lines(measurements_of(figures)):
+        lines += ["", *skipped]
     return "\n".join(lines)
 
 

@@ -1,6 +1,8 @@
 """Collect the figures of batches with no Python work for each token or document."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import pyarrow as pa
 
 from hfplug.arrays.flat import Int64s, Rows, bounds_of
 from hfplug.corpus.stats import figures
+from hfplug.corpus.stats.assistant import AssistantSpans, Mask, runs_of
 from hfplug.corpus.stats.figures import LONGEST_KEPT, SIZE_EDGES, SIZE_NAMES, Document, Figures
 from hfplug.corpus.stats.value_counts import ValueCounts
 from hfplug.engine.frequencies import PAGE, FrequencyCounter
@@ -19,13 +22,14 @@ _MOST_TOKENS = 1 << 28  # well within the counter's 32 bits
 _MOST_COUNTERS = 1 << 24
 
 Cell = tuple[str, str | None, int]  # a file's label, a group and a size bucket
-CELL, FILE, ROW, BYTES, CHARACTERS, TOKENS, IS_NULL = range(7)  # the rows of a `records` array
+# The rows of a `records` array, which has a column for each record.
+CELL, FILE, ROW, BYTES, CHARACTERS, TOKENS, IS_CHAT, IS_UNMASKED, IS_NULL = range(9)
 
 
 def check_groups(count: int) -> None:
     if count > MOST_GROUPS:
         raise SourceError(
-            f"The --group-by column has over {MOST_GROUPS:,} different values. "
+            f"The column for `group_by=` has over {MOST_GROUPS:,} different values. "
             "Choose one with fewer, such as a language or a source."
         )
 
@@ -44,7 +48,8 @@ class Aggregator:
         self._counter = FrequencyCounter(id_limit)
         self._cells: dict[Cell, int] = {}
         self._files: list[str] = []
-        self._records: list[Int64s] = []
+        self._records = [np.zeros((IS_NULL + 1, 0), np.int64)]
+        self._runs = [np.zeros((3, 0), np.int64)]  # of assistant tokens: cell, start and end
         self._rows = self._tokens = 0
 
     @property
@@ -69,9 +74,13 @@ class Aggregator:
             cells[key] = self._cells[cell]
         return cells[keys]
 
-    def add_tokens(self, rows: Rows, cells: Int64s) -> None:
+    def add_tokens(self, rows: Rows, cells: Int64s, mask: Mask | None) -> None:
         self._counter.add(rows.ids, rows.bounds, cells)
         self._tokens += len(rows.ids)
+        if mask is not None:
+            owners, starts, ends = runs_of(mask, rows.bounds)
+            self._runs.append(np.stack([cells[owners], starts, ends]))
+            self._rows += len(owners)
 
     def add_records(self, file: str, records: Int64s) -> None:
         if self._files[-1:] != [file]:
@@ -81,19 +90,24 @@ class Aggregator:
         self._rows += records.shape[1] + 100  # an array costs about as much as that many rows
 
     def close(self) -> Figures:
-        records = np.concatenate([np.zeros((IS_NULL + 1, 0), np.int64), *self._records], axis=1)
-        cells = records[CELL].astype(np.min_scalar_type(len(self._cells)))  # small ones sort faster
-        order = np.argsort(cells, kind="stable")
-        edges = bounds_of(np.bincount(cells, minlength=len(self._cells)))
+        records, runs = self._by_cell(self._records), self._by_cell(self._runs)
         name_order = np.unique(self._files, return_inverse=True)[1]
         parts = []
         for (label, group, size), cell in self._cells.items():
-            part = self._figures(cell, records[:, order[edges[cell] : edges[cell + 1]]], name_order)
+            part = self._figures(cell, next(records), next(runs), name_order)
             by_group, by_size = {group: part} if self._grouped else {}, {SIZE_NAMES[size]: part}
             parts.append(replace(part, by_file={label: part}, by_group=by_group, by_size=by_size))
         return figures.total(parts)
 
-    def _figures(self, cell: int, records: Int64s, name_order: Int64s) -> Figures:
+    def _by_cell(self, arrays: list[Int64s]) -> Iterator[Int64s]:
+        """The columns that belong to each cell in turn."""
+        table = np.concatenate(arrays, axis=1)
+        cells = table[CELL].astype(np.min_scalar_type(len(self._cells)))  # small ones sort faster
+        order = np.argsort(cells, kind="stable")
+        edges = bounds_of(np.bincount(cells, minlength=len(self._cells)))
+        return (table[:, order[start:end]] for start, end in pairwise(edges))
+
+    def _figures(self, cell: int, records: Int64s, runs: Int64s, name_order: Int64s) -> Figures:
         nulls = int(records[IS_NULL].sum())
         documents = records[:, records[IS_NULL] == 0] if nulls else records
         sizes, lengths = documents[BYTES], documents[TOKENS]
@@ -102,6 +116,7 @@ class Aggregator:
         long = documents[:, lengths >= shortest_kept]
         order = np.lexsort((long[ROW], name_order[long[FILE]], -long[TOKENS]))[:LONGEST_KEPT]
         longest = long[:, order][[TOKENS, FILE, ROW]].T.tolist()
+        chats, unmasked = documents[IS_CHAT:IS_NULL].sum(axis=1).tolist()
         return Figures(
             documents=len(lengths),
             bytes=int(sizes.sum()),
@@ -112,6 +127,7 @@ class Aggregator:
             lengths=counts,
             frequencies=self._frequencies(cell),
             longest=tuple(Document(n, self._files[file], row) for n, file, row in longest),
+            assistant=AssistantSpans(chats, unmasked, *map(ValueCounts.of, runs[1:])),
         )
 
     def _frequencies(self, cell: int) -> ValueCounts:

@@ -2,28 +2,27 @@
 
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hfplug.arrays.characters import count_characters
-from hfplug.arrays.flat import Int64s, Texts, bounds_of
+from hfplug.arrays.flat import Int64s, Rows, Texts, bounds_of
+from hfplug.chat import Rendered, encode_chats
 from hfplug.core import Core
 from hfplug.corpus.read import DocumentBatch, Part
 from hfplug.corpus.stats import aggregator
 from hfplug.corpus.stats.aggregator import Aggregator, checked_total
+from hfplug.corpus.stats.assistant import Mask
 from hfplug.corpus.stats.estimate import Moments
 from hfplug.corpus.stats.figures import SIZE_EDGES, Figures
 from hfplug.parallel.cores import allowance
 
 MAX_FILES = 200
 _SLICE_BYTES = 1 << 19
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,11 @@ class CountCollector:
         self._nulls += nulls
         self._documents += documents
         self._bytes += batch.texts.nbytes
-        self._tokens += int(self._core.count(batch.texts).sum())
-        self._tokens += 0 if batch.templated else documents * self._special_tokens
+        if batch.chats:
+            self._tokens += len(encode_chats(self._core, batch.chats)[0].ids)
+        else:
+            self._tokens += int(self._core.count(batch.texts).sum())
+            self._tokens += documents * self._special_tokens
 
     def totals(self) -> Totals:
         return Totals(Figures(self._documents, self._bytes, tokens=self._tokens, nulls=self._nulls))
@@ -119,11 +121,17 @@ class StatsCollector:
         cells[chosen] = self._aggregator.cells_of(self._label, groups, sizes[chosen])
         if not wanted.all():
             texts = _select(texts, wanted)
-        special = self._options.add_special_tokens and not batch.templated
+        encoded: Iterable[tuple[slice, Texts, Rows, Mask | None]]
+        if batch.chats:
+            encoded = [(slice(None), texts, *_chat_rows(self._core, batch.chats, wanted))]
+            records[aggregator.IS_CHAT] = 1
+            records[aggregator.IS_UNMASKED, list(batch.chats.unmasked)] = 1
+        else:
+            template = self._core.row_template(self._options.add_special_tokens)
+            encoded = ((s, p, self._core.encode(p, template), None) for s, p in _slices(texts))
         places = np.flatnonzero(wanted)
-        for span, piece in _slices(texts):
-            rows = self._core.encode(piece, self._core.row_template(special))
-            self._aggregator.add_tokens(rows, cells[places[span]])
+        for span, piece, rows, mask in encoded:
+            self._aggregator.add_tokens(rows, cells[places[span]], mask)
             records[aggregator.CHARACTERS][places[span]] = count_characters(piece)
             records[aggregator.TOKENS][places[span]] = np.diff(rows.bounds)
 
@@ -136,6 +144,13 @@ class StatsCollector:
 
     def totals(self) -> Totals:
         return Totals(checked_total([*self._closed, self._aggregator.close()]), self._moments)
+
+
+def _chat_rows(core: Core, chats: Rendered, wanted: Mask) -> tuple[Rows, Mask | None]:
+    rows, mask = encode_chats(core, chats)
+    lengths = np.diff(rows.bounds)
+    kept = np.repeat(wanted, lengths)
+    return Rows(rows.ids[kept], bounds_of(lengths[wanted])), None if mask is None else mask[kept]
 
 
 def _slices(texts: Texts) -> Iterator[tuple[slice, Texts]]:

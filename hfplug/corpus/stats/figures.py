@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hfplug.corpus.stats.assistant import AssistantSpans
 from hfplug.corpus.stats.skips import Skipped
 from hfplug.corpus.stats.tokenizer_info import TokenizerInfo
 from hfplug.corpus.stats.value_counts import ValueCounts
@@ -68,6 +69,7 @@ class Figures:
     skipped: Skipped = Skipped()
     vocabulary: TokenizerInfo = TokenizerInfo()
     add_special_tokens: bool = True
+    assistant: AssistantSpans = AssistantSpans()
 
     is_estimate = False
 
@@ -110,12 +112,25 @@ class Figures:
         """What cutting or padding every document to `max_length` tokens would cost."""
         if max_length < 1:
             raise ValueError(f"max_length must be at least 1, not {max_length}.")
-        longer = self.lengths.values > max_length
-        cut = int(self.lengths.counts[longer].sum())
-        lost = int(self.lengths.values[longer] @ self.lengths.counts[longer]) - cut * max_length
+        cut = int(self.lengths.counts[self.lengths.values > max_length].sum())
+        lost = self.lengths.excess_over(max_length)
         return TruncationCost(
             max_length, cut, lost, self.documents * max_length - self.tokens + lost
         )
+
+    @property
+    def assistant_tokens(self) -> int | None:
+        """The tokens that fine-tuning trains on. None if no chat's are known."""
+        return self.assistant_tokens_lost(0)
+
+    @property
+    def unmasked_chats(self) -> int:
+        """The chats whose assistant tokens cannot be told apart, and so are not counted as such."""
+        return self.assistant.unmasked
+
+    def assistant_tokens_lost(self, max_length: int) -> int | None:
+        """How many of them are lost by cutting every chat to its first `max_length` tokens."""
+        return self.assistant.tokens_from(max_length)
 
     def most_common(self, n: int | None = 10) -> list[TokenCount]:
         """The commonest tokens, spelled as in the vocabulary. Ties go to the lower id."""
@@ -201,5 +216,6 @@ def total(parts: Sequence[Figures]) -> Figures:
         lengths=ValueCounts.sum([part.lengths for part in parts]),
         frequencies=ValueCounts.sum([part.frequencies for part in parts]),
         longest=tuple(longest[:LONGEST_KEPT]),
+        assistant=AssistantSpans.sum([part.assistant for part in parts]),
         skipped=sum((part.skipped for part in parts), Skipped()),
     )

@@ -29,14 +29,17 @@ def measure(
 ) -> dict[str, Figures | RatioEstimate]:
     """Each tokenizer's result. `run` decides where tasks run, unless the corpus is one-shot."""
     if options.share is not None and not 0 < options.share <= 1:
-        raise ValueError(f"sample is a share of the documents, such as 0.01, not {options.share}.")
+        raise ValueError(
+            f"`sample=` is a share of the documents, such as 0.01, not {options.share}."
+        )
     if options.seed < 0:
-        raise ValueError(f"seed cannot be negative, as {options.seed} is.")
+        raise ValueError(f"`seed=` cannot be negative, as {options.seed} is.")
     id_limits = [0 if options.totals_only else core.id_limit for core in tokenizers.values()]
     scanner = Scanner(list(tokenizers.values()), id_limits, options)
     tasks = plan_tasks(corpus, options.max_files, task_bytes)
     with show_progress("Tokenizing", corpus.size, quiet=quiet) as advance:
         totals = scan(scanner, tasks, advance, workers, run)
+    corpus.check_unchanged()
     return {
         name: _finish(one, name, core, options)
         for one, (name, core) in zip(totals, tokenizers.items(), strict=True)
@@ -48,12 +51,12 @@ def _finish(
 ) -> Figures | RatioEstimate:
     info = TokenizerInfo(name) if options.totals_only else TokenizerInfo.of(name, core)
     label = partial(replace, vocabulary=info, add_special_tokens=options.add_special_tokens)
-    exact = map_parts(totals.figures, label)
+    exact = replace(map_parts(totals.figures, label), skipped=totals.figures.skipped.in_words())
     if options.share is None:
         return exact
     if totals.moments.left_out and exact.documents - exact.empty < _LEAST_SAMPLE:
         raise ValueError(
             f"The sample has {exact.documents} of {exact.documents + totals.moments.left_out:,} "
-            "documents, too few to estimate from. Raise --sample, or leave it out."
+            "documents, too few to estimate from. Raise `sample=`, or leave it out."
         )
     return RatioEstimate(exact, options.share, totals.moments)

@@ -1,10 +1,11 @@
 """Read a corpus once, as tasks that run anywhere, and add up what they measure."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from hfplug.chat import ChatOptions
 from hfplug.core import Core
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read import Corpus, Part
@@ -13,8 +14,8 @@ from hfplug.corpus.stats.collectors import CountCollector, StatsCollector, Stats
 from hfplug.corpus.stats.estimate import Moments
 from hfplug.corpus.stats.figures import Figures, map_parts
 from hfplug.corpus.stats.skips import Skipped
-from hfplug.parallel.cores import allowing, resolve_workers
 from hfplug.parallel.tasks.local import run_tasks
+from hfplug.parallel.tasks.progress import report_progress
 
 OTHER_FILES = "(other files)"
 _LEAST_TASK_BYTES = 8 << 20
@@ -23,13 +24,13 @@ _TASKS_WANTED = 24
 _SUMMED_AT_ONCE = 8
 
 ScanTask = tuple[tuple[Part, str], ...]  # each part with its label in `by_file`
-RunTasks = Callable[[Callable[[Any], Any], Iterable[Any], int | None], Iterable[Any]]
+RunTasks = Callable[..., Iterable[Any]]  # with the parameters of `run_tasks`
 
 
 @dataclass(frozen=True)
 class ScanResult:
     totals: list[Totals]
-    skipped: Skipped
+    skipped: list[Skipped]
     rows: int  # the records that were read of the task's last file
 
 
@@ -41,7 +42,7 @@ class Scanner:
     id_limits: Sequence[int]
     options: StatsOptions
 
-    def __call__(self, task: ScanTask, advance: Advance = lambda size: None) -> ScanResult:
+    def __call__(self, task: ScanTask) -> ScanResult:
         grouped = task[0][0].options.group_by is not None
         collectors = [
             CountCollector(core, self.options)
@@ -49,18 +50,18 @@ class Scanner:
             else StatsCollector(core, self.options, id_limit, grouped)
             for core, id_limit in zip(self.tokenizers, self.id_limits, strict=True)
         ]
-        skipped, rows = Skipped(), [0] * len(collectors)
+        chat = ChatOptions(spans=None if self.options.totals_only else "all")
+        # Each tokenizer has its own, as a template may refuse chats that another takes.
+        skipped, rows = [Skipped()] * len(collectors), [0] * len(collectors)
         for part, label in task:
             rows = rows if part.start else [0] * len(collectors)
             for collector in collectors:
                 collector.begin(part, label)
-            for index, batch in part.read_for_each(self.tokenizers):
+            for index, batch in part.read_for_each(self.tokenizers, report_progress, chat=chat):
                 if len(batch.texts):
                     collectors[index].add(batch, rows[index])
                 rows[index] += len(batch.texts) - batch.texts.unfinished + len(batch.skipped)
-                if not index:
-                    skipped += Skipped.of(batch.skipped)
-                    advance(batch.texts.nbytes)
+                skipped[index] += Skipped.of(batch.skipped)
         return ScanResult([collector.totals() for collector in collectors], skipped, rows[0])
 
 
@@ -78,46 +79,28 @@ def plan_tasks(corpus: Corpus, max_files: int, task_bytes: int | None = None) ->
 
 
 def scan(
-    scanner: Scanner,
-    tasks: list[ScanTask],
-    advance: Advance,
-    workers: int | None = None,
-    run: RunTasks = run_tasks,
+    scanner: Scanner, tasks: list[ScanTask], advance: Advance, workers: int | None, run: RunTasks
 ) -> list[Totals]:
-    """The totals of each tokenizer. `run` has the shape of `run_tasks`."""
+    """The totals of each tokenizer."""
     sums: list[list[Figures]] = [[] for _ in scanner.tokenizers]
     moments = [Moments() for _ in scanner.tokenizers]
-    skipped, rows = Skipped(), 0
-    for task, result in _run(scanner, tasks, advance, workers, run):
+    rows = 0
+    results: Iterable[ScanResult]
+    if any(part.one_shot for task in tasks for part, _ in task):
+        # A lone task runs in this process, and its tokenizer spreads each batch over the cores.
+        results = (next(run_tasks(scanner, [task], workers, advance)) for task in tasks)
+    else:
+        results = run(scanner, tasks, workers, advance)
+    for result, task in zip(results, tasks, strict=True):
         rows = rows if task[0][0].start else 0
         for index, totals in enumerate(result.totals):
-            sums[index].append(map_parts(totals.figures, partial(_shift_rows, rows)))
+            figures = map_parts(totals.figures, partial(_shift_rows, rows))
+            sums[index].append(replace(figures, skipped=result.skipped[index]))
             moments[index] += totals.moments
             if len(sums[index]) > _SUMMED_AT_ONCE:
                 sums[index] = [checked_total(sums[index])]
-        skipped += result.skipped
         rows += result.rows
-    skipped = skipped.in_words()
-    return [
-        Totals(replace(checked_total(parts), skipped=skipped), sums_of_powers)
-        for parts, sums_of_powers in zip(sums, moments, strict=True)
-    ]
-
-
-def _run(
-    scanner: Scanner, tasks: list[ScanTask], advance: Advance, workers: int | None, run: RunTasks
-) -> Iterator[tuple[ScanTask, ScanResult]]:
-    one_shot = any(part.one_shot for task in tasks for part, _ in task)
-    if one_shot or (run is run_tasks and min(len(tasks), resolve_workers(workers)) < 2):
-        # This process reads, and the tokenizer spreads each batch over the cores.
-        for task in tasks:
-            with allowing(resolve_workers(workers)):
-                result = scanner(task, advance)
-            yield task, result
-    else:
-        for result, task in zip(run(scanner, tasks, workers), tasks, strict=True):
-            advance(sum(part.size for part, _ in task))
-            yield task, result
+    return list(map(Totals, map(checked_total, sums), moments))
 
 
 def _shift_rows(rows: int, stats: Figures) -> Figures:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hfplug.corpus.stats.assistant import AssistantSpans
 from hfplug.corpus.stats.estimate import AnyFigures, Moments, RatioEstimate
 from hfplug.corpus.stats.figures import BREAKDOWNS, TOTALS, Document, Figures
 from hfplug.corpus.stats.skips import Skipped
@@ -15,7 +16,6 @@ from hfplug.corpus.stats.value_counts import ValueCounts
 
 FORMAT = "hfplug-stats"
 VERSION = 1
-_VALUE_COUNTS = ("lengths", "frequencies")
 
 
 def to_json(result: AnyFigures) -> str:
@@ -56,10 +56,18 @@ def _dump(result: AnyFigures) -> dict[str, Any]:
 
 def _dump_figures(stats: Figures) -> dict[str, Any]:
     figures = {name: getattr(stats, name) for name in (*TOTALS, "longest")}
-    for name in _VALUE_COUNTS:
-        part = getattr(stats, name)
-        figures[name] = {"values": part.values.tolist(), "counts": part.counts.tolist()}
+    figures |= _dump_counts(stats, "lengths", "frequencies")
+    if (spans := stats.assistant).chats:  # optional, so it needs no new version
+        counts = _dump_counts(spans, "starts", "ends")
+        figures["assistant"] = {"chats": spans.chats, "unmasked": spans.unmasked, **counts}
     return figures
+
+
+def _dump_counts(owner: object, *names: str) -> dict[str, Any]:
+    counts = {name: getattr(owner, name) for name in names}
+    return {
+        k: {"values": v.values.tolist(), "counts": v.counts.tolist()} for k, v in counts.items()
+    }
 
 
 def _load(stored: dict[str, Any]) -> Any:
@@ -90,8 +98,11 @@ def _load_stats(stored: dict[str, Any]) -> Figures:
 def _load_figures(stored: dict[str, Any]) -> dict[str, Any]:
     figures: dict[str, Any] = {name: int(stored[name]) for name in TOTALS}
     figures["longest"] = tuple(Document(*document) for document in stored["longest"])
-    for name in _VALUE_COUNTS:
-        figures[name] = ValueCounts(
-            *np.array([stored[name]["values"], stored[name]["counts"]], np.int64)
-        )
-    return figures
+    if spans := stored.get("assistant"):
+        figures["assistant"] = AssistantSpans(**spans | _load_counts(spans, "starts", "ends"))
+    return figures | _load_counts(stored, "lengths", "frequencies")
+
+
+def _load_counts(stored: dict[str, Any], *names: str) -> dict[str, ValueCounts]:
+    arrays = {name: [stored[name]["values"], stored[name]["counts"]] for name in names}
+    return {name: ValueCounts(*np.array(both, np.int64)) for name, both in arrays.items()}

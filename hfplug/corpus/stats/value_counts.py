@@ -49,6 +49,10 @@ class ValueCounts:
     def count_of(self, values: Sequence[int]) -> int:
         return int(self.counts[np.isin(self.values, values)].sum())
 
+    def excess_over(self, limit: int) -> int:
+        """By how much all the numbers together exceed `limit`."""
+        return int((self.values - limit).clip(0) @ self.counts)
+
     def at_rank(self, rank: int) -> int:
         """The number that would stand at index `rank` if all were sorted."""
         return int(self.values[np.searchsorted(np.cumsum(self.counts), rank, "right")])

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import hfplug
 
@@ -20,3 +21,12 @@ def test_every_part_of_a_result_shows_saves_and_pickles(gpt2, tmp_path):
         result.save(tmp_path / "stats.json")
         assert hfplug.load_stats(tmp_path / "stats.json") == result
         assert pickle.loads(pickle.dumps(result)) == result
+
+
+def test_a_result_that_the_first_release_pickled():
+    tests = Path(__file__).parents[2]
+    old = pickle.loads((tests / "data" / "statistics-0.1.0.pickle").read_bytes())
+    rows = [{"text": "the cat " * n, "kind": "ab"[n % 2]} for n in range(1, 9)]
+    tokenizers = {"bpe": tests / "compat" / "v1" / "tokenizer"}
+    new = hfplug.stats(rows, tokenizers, group_by="kind", sample=1)
+    assert old == new and repr(old) == repr(new) and old + old == new + new
