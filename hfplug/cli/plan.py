@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("Give a SOURCE, or --total-bytes, --total-tokens or --total-examples.")
     corpus = arguments.corpus_from(args) if args.sources else None
     if corpus is not None:
-        arguments.check_outputs({"--output": args.output}, [part.name for part in corpus.parts])
+        arguments.check_outputs({"--output": args.output}, corpus.local_paths)
     plan = plan_shards(
         corpus,
         total_bytes=args.total_bytes,

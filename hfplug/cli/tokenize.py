@@ -3,6 +3,7 @@
 examples:
   hfplug tokenize data/ --tokenizer openai-community/gpt2 --output tokens/
   hfplug tokenize train.jsonl -t tokenizer.json -o tokens/ --format megatron --merge
+  hfplug tokenize data/ -t tokenizer.json -o tokens/ --block-size 2048 --shuffle --validation 0.01
   hfplug tokenize data/ -t tokenizer.json -o tokens/ --rank $SLURM_ARRAY_TASK_ID --world-size 64
   hfplug tokenize data/ -t tokenizer.json -o /shared/tokens --executor ray --ray-address auto
 """
@@ -33,13 +34,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--append-eos",
         action=argparse.BooleanOptionalAction,
-        help="end each document with the end-of-text id (default: yes, except in parquet)",
+        help="end each document with the end-of-text id (default: yes, but not in plain parquet)",
     )
     add("--eos-token", metavar="TEXT", help="the end-of-text token (default: the tokenizer's)")
     add("--id-bytes", type=int, choices=(2, 4), help="default: by the size of the vocabulary")
     add("--compression", type=str.lower, choices=("zstd", "none"), help="default: zstd in parquet")
     add("--merge", action="store_true", help="join the shards into one when all are written")
     add("--overwrite", action="store_true", help="replace output from other sources or options")
+    add = parser.add_argument_group("rows").add_argument
+    add(
+        "--keep",
+        action="append",
+        metavar="COLUMN",
+        help="copy it into parquet; may be repeated",
+    )
+    add(
+        "--labels",
+        dest="return_labels",
+        action="store_true",
+        help="for chats in parquet, add labels on the assistant's turns",
+    )
+    add(
+        "--block-size",
+        type=arguments.positive_int,
+        metavar="N",
+        help="write blocks of N ids in place of documents",
+    )
+    add("--shuffle", action="store_true", help="shuffle the documents over the whole corpus")
+    add("--seed", type=int, metavar="N", help="for --shuffle (default: 0)")
+    add("--validation", type=float, metavar="SHARE", help="hold out this share, such as 0.01")
     add_sizing_arguments(parser)
     add = parser.add_argument_group("job arrays").add_argument
     add("--plan", metavar="FILE", help="follow this plan, and stop if the sources do not match it")
@@ -58,7 +81,10 @@ def run(args: argparse.Namespace) -> int:
     keywords = signature(tokenize).parameters
     options = {name: v for name, v in vars(args).items() if name in keywords and v is not None}
     options |= {"executor": arguments.executor_from(args), "progress": not args.quiet}
-    output = tokenize(arguments.corpus_from(args), args.tokenizer, **options)
+    corpus, tok = arguments.corpus_from(args), args.tokenizer
+    if args.revision or args.subfolder:  # then its name alone would not tell which it was
+        tok = arguments.tokenizer_from(tok, args)
+    output = tokenize(corpus, tok, **options)
     _report(output, args.json)
     return 0
 
@@ -76,11 +102,19 @@ def _report(output: "Output", as_json: bool) -> None:
         paths = {"folder": str(output.folder), "files": list(map(str, output.files))}
         print_json(asdict(output) | paths)
         return
+    rows: list[tuple[str, int | str]] = []
+    if output.blocks is not None:
+        rows += [("blocks", output.blocks), ("tokens dropped", output.dropped)]
+    if documents := output.validation_documents:
+        rows += [
+            ("for validation", f"{documents:,} documents, {output.validation_tokens:,} tokens")
+        ]
     print_fields(
         [
             ("documents", output.documents),
             ("bytes", output.bytes),
             ("tokens", output.tokens),
+            *rows,
             ("id width", f"{output.id_bytes} bytes"),
             ("end-of-text id", "not appended" if output.eos_id is None else str(output.eos_id)),
             ("shards", f"{output.shards:,} ({output.written:,} written by this run)"),

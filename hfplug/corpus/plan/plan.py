@@ -24,7 +24,7 @@ def whole_number(name: str, value: Any) -> int:
     """`value` as an int. A float such as 10e12 is accepted if it is whole."""
     if isinstance(value, Integral) or (isinstance(value, float) and value.is_integer()):
         return int(value)
-    raise ValueError(f"{name} must be a whole number, not {value!r}")
+    raise ValueError(f"`{name}=` must be a whole number, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Sizing:
         for name, value in asdict(self).items():
             object.__setattr__(self, name, whole_number(name, value))
         if self.target_bytes <= 0:
-            raise ValueError(f"target_bytes must be above 0, not {self.target_bytes}")
+            raise ValueError(f"`target_bytes=` must be above 0, not {self.target_bytes}")
 
     def count(self, size: int) -> int:
         wanted = -(-max(size, 1) // self.target_bytes)
@@ -47,7 +47,7 @@ class Sizing:
         if count > _SHARD_LIMIT:
             raise ValueError(
                 f"A plan has at most {_SHARD_LIMIT:,} shards, and this one would have {count:,}. "
-                "Lower min_shards or max_shards."
+                "Lower `min_shards=` or `max_shards=`."
             )
         return count
 
@@ -129,7 +129,8 @@ class Plan:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan as versioned JSON."""
-        Path(path).expanduser().write_text(json.dumps(self.to_dict(), indent=2) + "\n")
+        text = json.dumps(self.to_dict(), indent=2) + "\n"
+        Path(path).expanduser().write_text(text, newline="\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Plan":

@@ -53,7 +53,7 @@ def plan_shards(
 def _checked(name: str, total: int | None) -> int:
     count = 0 if total is None else whole_number(name, total)
     if count < 0:
-        raise ValueError(f"{name} cannot be negative, and is {count}")
+        raise ValueError(f"`{name}=` cannot be negative, and is {count}")
     return count
 
 

@@ -43,6 +43,16 @@ def plan_corpus(
     return Plan(dataset, sizing, shards), runs
 
 
+def follow_plan(
+    corpus: Corpus, sizing: Sizing, given: Plan | None
+) -> tuple[Plan, list[tuple[Part, ...]]]:
+    """As `plan_corpus`, but the result must match the plan that was `given`, if any."""
+    plan, runs = plan_corpus(corpus, sizing, given.dataset if given else None)
+    if given and given.layout() != plan.layout():
+        raise ValueError("The plan was not made from these sources as they are now. Plan again.")
+    return plan, runs
+
+
 def _balanced_runs(corpus: Corpus, count: int) -> Iterator[tuple[Part, ...]]:
     """`count` runs, or one for each piece if the corpus cannot be cut that often."""
     if count == 1:

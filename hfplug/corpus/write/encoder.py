@@ -1,101 +1,79 @@
-"""Turn batches of documents into one shard's files."""
+"""From batches of documents to batches of ids."""
 
-import os
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from itertools import pairwise
 
-from hfplug.arrays.flat import RowTemplate
+import numpy as np
+import xxhash
+
+from hfplug.arrays.flat import Rows, Texts, bounds_of
+from hfplug.chat import ChatOptions, encode_chats
 from hfplug.core import Core
-from hfplug.corpus.read import DocumentBatch
-from hfplug.corpus.write.formats import FORMATS
-from hfplug.corpus.write.formats.base import Writer, WriterOptions
+from hfplug.corpus.progress import Advance
+from hfplug.corpus.read import DocumentBatch, Part
 from hfplug.corpus.write.manifest import ShardInfo
-from hfplug.tokenizer import core_of
+from hfplug.corpus.write.tokens import Flags, TokenBatch
+from hfplug.errors import SourceError
 
 _MESSAGES_KEPT = 10  # about skipped records, in each shard
 
 
-def _id_bytes(size: int, format: str, id_bytes: int | None) -> int:
-    if id_bytes is None:
-        id_bytes = 2 if size <= FORMATS[format].largest_narrow_vocabulary else 4
-    if id_bytes not in (2, 4):
-        raise ValueError(f"--id-bytes must be 2 or 4, not {id_bytes!r}.")
-    if size > 256**id_bytes:
-        raise ValueError(
-            f"This tokenizer has ids up to {size - 1:,}, which do not fit in {id_bytes} bytes. "
-            "Leave out --id-bytes."
-        )
-    return id_bytes
-
-
-def _compression(format: str, compression: str | None) -> str:
-    choices = ("zstd", "none") if format == "parquet" else ("none",)
-    if compression not in (None, *choices):
-        raise ValueError(
-            f"--compression must be {' or '.join(choices)} for {format}, not {compression!r}."
-        )
-    return compression or choices[0]
-
-
 @dataclass(frozen=True)
-class ShardEncoder:
-    """All that a worker needs to write any shard of a run."""
-
+class DocumentEncoder:
     core: Core
-    format: str
-    options: WriterOptions
     add_special_tokens: bool
     eos_id: int | None
+    labels: bool
+    validation: float | None
+    whole: bool  # whether a long document must come in one piece
+    repeats_eos: bool = False  # after a chat that ends with it, as release 0.1.0 did
 
-    @classmethod
-    def choose(
-        cls,
-        given: Any,
-        format: str,
-        id_bytes: int | None,
-        compression: str | None,
-        add_special_tokens: bool,
-        append_eos: bool | None,
-        eos_token: str | int | None,
-    ) -> "ShardEncoder":
-        """Fill in what the user left to the tokenizer and the format."""
-        if append_eos is None:
-            append_eos = eos_token is not None or FORMATS[format].appends_eos
-        if eos_token is not None and not append_eos:
-            raise ValueError("Give --eos-token or --no-append-eos, not both.")
-        core = core_of(given)
-        eos_id = None
-        if append_eos:
-            eos_id = core.eos_id(eos_token, "--eos-token, or give --no-append-eos")
-        is_named = isinstance(given, str | os.PathLike)
-        name = os.fspath(given) if is_named else f"tokenizer-{core.source.digest[:12]}"
-        id_bytes = _id_bytes(core.id_limit, format, id_bytes)
-        options = WriterOptions(name, core.id_limit, id_bytes, _compression(format, compression))
-        return cls(core, format, options, bool(add_special_tokens), eos_id)
+    def read(self, parts: Iterable[Part], advance: Advance) -> Iterator[DocumentBatch]:
+        chat = ChatOptions(spans="all" if self.labels else None)
+        for part in parts:
+            yield from part.read(self.core, advance, whole=self.whole, chat=chat)
 
-    def open(self, stem: Path) -> Writer:
-        return FORMATS[self.format](stem, self.options)
+    def encode(self, batches: Iterable[DocumentBatch], shard: ShardInfo) -> Iterator[TokenBatch]:
+        """Counts in `shard` what was read."""
+        for batch in batches:
+            texts = batch.texts
+            shard.bytes += texts.nbytes
+            shard.nulls += 0 if batch.nulls is None else int(batch.nulls.sum())
+            shard.skipped += len(batch.skipped)
+            shard.messages += map(str, batch.skipped[: _MESSAGES_KEPT - len(shard.messages)])
+            if len(texts):
+                rows, mask = self._chats(batch) if batch.templated else self._texts(texts)
+                held_out = _held_out(texts, self.validation) if self.validation else None
+                yield TokenBatch(rows, texts.unfinished, mask, held_out, batch.kept)
 
-    def write(self, stem: Path, batches: Iterable[DocumentBatch]) -> ShardInfo:
-        """Write the files `stem.*`. With no documents, the record lists none of them."""
-        record = ShardInfo()
-        with closing(self.open(stem)) as writer:
-            for batch in batches:
-                if len(batch.texts):
-                    rows = self.core.encode(batch.texts, self._row_template(batch.templated))
-                    writer.write(rows, unfinished=batch.texts.unfinished)
-                record.bytes += batch.texts.nbytes
-                record.nulls += 0 if batch.nulls is None else int(batch.nulls.sum())
-                record.skipped += len(batch.skipped)
-                record.messages += map(str, batch.skipped[: _MESSAGES_KEPT - len(record.messages)])
-            record.documents, record.tokens = writer.documents, writer.tokens
-            if writer.documents:  # numpy cannot map an empty file
-                record.files = writer.finish()
-        return record
+    def _texts(self, texts: Texts) -> tuple[Rows, Flags | None]:
+        if self.labels and texts.nbytes:  # rows that are all null do not say what they would be
+            raise SourceError(
+                "Labels mark the assistant's turns, and this source holds plain text. Choose the "
+                "chats with `column=`, or leave out `return_labels=True`."
+            )
+        template = self.core.row_template(self.add_special_tokens).ending_with(self.eos_id)
+        rows = self.core.encode(texts, template)
+        return rows, np.zeros(len(rows.ids), np.bool_) if self.labels else None
 
-    def _row_template(self, templated: bool) -> RowTemplate:
-        row_template = self.core.row_template(self.add_special_tokens and not templated)
-        return row_template.ending_with(self.eos_id)
+    def _chats(self, batch: DocumentBatch) -> tuple[Rows, Flags | None]:
+        assert batch.chats is not None
+        for row, reason in batch.chats.unmasked.items():
+            raise SourceError(f"{batch.fault(row, reason)}. Leave out `return_labels=True`.")
+        rows, mask = encode_chats(self.core, batch.chats)
+        if self.eos_id is None:
+            return rows, mask
+        lengths, ends = np.diff(rows.bounds), rows.bounds[1:]
+        lacking = np.ones(len(rows), np.bool_)
+        if not self.repeats_eos:
+            lacking[lengths > 0] = rows.ids[ends[lengths > 0] - 1] != self.eos_id
+        rows = Rows(np.insert(rows.ids, ends[lacking], self.eos_id), bounds_of(lengths + lacking))
+        return rows, None if mask is None else np.insert(mask, ends[lacking], False)
+
+
+def _held_out(texts: Texts, share: float) -> Flags:
+    """Only the text decides, so a document is on the same side in every corpus and run."""
+    data, spans = texts.data.data, pairwise(texts.bounds.tolist())
+    hashes = (xxhash.xxh3_64_intdigest(data[start:end]) for start, end in spans)
+    return np.fromiter(hashes, np.uint64, len(texts)) < np.uint64(int(share * 2**64))

@@ -1,54 +1,52 @@
-"""Describe a run for the manifest, and refuse one that cannot work before anything is written."""
+"""Describe a run for the manifest."""
 
-import os
 from dataclasses import asdict
-from pathlib import Path
 
-from hfplug.corpus.names import OUTPUT_NAME
+from hfplug.chat import rendering_settings
 from hfplug.corpus.plan.plan import Plan, Sizing, digest_of
 from hfplug.corpus.plan.ranges import chosen_options
 from hfplug.corpus.read import Corpus
-from hfplug.corpus.read.files import FilePart
-from hfplug.corpus.write.encoder import ShardEncoder
+from hfplug.corpus.write.encoder import DocumentEncoder
 from hfplug.corpus.write.manifest import Job
-from hfplug.errors import OutputError
+from hfplug.corpus.write.options import OutputOptions
+from hfplug.corpus.write.shard_writer import ShardWriter
 
 
-def describe_job(corpus: Corpus, encoder: ShardEncoder, sizing: Sizing, plan: Plan | None) -> Job:
-    core, files = encoder.core, encoder.options
-    template = core.config.get("chat_template")
-    template_tokens = {key: value for key, value in core.config.items() if key.endswith("_token")}
+def describe_job(
+    corpus: Corpus,
+    asked: OutputOptions,
+    encoder: DocumentEncoder,
+    writer: ShardWriter,
+    sizing: Sizing,
+    plan: Plan | None,
+) -> Job:
+    core, files = encoder.core, writer.options
+    has_template = bool(core.config.get("chat_template"))
+    optional = {
+        "keep": list(asked.keep),
+        "return_labels": encoder.labels,
+        "block_size": files.block_size,
+        "validation": encoder.validation,
+    }
     options = {
-        "format": encoder.format,
+        "format": writer.format,
         "id_bytes": files.id_bytes,
         "compression": files.compression,
         "add_special_tokens": encoder.add_special_tokens,
         "eos_id": encoder.eos_id,
-        "chat_template": template and digest_of([template, template_tokens]),
+        "chat_template": digest_of(rendering_settings(core)) if has_template else None,
+        **{name: value for name, value in optional.items() if value},
+        **({"shuffle": True, "seed": int(asked.seed or 0)} if asked.shuffle else {}),
         **(chosen_options(corpus.parts[0]) if corpus.parts else {}),
     }
-    cuts = {"shards": plan and len(plan.shards), "digest": plan and digest_of(plan.layout())}
     return Job(
         {"name": files.tokenizer_name, "digest": core.source.digest, "size": files.id_limit},
         options,
         [{"name": part.name, "identity": part.identity} for part in corpus.parts],
-        asdict(sizing) | cuts,
+        asdict(sizing) | {"shards": plan and len(plan.shards), "digest": plan and cuts_of(plan)},
     )
 
 
-def output_path(output: str | os.PathLike[str], corpus: Corpus) -> Path:
-    if "://" in os.fspath(output):
-        raise OutputError(
-            f"{output} is a URL. Write to a local or mounted folder, and upload that afterwards."
-        )
-    path = Path(output).expanduser().resolve()
-    if path.exists() and not path.is_dir():
-        raise OutputError(f"{output} is a file. The output is a folder.")
-    for part in corpus.parts:
-        if isinstance(part, FilePart) and not part.file.filesystem:
-            source = Path(part.file.path).resolve()
-            if source.parent == path and OUTPUT_NAME.fullmatch(source.name):
-                raise OutputError(
-                    f"The output would replace the source {part.name}. Choose another folder."
-                )
-    return path
+def cuts_of(plan: Plan) -> str:
+    """A digest of where the plan cuts, whatever its sources or the plan itself are called."""
+    return digest_of([[(r.start, r.stop) for r in shard.ranges] for shard in plan.shards])

@@ -5,9 +5,22 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from hfplug.corpus.read.urls import without_secrets
 from hfplug.corpus.write.formats.files import Checksum
 
 VERSION = 2  # of the manifest and of the bytes of the files that it describes
+# An option of the jobs that release 0.1.0 began. Their shards may differ in compression.
+FIRST_RELEASE = "first_release"
+_TOTALS = (
+    "documents",
+    "tokens",
+    "bytes",
+    "nulls",
+    "skipped",
+    "dropped",
+    "validation_documents",
+    "validation_tokens",
+)
 
 
 @dataclass
@@ -15,18 +28,25 @@ class ShardInfo:
     """The counts and checksums of one shard, or of the merged file."""
 
     id: str = ""  # from the plan; for a stream, a checksum of the shard's text
+    text: str = ""  # that checksum, if a source has no identity
     documents: int = 0
     tokens: int = 0
     bytes: int = 0
     nulls: int = 0
     skipped: int = 0
+    dropped: int = 0  # ids that did not fill a block, which `tokens` leaves out
+    validation_documents: int = 0  # among the `documents`
+    validation_tokens: int = 0
     messages: list[str] = field(default_factory=list)
     files: dict[str, Checksum] = field(default_factory=dict)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "ShardInfo":
         files = {Path(name).name: Checksum(**each) for name, each in saved["files"].items()}
-        return replace(cls(**saved), files=files)
+        shard = replace(cls(**saved), files=files)
+        if "text" not in saved:  # version 1, whose messages may hold a URL's signature
+            shard.messages = list(map(without_secrets, shard.messages))
+        return shard
 
     def is_in(self, folder: Path, *, by_size: bool = False) -> bool:
         return all(
@@ -34,9 +54,8 @@ class ShardInfo:
         )
 
 
-def totals_of(records: list[ShardInfo]) -> dict[str, Any]:
-    names = ("documents", "tokens", "bytes", "nulls", "skipped")
-    return {name: sum(getattr(record, name) for record in records) for name in names}
+def totals_of(shards: list[ShardInfo]) -> dict[str, Any]:
+    return {name: sum(getattr(shard, name) for shard in shards) for name in _TOTALS}
 
 
 @dataclass(frozen=True)
@@ -48,13 +67,19 @@ class Job:
     sources: list[dict[str, str]]
     plan: dict[str, Any]
 
+    @property
+    def is_shuffled(self) -> bool:
+        return "shuffle" in self.options
+
     def difference(self, earlier: "Job") -> str | None:
         """How `earlier` differs, in words. The names by which things were given do not count."""
         if self.tokenizer["digest"] != earlier.tokenizer["digest"]:
             return f"another tokenizer ({earlier.tokenizer['name']})"
-        # Version 1 had no such option, and its shards go with those of any compression.
-        compression = {"compression": self.options["compression"]}
-        if change := _changed(self.options, compression | earlier.options):
+        options = self.options
+        if FIRST_RELEASE in earlier.options:
+            options = {name: v for name, v in options.items() if name != "compression"}
+            options[FIRST_RELEASE] = True
+        if change := _changed(options, earlier.options):
             return f"other options ({change})"
         ours, theirs = ({s["identity"]: s["name"] for s in job.sources} for job in (self, earlier))
         for one, other, what in [
@@ -85,6 +110,16 @@ class Manifest:
     job: Job
     shards: list[ShardInfo] = field(default_factory=list)
     merged: ShardInfo | None = None
+    merging: bool = False  # the merged files may be in place, though they are not yet listed
+    version: int = VERSION  # of the file that this was read from
+
+    def final(self) -> list[ShardInfo]:
+        """The merged or shuffled output, if it was written. To mend it takes the whole corpus."""
+        return [self.merged] if self.merged else self.shards if self.job.is_shuffled else []
+
+    def is_settled(self, folder: Path) -> bool:
+        final = self.final()
+        return bool(final) and all(shard.is_in(folder, by_size=True) for shard in final)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -94,6 +129,7 @@ class Manifest:
             **asdict(self.job),
             "shards": [asdict(shard) for shard in self.shards],
             "merged": self.merged and asdict(self.merged),
+            "merging": self.merging,
         }
 
     @classmethod
@@ -105,6 +141,7 @@ class Manifest:
                 raise ValueError(f"its version is {saved['version']!r}, not 1 or {VERSION}")
             job = Job(saved["tokenizer"], saved["options"], saved["sources"], saved["plan"])
             shards = [ShardInfo.from_dict(shard) for shard in saved["shards"]]
-            return cls(job, shards, saved["merged"] and ShardInfo.from_dict(saved["merged"]))
+            merged = saved["merged"] and ShardInfo.from_dict(saved["merged"])
+            return cls(job, shards, merged, saved.get("merging", False), saved["version"])
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"it is damaged: {error!r}") from None

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hfplug.corpus.write.manifest import Job, Manifest, ShardInfo, totals_of
+from hfplug.corpus.write.manifest import Job, Manifest, totals_of
+from hfplug.corpus.write.worker import Outcome
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,20 @@ class Output:
     nulls: int  # rows that were written as empty documents
     skipped: int  # bad shards, under `skip_bad`
     messages: list[str] = field(repr=False)  # about the first few of them in each shard
-    files: list[Path] = field(repr=False)  # in the order of the documents
+    files: list[Path] = field(repr=False)  # in the order of the documents; for training first
+    blocks: int | None = None  # if blocks were written
+    dropped: int = 0  # ids that did not fill a shard's last block, which `tokens` leaves out
+    validation_documents: int = 0  # among the `documents`
+    validation_tokens: int = 0  # among the `tokens`
 
 
-def summarize(
-    folder: Path, job: Job, finished: Manifest | None, done: list[tuple[ShardInfo, bool]]
-) -> Output:
+def summarize(folder: Path, job: Job, finished: Manifest | None, done: list[Outcome]) -> Output:
     shards = finished.shards if finished else [shard for shard, _ in done]
     stored = [finished.merged] if finished and finished.merged else shards
+    names = [name for shard in stored for name in shard.files]
+    if job.is_shuffled and not finished:
+        names = []  # nothing but spills so far
+    totals, block_size = totals_of(shards), job.options.get("block_size")
     return Output(
         folder,
         complete=finished is not None,
@@ -37,7 +44,8 @@ def summarize(
         eos_id=job.options["eos_id"],
         shards=len(shards),
         written=sum(written for _, written in done),
-        **totals_of(shards),
+        **totals,
         messages=[message for shard in shards for message in shard.messages],
-        files=[folder / name for shard in stored for name in shard.files],
+        files=[folder / name for name in sorted(names, key=lambda name: name.startswith("val"))],
+        blocks=block_size and totals["tokens"] // block_size,
     )

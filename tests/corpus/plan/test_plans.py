@@ -53,10 +53,10 @@ def test_an_id_derives_from_the_dataset_and_the_shard_alone():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"target_bytes": 0}, "target_bytes must be above 0"),
-        ({"target_bytes": -1}, "target_bytes must be above 0"),
-        ({"total_bytes": -1}, "total_bytes cannot be negative"),
-        ({"total_tokens": 1.5}, "total_tokens must be a whole number"),
+        ({"target_bytes": 0}, "`target_bytes=` must be above 0"),
+        ({"target_bytes": -1}, "`target_bytes=` must be above 0"),
+        ({"total_bytes": -1}, "`total_bytes=` cannot be negative"),
+        ({"total_tokens": 1.5}, "`total_tokens=` must be a whole number"),
         ({"min_shards": 10**12}, "at most 1,000,000 shards"),
         ({"source": iter(["a"])}, "A stream cannot be planned"),
         ({"source": "a.txt", "total_bytes": 1}, "not both"),

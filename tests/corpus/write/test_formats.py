@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from hfplug.arrays.flat import Rows, bounds_of
 from hfplug.corpus.write.formats import FORMATS, megatron, parquet
 from hfplug.corpus.write.formats.base import WriterOptions
+from hfplug.corpus.write.tokens import TokenBatch
 from tests.corpus.write.readers import READERS, SUFFIXES
 
 NARROW, WIDE = WriterOptions("narrow", 65536, 2), WriterOptions("a|b\n", 2**31, 4, "zstd")
@@ -26,7 +27,7 @@ def rows_of(lists):
 def write(format, stem, options, calls):
     with closing(FORMATS[format](stem, options)) as writer:
         for lists, unfinished in calls:
-            writer.write(rows_of(lists), unfinished=unfinished)
+            writer.write(TokenBatch(rows_of(lists), unfinished))
         for name, checksum in writer.finish().items():
             assert checksum.matches(stem.with_name(name))
     return writer
@@ -62,9 +63,10 @@ def test_documents_survive_any_division_and_a_merge(format, options, data, group
         with closing(FORMATS[format](Path(folder, "all"), options)) as merged:
             for number, calls in enumerate(shards):
                 shard = write(format, Path(folder, str(number)), options, calls)
-                merged.append(shard.stem, shard.documents, shard.tokens)
+                merged.append(shard.stem)
             merged.finish()
-            whole = write(format, Path(folder, "whole"), options, [(documents_of(calls), False)])
+            last = documents_of(calls)
+            whole = write(format, Path(folder, "whole"), options, [(last, False)])
         for suffix in shard.suffixes:
             assert (
                 Path(f"{whole.stem}{suffix}").read_bytes()
@@ -77,7 +79,9 @@ def test_documents_survive_any_division_and_a_merge(format, options, data, group
                 assert ids == list(chain(*expected))
             else:
                 assert READERS[format](path) == expected
-        assert (merged.documents, merged.tokens) == (len(expected), sum(map(len, expected)))
+                own = FORMATS[format].read(Path(folder, name), options)
+                assert [ids.tolist() for ids, _ in own] == expected
+        assert (shard.rows, shard.tokens) == (len(last), sum(map(len, last)))
 
 
 @pytest.mark.parametrize("options", [NARROW, WIDE])
@@ -99,6 +103,6 @@ def test_an_id_that_does_not_fit_is_refused(tmp_path, format):
 
 
 def test_a_document_too_long_for_megatron_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(megatron.MegatronWriter, "longest_document", 3)
+    monkeypatch.setattr(megatron.MegatronWriter, "longest_row", 3)
     with pytest.raises(ValueError, match="at most 3 tokens"):
         write("megatron", tmp_path / "a", NARROW, [([[1, 2]], True), ([[3, 4]], False)])

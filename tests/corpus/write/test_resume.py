@@ -1,20 +1,19 @@
 import os
 import resource
 import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 
 import pytest
-import tokenizers
 
 import hfplug
 from hfplug.corpus.names import SUFFIXES
-from hfplug.corpus.write.encoder import ShardEncoder
 from hfplug.corpus.write.formats import FORMATS
+from hfplug.corpus.write.shard_writer import ShardWriter
 from hfplug.errors import OutputError
 from tests.corpus.write.corpora import TEXTS, save_jsonl
+from tests.corpus.write.killing import killed_at
 from tests.corpus.write.readers import contents, read_folder
 from tests.references import reference_ids
 
@@ -26,40 +25,14 @@ def run(source, gpt2):
     return partial(hfplug.tokenize, source, gpt2, format="megatron", min_shards=4, workers=1)
 
 
-@pytest.fixture
-def undisturbed(tmp_path):
-    def contents_after(run):
-        return contents(run(tmp_path / "undisturbed").folder)
-
-    return contents_after
-
-
-def killed_at(step, work):
-    """Do `work` in a process that dies just before its `step`-th change to a folder."""
-    if pid := os.fork():
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        assert status in (0, -signal.SIGKILL)
-        return status != 0
-    steps = count()
-
-    def dying(change, *args, **kwargs):
-        if next(steps) == step:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return change(*args, **kwargs)
-
-    for name in ("replace", "rename", "unlink"):
-        setattr(os, name, partial(dying, getattr(os, name)))
-    try:
-        work()
-        os._exit(0)
-    finally:
-        os._exit(1)
-
-
-def test_a_kill_at_any_step_of_an_overwrite_and_a_merge(source, out, tmp_path, undisturbed):
-    tiny = tokenizers.Tokenizer(tokenizers.models.BPE({"e": 0, "n": 1, "$": 2}, []))
-    run = partial(hfplug.tokenize, source, hfplug.Tokenizer.from_hf(tiny), workers=1)
-    new = partial(run, format="megatron", eos_token="$", min_shards=2, merge=True, overwrite=True)
+@pytest.mark.parametrize("options", [{}, {"shuffle": True, "validation": 0.5, "block_size": 3}])
+def test_a_kill_at_any_step_of_an_overwrite_and_a_merge(
+    source, out, tmp_path, undisturbed, tiny, options
+):
+    run = partial(hfplug.tokenize, source, tiny, workers=1)
+    new = partial(
+        run, format="megatron", eos_token="$", min_shards=2, merge=True, overwrite=True, **options
+    )
     expected = undisturbed(new)
     old = run(tmp_path / "old", format="nanogpt", min_shards=2, append_eos=False).folder
     shards = contents(new(tmp_path / "shards", merge=False).folder)
@@ -98,10 +71,11 @@ def test_a_merged_file_is_kept_or_mended(run, out):
     assert (run(out, merge=True).written, contents(out)) == (4, expected)
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize("format", ["parquet", "megatron"])
-def test_a_full_disk(run, source, out, undisturbed, format):
+def test_a_full_disk(run, source, out, undisturbed, format, shuffle):
     save_jsonl(source, [" ".join(map(str, range(n, n + 3000))) for n in range(0, 24000, 3000)])
-    run = partial(run, format=format, merge=True)
+    run = partial(run, format=format, merge=True, shuffle=shuffle)
     expected = undisturbed(run)
     merged = max(map(len, expected.values()))
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -113,7 +87,8 @@ def test_a_full_disk(run, source, out, undisturbed, format):
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, before)
         assert not [name for name in contents(out) if "runs" in name and ".lock" not in name]
-    assert (run(out).written, contents(out)) == (0, expected)
+    assert run(out).written == 0 or shuffle  # a spill is larger than the merged file
+    assert contents(out) == expected
 
 
 def test_other_output_is_refused_and_kept(run, out, source, bert):
@@ -122,7 +97,7 @@ def test_other_output_is_refused_and_kept(run, out, source, bert):
     before = contents(out)
 
     def refuse(message, attempt=run, **options):
-        with pytest.raises(OutputError, match=f"{message}.*--overwrite"):
+        with pytest.raises(OutputError, match=f"{message}.*overwrite=True"):
             attempt(out, **options)
         assert contents(out) == before
 
@@ -145,7 +120,11 @@ def test_shards_without_a_readable_manifest_are_refused(run, out, text):
     manifest.unlink() if text is None else manifest.write_text(text)
     with pytest.raises(OutputError, match="manifest"):
         run(out)
-    assert run(out, overwrite=True).written == 4
+    (out / "shard-1.bin").write_text("mine")
+    (out / "shard-000009.ds").write_text("of another run")
+    with pytest.warns(UserWarning, match=r"shard-000000.bin, .*shard-000009.ds\.$"):
+        assert run(out, overwrite=True).written == 4
+    assert (out / "shard-1.bin").exists() and not (out / "shard-000009.ds").exists()
 
 
 def test_ranks_divide_the_plan(run, out, undisturbed):
@@ -157,9 +136,9 @@ def test_ranks_divide_the_plan(run, out, undisturbed):
     assert contents(out) == undisturbed(job)
 
 
-@pytest.mark.parametrize("merge", [False, True])
-def test_runs_at_the_same_time(run, out, undisturbed, merge):
-    job = partial(run, min_shards=12, merge=merge)
+@pytest.mark.parametrize("options", [{}, {"merge": True}, {"shuffle": True}])
+def test_runs_at_the_same_time(run, out, undisturbed, options):
+    job = partial(run, min_shards=12, **options)
     ranks = [(0, 1), (0, 1), (0, 2), (1, 2), (2, 3)]
     with ThreadPoolExecutor(len(ranks)) as threads:
         results = list(threads.map(lambda r: job(out, rank=r[0], world_size=r[1]), ranks))
@@ -169,15 +148,15 @@ def test_runs_at_the_same_time(run, out, undisturbed, merge):
 
 def test_a_running_job_is_not_overwritten(run, out, undisturbed, monkeypatch):
     expected = undisturbed(run)
-    monkeypatch.setattr("hfplug.corpus.write.folder._PATIENCE", 0)
-    write = ShardEncoder.write
+    monkeypatch.setattr("hfplug.corpus.write.locks._PATIENCE", 0)
+    write = ShardWriter.write
 
     def interfere_and_write(*args):
         with ThreadPoolExecutor(1) as other, pytest.raises(OutputError, match="Another run"):
             other.submit(run, out, format="parquet", overwrite=True).result()
         return write(*args)
 
-    monkeypatch.setattr(ShardEncoder, "write", interfere_and_write)
+    monkeypatch.setattr(ShardWriter, "write", interfere_and_write)
     assert contents(run(out).folder) == expected
 
 

@@ -103,7 +103,7 @@ def test_end_of_text(source, tmp_path, gpt2, bert):
     assert first_row("b", gpt2, eos_token="!") == [0]
     assert first_row("c", bert, eos_token="[SEP]") == [101, 102]  # not written twice
     assert first_row("d", bert, eos_token="[SEP]", add_special_tokens=False) == [102]
-    with pytest.raises(ValueError, match="--eos-token, or give --no-append-eos"):
+    with pytest.raises(ValueError, match="`eos_token=` .or give `append_eos=False`"):
         first_row("e", bert)
 
 
@@ -111,6 +111,7 @@ def test_end_of_text(source, tmp_path, gpt2, bert):
     ("largest", "format", "width"),
     [(65498, "megatron", 2), (65499, "megatron", 4), (65535, "nanogpt", 2), (65536, "nanogpt", 4)],
 )
+@pytest.mark.filterwarnings("ignore:These ids take 4 bytes")
 def test_the_width_follows_the_largest_id(out, largest, format, width):
     tok = tokenizers.Tokenizer(tokenizers.models.WordPiece({"[UNK]": 0, "a": largest}))
     result = hfplug.tokenize(["a"], tok, out, format=format, append_eos=False)
@@ -169,7 +170,7 @@ def test_output_that_cannot_work_is_refused(tmp_path, source, gpt2):
         ((own, gpt2, tmp_path), {"overwrite": True}, "would replace the source"),
         ((source, gpt2, source), {}, "is a file"),
         ((source, gpt2, "memory://out"), {}, "is a URL"),
-        ((source, gpt2, tmp_path), {"rank": 2, "world_size": 2}, "below --world-size"),
+        ((source, gpt2, tmp_path), {"rank": 2, "world_size": 2}, "below `world_size=`"),
         ((source, gpt2, tmp_path), {"executor": "spark"}, "local, ray"),
         ((iter(TEXTS), gpt2, tmp_path), {"world_size": 2}, "is a stream"),
     ]:

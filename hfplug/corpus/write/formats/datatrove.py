@@ -1,28 +1,35 @@
 """datatrove's `.ds`: flat ids, an index of uint64 document ends, and three lines of metadata."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hfplug.arrays.flat import Int64s
-from hfplug.corpus.write.formats.base import Writer, with_suffix
+from hfplug.corpus.write.formats.base import StoredIds, Writer, WriterOptions, mapped, with_suffix
 from hfplug.corpus.write.formats.files import read_blocks
+from hfplug.corpus.write.tokens import TokenBatch
 
 
 class DatatroveWriter(Writer):
     format = "datatrove"
 
-    def _write(self, ids: NDArray[Any], lengths: Int64s) -> None:
-        self._data.write(ids)
+    def _write(self, batch: TokenBatch, lengths: Int64s) -> None:
+        super()._write(batch, lengths)
         self._write_ends(self.tokens - self._pending + np.cumsum(lengths))
 
-    def _append(self, stem: Path) -> None:
-        super()._append(stem)
+    def append(self, stem: Path) -> None:
         for block in read_blocks(with_suffix(stem, ".ds.index")):
             self._write_ends(self.tokens + np.frombuffer(block, "<i8"))
+        super().append(stem)
+
+    @classmethod
+    def read(cls, stem: Path, options: WriterOptions) -> Iterator[StoredIds]:
+        ids, start = mapped(with_suffix(stem, ".ds"), options.dtype), 0
+        for end in mapped(with_suffix(stem, ".ds.index"), "<i8"):
+            yield ids[start:end], None
+            start = end
 
     def _write_ends(self, ends: Int64s) -> None:
         self._files[".ds.index"].write(ends.astype("<u8"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
@@ -44,17 +45,19 @@ def read_blocks(path: Path, start: int = 0, size: int | None = None) -> Iterator
 class OutputFile:
     closed = False  # pyarrow asks
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
         self.size = 0
+        self._durable = durable
         self._flushed = 0
         self._digest = xxhash.xxh3_128()
         self._file = path.open("wb")
 
     def write(self, data: bytes | NDArray[Any]) -> None:
-        view = memoryview(data) if isinstance(data, bytes) else data.data
+        view = data.data if isinstance(data, np.ndarray) else memoryview(data)
         self._digest.update(view)
         self.size += self._file.write(view)
-        if self.size - self._flushed >= _FLUSH_EVERY and hasattr(os, "posix_fadvise"):
+        is_due = self._durable and self.size - self._flushed >= _FLUSH_EVERY
+        if is_due and hasattr(os, "posix_fadvise"):
             # The disk starts now, beside the encoder, so that `finish` has little to wait for.
             start = max(0, self._flushed - 4 * _FLUSH_EVERY)
             os.posix_fadvise(self._file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
@@ -63,7 +66,8 @@ class OutputFile:
     def finish(self) -> Checksum:
         """Put the file on the disk, so that a power cut cannot leave a part under its name."""
         self._file.flush()
-        os.fsync(self._file.fileno())
+        if self._durable:
+            os.fsync(self._file.fileno())
         return Checksum(self.size, self._digest.hexdigest())
 
     def close(self) -> None:

@@ -1,22 +1,21 @@
 """Megatron's `IndexedDataset`: flat ids in `.bin`, and in `.idx` a header and three arrays.
 
 The arrays are each sequence's length (int32), each sequence's offset in bytes (int64), and the
-sequence at which each document starts, with one more for the end (int64). Here a document is one
-sequence.
+sequence at which each document starts, with one more for the end (int64). Here a document, or a
+block, is one sequence.
 """
 
 import struct
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hfplug.arrays.flat import Int32s, Int64s
-from hfplug.corpus.write.formats.base import Writer, WriterOptions, with_suffix
+from hfplug.corpus.write.formats.base import StoredIds, Writer, WriterOptions, mapped, with_suffix
 from hfplug.corpus.write.formats.files import BLOCK, read_blocks
+from hfplug.corpus.write.tokens import TokenBatch
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype code, sequences, documents + 1
 _MAGIC = b"MMIDIDX\0\0"
@@ -26,7 +25,7 @@ _DTYPE_CODES = {2: 8, 4: 4}  # by width: uint16 and int32
 
 class MegatronWriter(Writer):
     format = "megatron"
-    longest_document = 2**31 - 1
+    longest_row = 2**31 - 1
     largest_narrow_vocabulary = 65_499
 
     def __init__(self, stem: Path, options: WriterOptions) -> None:
@@ -35,19 +34,27 @@ class MegatronWriter(Writer):
         self._lengths = tempfile.TemporaryFile(dir=stem.parent)  # noqa: SIM115
         self._resources.enter_context(self._lengths)
 
-    def _write(self, ids: NDArray[Any], lengths: Int64s) -> None:
-        self._data.write(ids)
+    def _write(self, batch: TokenBatch, lengths: Int64s) -> None:
+        super()._write(batch, lengths)
         self._lengths.write(lengths.astype("<i4").data)
 
-    def _append(self, stem: Path) -> None:
-        super()._append(stem)
+    def append(self, stem: Path) -> None:
+        super().append(stem)
+        count = _count_rows(stem)
+        self._lengths.writelines(read_blocks(with_suffix(stem, ".idx"), _HEADER.size, 4 * count))
+        self.rows += count
+
+    @classmethod
+    def read(cls, stem: Path, options: WriterOptions) -> Iterator[StoredIds]:
+        ids, start = mapped(with_suffix(stem, ".bin"), options.dtype), 0
         index = with_suffix(stem, ".idx")
-        sequences = _HEADER.unpack(next(read_blocks(index, 0, _HEADER.size)))[3]
-        self._lengths.writelines(read_blocks(index, _HEADER.size, 4 * sequences))
+        for length in map(int, np.memmap(index, "<i4", "r", _HEADER.size, _count_rows(stem))):
+            yield ids[start : start + length], None
+            start += length
 
     def _finish(self) -> None:
         index, width = self._files[".idx"], self.options.id_bytes
-        count = self.documents
+        count = self.rows
         index.write(_HEADER.pack(_MAGIC, _VERSION, _DTYPE_CODES[width], count, count + 1))
         for lengths in self._read_lengths():
             index.write(lengths)
@@ -63,3 +70,8 @@ class MegatronWriter(Writer):
         self._lengths.seek(0)
         while block := self._lengths.read(BLOCK):
             yield np.frombuffer(block, "<i4")
+
+
+def _count_rows(stem: Path) -> int:
+    header = next(read_blocks(with_suffix(stem, ".idx"), 0, _HEADER.size))
+    return int(_HEADER.unpack(header)[3])

@@ -1,0 +1,315 @@
+"""Kept columns, labels, blocks, shuffling and the validation split."""
+
+import json
+import runpy
+import shutil
+import tempfile
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from unittest.mock import patch
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xxhash
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import hfplug
+from hfplug.cli.main import main
+from hfplug.corpus.write import shuffling
+from hfplug.corpus.write.formats import FORMATS
+from hfplug.corpus.write.stored import open_output
+from hfplug.errors import OutputError, SourceError
+from tests import references
+from tests.corpus.write.corpora import GPT2_EOS, TEXTS, save_jsonl
+from tests.corpus.write.readers import READERS, SUFFIXES, contents, read_folder
+from tests.references import reference_ids
+
+NUMBERS = [str(number) for number in range(400)]
+TEMPLATE = (
+    "{% for m in messages %}{{ m.role }}:{% if m.role == 'assistant' %}{% generation %}"
+    "{{ m.content + eos_token }}{% endgeneration %}{% else %}{{ m.content }}\n{% endif %}"
+    "{% endfor %}"
+)
+
+
+def tiny_ids(text):
+    return [3 + int(digit) for digit in text] + [0]
+
+
+def is_held_out(text, share):
+    return xxhash.xxh3_64_intdigest(text.encode()) / 2**64 < share
+
+
+def blocks_of(rows, size):
+    ids = list(chain(*rows))
+    return [ids[at : at + size] for at in range(0, len(ids) - size + 1, size)]
+
+
+def naive_shards(shards, seed, share, size):
+    """For each split the rows of each shard, from the texts of each shard of the plan."""
+    if seed is not None:
+        keyed = sorted(
+            (int(key), text)
+            for ordinal, texts in enumerate(shards)
+            for key, text in zip(
+                np.random.PCG64([seed, ordinal]).random_raw(len(texts)), texts, strict=True
+            )
+        )
+        count = len(shards)
+        shards = [[text for key, text in keyed if key * count >> 64 == n] for n in range(count)]
+    splits = []
+    for side in (False, True) if share else (False,):
+        own = [[tiny_ids(t) for t in texts if is_held_out(t, share) == side] for texts in shards]
+        splits.append([blocks_of(rows, size) if size else rows for rows in own])
+    return splits
+
+
+@pytest.mark.filterwarnings("ignore:Nothing was written")
+@settings(max_examples=60)
+@given(
+    texts=st.lists(st.text("0123", max_size=9), min_size=1, max_size=30),
+    format=st.sampled_from(list(FORMATS)),
+    count=st.integers(1, 4),
+    seed=st.none() | st.integers(0, 2**70),
+    share=st.sampled_from([0, 0.4]),
+    size=st.sampled_from([None, 1, 4]),
+    merge=st.booleans(),
+    memory=st.sampled_from([40, 1 << 20]),
+)
+def test_rows_equal_the_naive_twin(tiny, texts, format, count, seed, share, size, merge, memory):
+    source = datasets.Dataset.from_dict({"text": texts})
+    plan = hfplug.plan_shards(source, min_shards=count)
+    shards = [texts[shard.ranges[0].start : shard.ranges[0].stop] for shard in plan.shards]
+    expected = [list(chain(*split)) for split in naive_shards(shards, seed, share, size)]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.object(shuffling, "_LEAST_MEMORY", memory),
+        patch("hfplug.corpus.read.records.BATCH_ROWS", 3),
+        patch("os.fsync"),
+    ):
+        output = hfplug.tokenize(
+            source, tiny, folder, format=format, eos_token="$", plan=plan, merge=merge, workers=1,
+            shuffle=seed is not None, seed=seed, validation=share, block_size=size,
+        )  # fmt: skip
+        assert set(output.files) == {path for path in Path(folder).iterdir() if path.is_file()}
+        files = [path for path in output.files if path.suffix == SUFFIXES[format]]
+        for side, rows in enumerate(expected):
+            own = [path for path in files if path.name.startswith("val") == side]
+            if format == "nanogpt":
+                assert [i for path in own for i in np.fromfile(path, "<u2")] == list(chain(*rows))
+            else:
+                assert [row for path in own for row in READERS[format](path)] == rows
+        assert [row.ids.tolist() for row in open_output(folder).rows()] == list(chain(*expected))
+    rows = list(chain(*expected))
+    assert (output.documents, output.tokens) == (len(texts), sum(map(len, rows)))
+    assert output.tokens + output.dropped == sum(len(text) + 1 for text in texts)
+    assert output.blocks == (size and len(rows))
+    assert output.validation_documents == sum(is_held_out(text, share) for text in texts)
+    assert output.validation_tokens == sum(len(row) for split in expected[1:] for row in split)
+
+
+def test_a_shuffle_mixes_the_whole_corpus(tmp_path, tiny):
+    source = save_jsonl(tmp_path / "a.jsonl", NUMBERS)
+
+    def order(seed):
+        out = tmp_path / str(seed)
+        hfplug.tokenize(source, tiny, out, min_shards=8, shuffle=True, seed=seed, workers=1)
+        return [int("".join(str(i - 3) for i in row)) for row in read_folder(out, "parquet")]
+
+    first, second = order(1), order(2)
+    assert sorted(first) == list(range(400)) and first != second
+    assert abs(np.corrcoef(first, range(400))[0, 1]) < 0.15
+    assert abs(np.corrcoef(first[1:], first[:-1])[0, 1]) < 0.15
+
+
+@pytest.mark.parametrize("options", [{"keep": ["text"]}, {"block_size": 5, "merge": True}])
+def test_workers_and_ranks_change_no_byte(source, out, tiny, undisturbed, options):
+    run = partial(hfplug.tokenize, source, tiny, eos_token="$", min_shards=5, workers=1)
+    run = partial(run, shuffle=True, validation=0.3, **options)
+    expected = undisturbed(run)
+    assert contents(run(out, workers=2).folder) == expected
+    shutil.rmtree(out)
+    results = [run(out, rank=rank, world_size=3) for rank in (2, 0, 1)]
+    assert [(each.complete, bool(each.files)) for each in results] == [(0, 0), (0, 0), (1, 1)]
+    assert (contents(out), run(out).written) == (expected, 0)
+
+
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_a_shuffled_shard_is_mended(source, out, tiny, as_stream):
+    def run(**options):
+        texts = iter(TEXTS) if as_stream else source
+        return hfplug.tokenize(
+            texts, tiny, out, target_bytes=700, workers=1, shuffle=True, **options
+        )
+
+    damaged = run().files[1]
+    expected = contents(out)
+    damaged.write_bytes(damaged.read_bytes()[::-1])
+    assert (run().written, contents(out)) == (1, expected)
+    with pytest.raises(OutputError, match="seed was 0 and is now 1"):
+        run(seed=1)
+
+
+def test_a_damaged_spill_is_never_used(source, out, tiny, undisturbed):
+    run = partial(hfplug.tokenize, source, tiny, min_shards=2, shuffle=True, workers=1)
+    run(out, rank=0, world_size=2)
+    [spill] = out.rglob("*.arrow")
+    spill.write_bytes(bytes(spill.stat().st_size))
+    with pytest.raises(OutputError, match="is damaged"):
+        run(out, rank=1, world_size=2)
+    assert contents(run(out).folder) == undisturbed(run)
+
+
+@pytest.mark.parametrize("merge", [False, True])
+def test_datasets_loads_both_splits(tmp_path, out, tiny, merge, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    source = save_jsonl(tmp_path / "a.jsonl", NUMBERS * 2)
+    options = {"validation": 0.1, "keep": "text", "merge": merge}
+    hfplug.tokenize(source, tiny, out, min_shards=3, workers=1, **options)
+    loaded = datasets.load_dataset(str(out), cache_dir=str(tmp_path / "cache"))
+    assert list(loaded) == ["train", "validation"]
+    train, validation = (split["text"][:] for split in loaded.values())
+    assert sorted(train + validation) == sorted(NUMBERS * 2) and not {*train} & {*validation}
+    assert 40 < len(validation) < 120
+
+
+def test_nanogpt_gets_its_two_files(source, out, capsys):
+    words = ["tokenize", str(source), "-t", str(references.tokenizer_path("gpt2")), "-o", str(out)]
+    words += ["--format=nanogpt", "--merge", "--validation=0.3", "--shuffle", "--seed=7"]
+    assert main([*words, "--block-size=8", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["files"] == [str(out / "train.bin"), str(out / "val.bin")]
+    assert len(np.memmap(out / "val.bin", np.uint16, "r")) == result["validation_tokens"] > 0
+
+
+def test_an_empty_split_is_pointed_out(out, tiny):
+    with pytest.warns(UserWarning, match="Nothing was written for validation"):
+        hfplug.tokenize(["1"], tiny, out, validation=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"block_size": 7}, {"shuffle": True}, {"validation": 1e-9}])
+@pytest.mark.filterwarnings("ignore:Nothing was written")
+def test_a_long_document(tmp_path, out, gpt2, options, monkeypatch):
+    monkeypatch.setattr("hfplug.corpus.read.separated.BATCH_BYTES", 64)
+    text = "".join(TEXTS)
+    (tmp_path / "book.txt").write_bytes(text.encode())
+    output = hfplug.tokenize(tmp_path / "book.txt", gpt2, out, append_eos=True, **options)
+    rows = [[*reference_ids("gpt2", [text])[0], GPT2_EOS]]
+    assert read_folder(out, "parquet") == (blocks_of(rows, 7) if output.blocks else rows)
+    assert output.documents == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True, "validation": 0.3, "merge": True}])
+def test_kept_columns_stay_beside_their_ids(tmp_path, out, tiny, options):
+    table = pa.table(
+        {
+            "text": [None, *NUMBERS[1:]],
+            "id": pa.array(range(2**63, 2**63 + 400), pa.uint64()),
+            "meta": [
+                {"url": f"u{n}", "tags": [n] * (n % 3)} if n % 7 else None for n in range(400)
+            ],
+            "kind": pa.array([f"k{n // 50}" for n in range(400)]).dictionary_encode(),
+            "view": pa.array(NUMBERS, pa.string_view()),
+            "at": pa.array(range(400), pa.timestamp("ms")),
+        }
+    )
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=30)
+    keep = table.column_names[1:]
+    hfplug.tokenize(
+        tmp_path / "a.parquet", tiny, out, keep=keep, min_shards=3, workers=1, **options
+    )
+    rows = sorted(pq.read_table(out).to_pylist(), key=lambda row: row["id"])
+    assert list(rows[0]) == ["input_ids", *keep]
+    for row, original in zip(rows, table.to_pylist(), strict=True):
+        assert row == {"input_ids": tiny_ids(original.pop("text") or "")[:-1], **original}
+
+
+def test_a_stream_with_other_kept_values_is_not_the_same(out, tiny):
+    hfplug.tokenize([{"text": "1", "id": 1}], tiny, out, keep=["id"])
+    with pytest.raises(OutputError, match="a stream with other documents"):
+        hfplug.tokenize([{"text": "1", "id": 2}], tiny, out, keep=["id"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"keep": ["text"], "format": "megatron"}, "nothing but ids"),
+        ({"return_labels": True, "format": "nanogpt"}, "nothing but ids"),
+        ({"keep": ["text"], "block_size": 8}, "`keep=` or `block_size=`"),
+        ({"keep": ["input_ids"]}, "its own column 'input_ids'"),
+        ({"keep": ["url"]}, "no column 'url'"),
+        ({"compression": "zstd", "format": "datatrove"}, "must be none for datatrove"),
+        ({"block_size": 0}, "must be from 1"),
+        ({"block_size": 2**31, "format": "megatron"}, "must be from 1"),
+        ({"validation": 1}, "below 1"),
+        ({"validation": float("nan")}, "below 1"),
+        ({"shuffle": True, "seed": -1}, "cannot be negative"),
+    ],
+)
+def test_options_are_refused_before_any_work(source, out, gpt2, options, message):
+    with pytest.raises(ValueError, match=message):
+        hfplug.tokenize(source, gpt2, out, **options)
+    assert not out.exists()
+
+
+class TestChats:
+    CHATS = [
+        [{"role": "user", "content": f"What is {n}?"}, {"role": "assistant", "content": f" {n}."}]
+        for n in range(12)
+    ] + [[{"role": "user", "content": "Anyone?"}]]
+
+    @pytest.fixture
+    def tok(self):
+        from transformers import PreTrainedTokenizerFast
+
+        path = str(references.tokenizer_path("gpt2"))
+        return PreTrainedTokenizerFast(
+            tokenizer_file=path, eos_token="<|endoftext|>", chat_template=TEMPLATE
+        )
+
+    @pytest.fixture
+    def expected(self, tok):
+        """Each chat's pairs of id and label, with one end-of-text id."""
+        rows = []
+        for chat in self.CHATS:
+            row = tok.apply_chat_template(chat, return_assistant_tokens_mask=True)
+            pairs = zip(row["input_ids"], row["assistant_masks"], strict=True)
+            rows.append([(each, each if is_label else -100) for each, is_label in pairs])
+        rows[-1].append((GPT2_EOS, -100))  # the others end with it already
+        return rows
+
+    def written(self, tok, out, **options):
+        hfplug.tokenize(self.CHATS, tok, out, return_labels=True, append_eos=True, **options)
+        rows = [list(zip(*row.values(), strict=True)) for row in pq.read_table(out).to_pylist()]
+        assert pq.read_table(out).schema.types == [pa.list_(pa.int32())] * 2
+        assert [list(zip(r.ids, r.labels, strict=True)) for r in open_output(out).rows()] == rows
+        return rows
+
+    def test_labels_are_those_of_transformers(self, tok, tmp_path, expected):
+        assert self.written(tok, tmp_path / "a") == expected
+        assert self.written(tok, tmp_path / "b", block_size=5) == blocks_of(expected, 5)
+        assert sorted(self.written(tok, tmp_path / "c", shuffle=True)) == sorted(expected)
+
+    def test_plain_text_has_no_labels(self, tok, source, out):
+        with pytest.raises(SourceError, match="holds plain text"):
+            hfplug.tokenize(source, tok, out, return_labels=True)
+
+    def test_every_token_of_a_template_counts_as_an_option(self, tok, out):
+        hfplug.tokenize(self.CHATS, tok, out)
+        other = type(tok)(
+            tokenizer_object=tok.backend_tokenizer, eos_token=tok.eos_token, chat_template=TEMPLATE
+        )
+        other.sep_token = tok.eos_token
+        with pytest.raises(OutputError, match="chat_template was"):
+            hfplug.tokenize(self.CHATS, other, out)
+
+
+def test_the_example(capsys, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    runpy.run_path(str(Path(__file__).parents[3] / "examples" / "corpus_output.py"))
+    assert "validation: Dataset" in capsys.readouterr().out
