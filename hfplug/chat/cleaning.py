@@ -8,6 +8,7 @@ import numpy as np
 
 from hfplug.chat.options import Chat, ChatError
 
+STANDARD_ROLES = {"system", "user", "assistant", "tool"}
 _ROLES = {"human": "user", "gpt": "assistant"}
 _KEYS = {"from": "role", "value": "content"}
 
@@ -31,9 +32,9 @@ def clean_chat(stored: Any) -> Chat:
 
 
 def _clean_message(stored: Any) -> dict[str, Any]:
-    is_plain = type(stored) is dict and len(stored) == 2 and type(stored.get("content")) is str
-    if is_plain and stored.get("role") in ("user", "assistant", "system"):  # as nearly all are
-        return stored  # type: ignore[no-any-return]
+    match stored:
+        case {"role": "user" | "assistant" | "system", "content": str()} if len(stored) == 2:
+            return {**stored}  # as nearly all are
     message = _parsed(stored) if isinstance(stored, str) else stored
     if not isinstance(message, Mapping):
         raise ChatError(f"{stored!r:.60} is not a chat message")

@@ -12,12 +12,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hfplug.chat.cleaning import clean_chat, row_variables
+from hfplug.chat.cleaning import STANDARD_ROLES, clean_chat, row_variables
 from hfplug.chat.options import Chat, ChatError
 from hfplug.inputs.checks import is_null
 from hfplug.inputs.containers import as_rows, is_arrow
 
 Cleaner = Callable[[Any], Any]
+
+_PLAIN_MESSAGES = [
+    pa.struct([(key, text) for key in keys])
+    for keys in (("role", "content"), ("content", "role"))
+    for text in (pa.string(), pa.large_string())
+]
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class ChatColumn:
 
 def read_chats(chats: Any, tools: Any = None, variables: Any = None) -> ChatColumn:
     stored = read_values(chats)
+    if tools is None and variables is None and _is_clean(as_rows(chats)):
+        return ChatColumn(stored)
     filled = _filled_rows(chats, stored)
     for row in filled:
         stored[row] = _without_nulls(stored[row])
@@ -65,6 +73,16 @@ def read_values(column: Any) -> list[Any]:
         return list(map(clean, values)) if (clean := _cleaner(rows)) else values
     except (UnicodeDecodeError, json.JSONDecodeError) as error:
         raise ChatError(f"The column of chats is damaged: {error}. Write it again.") from None
+
+
+def _is_clean(column: Any) -> bool:
+    """Whether Arrow can tell at once that `clean_chat` would change nothing, as is usual."""
+    if not is_arrow(column) or getattr(column.type, "value_type", None) not in _PLAIN_MESSAGES:
+        return False
+    import pyarrow.compute as pc
+
+    roles = pc.struct_field(pc.list_flatten(column), "role")
+    return set(pc.unique(roles).to_pylist()) <= STANDARD_ROLES
 
 
 def _filled_rows(column: Any, chats: list[Any]) -> list[int]:

@@ -8,6 +8,7 @@ probe takes the place of the neighbouring message's content, and shows where tha
 Texts may be symbols, so they are touched only through `apply`.
 """
 
+import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ Render = Callable[[Chat, bool], Any]  # from a chat and `add_generation_prompt` 
 
 PROBE = "Zq7Probe"
 _LONGEST_TAG = 100
+_LONG_CHAT = 48  # messages
 _NOT_FOUND = -1
 
 
@@ -39,13 +41,48 @@ class TurnFormat:
     ) -> list[Any]:
         """The start and end of each of `turns` in `text`, which is `render(chat, prompted)`."""
         edges: list[Any] = []
-        for turn in turns:
-            start = self._start(render, chat, turn, text, prompted)
-            if edges and start < edges[-1]:
+        for index, turn in enumerate(turns):
+            span = None
+            if index and len(chat) > _LONG_CHAT:
+                span = self._from_excerpt(render, chat, turns, index, text, prompted, edges[-1])
+            span = span or self._span(render, chat, turn, text, prompted)
+            if edges and span[0] < edges[-1]:
                 raise ChatError(f"message {turn} seems to lie inside an earlier one")
-            end = self._end(render, chat, turn, text, prompted, start)
-            edges += [start, end]
+            edges += span
         return edges
+
+    def _span(self, render: Render, chat: Chat, turn: int, text: Any, prompted: bool) -> list[Any]:
+        start = self._start(render, chat, turn, text, prompted)
+        return [start, self._end(render, chat, turn, text, prompted, start)]
+
+    def _from_excerpt(
+        self,
+        render: Render,
+        chat: Chat,
+        turns: list[int],
+        index: int,
+        text: Any,
+        prompted: bool,
+        after: Any,
+    ) -> list[Any] | None:
+        """Find a turn among its neighbours alone, as all the prefixes of a long chat cost too much.
+
+        The result counts if `text` goes on from the turn before just as the excerpt's does.
+        """
+        first, previous = turns[0], turns[index - 1]
+        stop = turns[index + 1] + 1 if index + 1 < len(turns) else len(chat)
+        excerpt = chat[:first] + chat[previous:stop]
+        try:
+            short = render(excerpt, prompted)
+            _, base = self._span(render, excerpt, first, short, prompted)
+            span = self._span(render, excerpt, first + turns[index] - previous, short, prompted)
+        except Exception:  # the template may well take the whole chat
+            return None
+        if not apply(
+            str.startswith, text, apply(operator.getitem, short, slice(base, span[1])), after
+        ):
+            return None
+        return [apply(_moved, edge, base, after) for edge in span]
 
     def _start(self, render: Render, chat: Chat, turn: int, text: Any, prompted: bool) -> Any:
         if turn == 0:  # no template renders an empty chat
@@ -128,6 +165,10 @@ class TurnFormat:
         endings = filter(None, [self.end_of_turn, self._last_tag(self._without_trailer(so_far))])
         found = [at + len(ending) for ending in endings if (at := head.rfind(ending, start)) >= 0]
         return max(found, default=_NOT_FOUND)
+
+
+def _moved(edge: int, old_base: int, new_base: int) -> int:
+    return edge - old_base + new_base
 
 
 def _with_probe(chat: Chat, place: int, text: Any) -> tuple[str, Chat]:

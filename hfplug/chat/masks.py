@@ -60,15 +60,17 @@ def assistant_mask(core: Core, texts: Texts, rows: Rows, spans: Spans) -> Mask:
 def _by_widths(widths: Widths, texts: Texts, rows: Rows, spans: Spans) -> tuple[Mask, Mask]:
     """The mask, and the rows for which it may be wrong."""
     data, bounds = texts.data[texts.bounds[0] : texts.bounds[-1]], texts.bounds - texts.bounds[0]
-    offsets = np.zeros(len(rows.ids) + 1, np.int64)
-    np.cumsum(widths.of_id.take(rows.ids), out=offsets[1:])
+    offsets = np.zeros(len(rows.ids) + 1, np.int32)  # a batch has fewer than 2**31 bytes
+    widths.of_id.take(rows.ids, out=offsets[1:], mode="wrap")  # the mode that needs no buffer
+    offsets.cumsum(out=offsets, dtype=np.int32)
     inexact = np.diff(offsets[rows.bounds]) != np.diff(bounds)
     if widths.composes:
         for row in np.flatnonzero(np.diff(_places(data >= _FIRST_COMBINING_BYTE, bounds))).tolist():
             inexact[row] |= not unicodedata.is_normalized("NFC", text_of(texts, row))
 
     first, last = rows.bounds[spans.rows], rows.bounds[spans.rows + 1]
-    starts, ends = _in_bytes(data, bounds[spans.rows], spans) + offsets[first]
+    in_rows = np.minimum(_in_bytes(data, bounds[spans.rows], spans), offsets[last] - offsets[first])
+    starts, ends = (in_rows + offsets[first]).astype(np.int32)
     starts = np.clip(offsets.searchsorted(starts, "right") - 1, first, last)
     ends = np.clip(offsets.searchsorted(ends), first, last)
     # The tokens lie outside and inside spans by turns, once overlaps are taken off.
@@ -111,6 +113,13 @@ def overlapping(offsets: Int64s, lengths: Int64s, spans: Spans) -> Mask:
 
 def text_of(texts: Texts, row: int) -> str:
     return Texts(texts.data, texts.bounds[row : row + 2]).strings()[0]
+
+
+def row_any(mask: Mask, bounds: Int64s) -> Mask:
+    """Whether each row has a token in the mask."""
+    found = np.diff(bounds) > 0
+    found[found] = np.logical_or.reduceat(mask, bounds[:-1][found])
+    return found
 
 
 def row_sums(mask: Mask, bounds: Int64s) -> Int64s:

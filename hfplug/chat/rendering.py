@@ -14,6 +14,8 @@ from hfplug.chat.control_tokens import Pieces, has_markers, sanitizer
 from hfplug.chat.masks import Mask, Spans
 from hfplug.chat.options import Chat, ChatError, ChatOptions, Variables
 from hfplug.core import Core
+from hfplug.inputs.checks import check_size
+from hfplug.spec.loading.config import chat_templates, named_tokens
 
 if TYPE_CHECKING:
     from hfplug.chat.template import ChatTemplate
@@ -51,7 +53,9 @@ class Rendered:
             self.nulls[kept],
             self.compiled[kept],
             self.spans and self.spans.of_rows(kept),
-            *map(within, (self.refused, self.unmasked, self.sanitized)),
+            within(self.refused),
+            within(self.unmasked),
+            within(self.sanitized),
         )
 
 
@@ -84,18 +88,6 @@ def render_column(core: Core, column: ChatColumn, options: ChatOptions) -> Rende
     nulls = np.array([chat is None for chat in column.chats], np.bool_)
     nulls[list(column.refused)] = False
     return batch.finish(nulls)
-
-
-def named_tokens(config: Any) -> dict[str, Any]:
-    tokens = {key: token for key, token in config.items() if key.endswith("_token")}
-    return dict(config.get("special_tokens", tokens))
-
-
-def chat_templates(config: Any) -> dict[str, str]:
-    stored = config.get("chat_template") or {}
-    if isinstance(stored, list):
-        return {entry["name"]: entry["template"] for entry in stored}
-    return {"default": stored} if isinstance(stored, str) else dict(stored)
 
 
 def choose_template(core: Core, name: str | None, tools: Any) -> str:
@@ -211,6 +203,7 @@ class _Batch:
                     self._refused[row] = "the chat holds a lone surrogate, which is not Unicode"
                     self._sanitized.pop(row, None)
             texts = Texts.from_strings(self._texts)
+        check_size(texts.nbytes, "these rendered chats")
         spans = Spans.of(self._edges) if self._options.spans else None
         refused, unmasked = (dict(sorted(r.items())) for r in (self._refused, self._unmasked))
         return Rendered(texts, nulls, self._compiled, spans, refused, unmasked, self._sanitized)

@@ -55,9 +55,20 @@ def as_templates_see(chat: Chat) -> Chat:
 
 
 def normalized(chat: Chat) -> Chat:
-    """What `apply_chat_template` makes of a chat first. Newer releases drop null fields."""
-    result: Chat = getattr(_utils(), "_normalize_chat_messages", list)(chat)
+    """What `apply_chat_template` makes of a chat first, or nothing if that is not known."""
+    result: Chat = getattr(_utils(), "_normalize_chat_messages", lambda chat: [])(chat)
     return result
+
+
+@cache
+def has_older_rules() -> bool:
+    """Whether `apply_chat_template` finds a span's tokens by its first and last characters.
+
+    Transformers 4 does, and so loses tokens to truncation and to characters of several tokens.
+    """
+    from transformers import PreTrainedTokenizerBase
+
+    return "char_to_token" in PreTrainedTokenizerBase.apply_chat_template.__code__.co_names
 
 
 def tool_schema(tool: Any) -> Any:

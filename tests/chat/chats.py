@@ -5,20 +5,24 @@ from functools import cache
 import datasets
 from hypothesis import strategies as st
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers.utils.chat_template_utils import render_jinja_template
 
 import hfplug
+from hfplug.chat.sandbox import has_older_rules
 from tests import references
 
 PROMPT = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 PLAIN = (
     "{% if tools %}{{ tools | tojson }}{% endif %}{{ greeting }}"
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
-    "{% if 'tool_calls' in m %}{{ m.tool_calls | tojson }}{% endif %}<|im_end|>\n{% endfor %}"
+    "{% if 'tool_calls' in m %}{{ m.tool_calls | tojson(sort_keys=1) }}{% endif %}"
+    "<|im_end|>\n{% endfor %}"
 ) + PROMPT
 MARKED = (
     "{% if tools %}{{ tools | tojson }}{% endif %}{{ greeting }}"
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{% set turn %}{{ m.content }}"
-    "{% if 'tool_calls' in m %}{{ m.tool_calls | tojson }}{% endif %}<|im_end|>{% endset %}"
+    "{% if 'tool_calls' in m %}{{ m.tool_calls | tojson(sort_keys=1) }}{% endif %}"
+    "<|im_end|>{% endset %}"
     "{% if m.role == 'assistant' %}{% generation %}{{ turn }}{% endgeneration %}"
     "{% else %}{{ turn }}{% endif %}{{ '\\n' }}{% endfor %}"
 ) + PROMPT
@@ -86,7 +90,16 @@ def mapped(function, features=None, **columns):
 
 
 def expected(chats, name="gpt2", **options):
-    return dict(tokenizer(name).apply_chat_template(chats, return_dict=True, **options))
+    """With transformers 4, the masks are put right by the rule of later releases."""
+    result = tokenizer(name).apply_chat_template(chats, return_dict=True, **options)
+    if "assistant_masks" in result and has_older_rules():
+        given = {"chat_template": MARKED} | {k: v for k, v in options.items() if v is not None}
+        _, marks = render_jinja_template(chats, **given)
+        result["assistant_masks"] = [
+            [int(any(a < end and start < b for start, end in spans)) for a, b in row.offsets]
+            for row, spans in zip(result.encodings, marks, strict=True)
+        ]
+    return dict(result)
 
 
 def trained_text(ids, labels):

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 
 import hfplug
-from hfplug.chat import ChatError, ChatOptions, render_chats
+from hfplug.chat import ChatError, ChatOptions, render_chats, sandbox
 from hfplug.tokenizer import core_of
 from tests.chat.chats import (
     CHAT,
     HARD_CHATS,
+    HARD_CONTENTS,
     MARKED,
     PLAIN,
     PROMPT,
@@ -130,3 +131,18 @@ def test_where_it_cannot_be_done(source, cause):
         hfplug.chat_fn(ours(), chat_template=source, return_labels=True)(batch)
     ids = hfplug.chat_fn(ours(), chat_template=source)(batch)
     assert dict(ids) == expected([CHAT], chat_template=source)
+
+
+@pytest.mark.parametrize("copies", [1, 8])
+def test_long_chats_cost_time_in_step_with_their_length(copies, monkeypatch):
+    chat = [{"role": "system", "content": "Hi"}, *dialogue(*HARD_CONTENTS * 8)]
+    rendered_messages = []
+    original = sandbox.render
+
+    def counting(source, variables, final, messages, *others):
+        rendered_messages.append(len(messages))
+        return original(source, variables, final, messages, *others)
+
+    monkeypatch.setattr(sandbox, "render", counting)
+    assert_as_if_marked([chat] * copies)
+    assert sum(rendered_messages) < 15 * len(chat)

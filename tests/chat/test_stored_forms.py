@@ -89,7 +89,9 @@ def in_parts(chat):
 
 
 def test_text_parts():
-    source = "{% for m in messages %}{% for p in m.content %}{{ p }}{% endfor %}{% endfor %}"
+    source = (
+        "{% for m in messages %}{% for p in m.content %}{{ p | dictsort }}{% endfor %}{% endfor %}"
+    )
     chats = [in_parts(CHAT), [user([{"type": "image", "url": "x"}])]]
     found = mapped(hfplug.chat_fn(ours(), chat_template=source), messages=chats)
     assert found == expected(chats, chat_template=source)

@@ -16,6 +16,7 @@ MOST_FAILURES_PER_SHAPE = 3  # in one batch
 MOST_CREDIT = 128.0
 CREDIT_PER_CHAT = 1 / 50
 CREDIT_PER_REPLAY = 1 / 5
+MESSAGES_PER_WAITING_CHAT = 32  # a longer shape is dear to trace, and seldom comes again
 
 
 class ProgramCache:
@@ -46,7 +47,7 @@ class ProgramCache:
             for program in self._programs.get(shape, ()):
                 rows = rows and replay(program, rows)
             failures = 0
-            while rows and failures < MOST_FAILURES_PER_SHAPE and self._may_trace(shape):
+            while rows and failures < MOST_FAILURES_PER_SHAPE and self._may_trace(shape, rows):
                 self._credit -= 1
                 if compiled := compile_row(rows[0]):
                     self._keep(shape, compiled)
@@ -58,7 +59,9 @@ class ProgramCache:
     def _earn(self, credit: float) -> None:
         self._credit = min(self._credit + credit, MOST_CREDIT)
 
-    def _may_trace(self, shape: Hashable) -> bool:
+    def _may_trace(self, shape: tuple[Any, ...], rows: list[int]) -> bool:
+        if len(shape) > MESSAGES_PER_WAITING_CHAT * len(rows):
+            return False
         return self._credit >= 1 and len(self._programs.get(shape, ())) < MOST_PROGRAMS_PER_SHAPE
 
     def _keep(self, shape: tuple[Any, ...], program: Program) -> None:

@@ -1,7 +1,7 @@
 """A straight run of steps and guards, which is replayed on whole columns of chats."""
 
-from collections.abc import Callable, Sequence
-from itertools import compress, repeat
+from collections.abc import Callable
+from itertools import compress, islice, repeat
 from typing import Any, NamedTuple
 
 CHAT = 0  # the register that holds the input
@@ -16,6 +16,7 @@ class Step(NamedTuple):
     target: int
     function: Function
     arguments: tuple[int, ...]
+    is_packed: bool  # the function takes its arguments as one tuple
     expected: Any  # a row with another result leaves the program
 
 
@@ -39,13 +40,16 @@ class Program:
         """The places of the chats that pass every guard, and the results for each."""
         rows = list(range(len(chats)))
         columns: dict[int, Any] = {CHAT: chats, **self._constants}
-        for (target, function, arguments, expected), dead in self._steps:
+        for (target, function, arguments, is_packed, expected), dead in self._steps:
             inputs = [columns[register] for register in arguments]
+            if is_packed:
+                inputs = [zip(*inputs, strict=False)]
             passed = None
             try:
                 values = columns[target] = list(map(function, *inputs))
             except Exception:  # Jinja will raise it again, for the rows at fault
-                values = columns[target] = list(map(_attempt, repeat(function), *inputs))
+                given = zip(*(columns[register] for register in arguments), strict=False)
+                values = columns[target] = [_attempt(function, row, is_packed) for row in given]
                 passed = [value is not _FAILED for value in values]
             if expected is not NO_GUARD and values.count(expected) < len(rows):
                 passed = [value == expected for value in values]
@@ -56,12 +60,12 @@ class Program:
                     return [], []
                 for register in columns.keys() - self._constants.keys():
                     columns[register] = list(compress(columns[register], passed))
-        results = zip(rows, *(columns[register] for register in self._results), strict=False)
-        return rows, [result[1:] for result in results]
+        results = zip(*(columns[register] for register in self._results), strict=False)
+        return rows, list(islice(results, len(rows)))
 
 
-def _attempt(function: Function, *arguments: Sequence[Any]) -> Any:
+def _attempt(function: Function, arguments: tuple[Any, ...], is_packed: bool) -> Any:
     try:
-        return function(*arguments)
+        return function(arguments) if is_packed else function(*arguments)
     except Exception:
         return _FAILED

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NoReturn
 
 from jinja2 import Environment, Undefined
@@ -10,6 +10,7 @@ from jinja2.nodes import EvalContext
 
 from hfplug.chat.compiler.program import CHAT, NO_GUARD, Function, Program, Step
 
+_JOIN = "".join
 _SYMBOLIC = (str, int, float, list, tuple)  # a symbol is never a flag, None or undefined
 
 
@@ -28,7 +29,7 @@ class Symbol:
 
     @cached_property
     def register(self) -> int:
-        return self.trace.record(_join, self.parts)
+        return self.trace.record(_JOIN, self.parts, is_packed=True)
 
     def __bool__(self) -> bool:
         return bool(self.trace.guard(bool, self))
@@ -110,6 +111,9 @@ class Trace:
         value = function(*map(value_of, arguments))
         return self._symbol(value, self.record(function, arguments))
 
+    def total(self, numbers: list[Any]) -> Symbol:
+        return self._symbol(sum(map(value_of, numbers)), self.record(sum, numbers, is_packed=True))
+
     def guard(self, function: Function, *arguments: Any) -> Any:
         """A plain result, which other chats must give too."""
         value = function(*map(value_of, arguments))
@@ -127,11 +131,17 @@ class Trace:
         self.guard(type, result)
         return result
 
-    def record(self, function: Function, arguments: Iterable[Any], expected: Any = NO_GUARD) -> int:
+    def record(
+        self,
+        function: Function,
+        arguments: Iterable[Any],
+        expected: Any = NO_GUARD,
+        is_packed: bool = False,
+    ) -> int:
         registers = tuple(map(self._register_of, arguments))
-        key = (function, registers, expected is NO_GUARD)
+        key = (function, registers, is_packed, expected is NO_GUARD)
         if key not in self._registers:
-            self._steps.append(Step(len(self._registers), function, registers, expected))
+            self._steps.append(Step(len(self._registers), function, registers, is_packed, expected))
         return self._registers.setdefault(key, len(self._registers))
 
     def program(self, results: Iterable[Any]) -> Program:
@@ -147,7 +157,7 @@ class Trace:
         if isinstance(value, Symbol):
             return value.register
         if trace_of(value):  # a container with symbols in it is built for each chat
-            return self.record(partial(_build, _maker(value)), _items(value))
+            return self.record(_maker(value), _items(value), is_packed=True)
         key = (type(value), value) if type(value) in (str, int) else object()
         register = self._registers.setdefault(key, len(self._registers))
         self._constants[register] = value
@@ -182,7 +192,7 @@ def join(pieces: Iterable[Any]) -> Any:
     for piece in pieces:
         for part in (piece.parts or [piece]) if isinstance(piece, Symbol) else [piece]:
             if isinstance(part, str) and parts and isinstance(parts[-1], str):
-                parts[-1] = _join(parts[-1], part)
+                parts[-1] = _JOIN((parts[-1], part))
             elif isinstance(part, Symbol) or part:
                 parts.append(part)
     return parts[0] if len(parts) == 1 else Symbol(trace, text, tuple(parts))
@@ -193,7 +203,7 @@ def position_after(start: Any, text: Any) -> Any:
     parts = (text.parts or [text]) if isinstance(text, Symbol) else [text]
     lengths: list[Any] = [p.trace.step(len, p) if isinstance(p, Symbol) else len(p) for p in parts]
     trace = trace_of([start, *lengths])
-    return trace.step(_total, start, *lengths) if trace else _total(start, *lengths)
+    return trace.total([start, *lengths]) if trace else sum(lengths, start)
 
 
 def trace_of(value: Any) -> Trace | None:
@@ -222,15 +232,3 @@ def _maker(container: Any) -> Function:
         keys = tuple(container)
         return lambda items: dict(zip(keys, items, strict=True))
     return (lambda items: slice(*items)) if type(container) is slice else type(container)
-
-
-def _build(make: Function, *items: Any) -> Any:
-    return make(items)
-
-
-def _join(*parts: str) -> str:
-    return "".join(parts)
-
-
-def _total(*numbers: int) -> int:
-    return sum(numbers)

@@ -11,6 +11,7 @@ from typing import Any
 
 from jinja2 import nodes
 from jinja2.ext import Extension
+from jinja2.filters import do_trim
 from jinja2.runtime import Macro
 from jinja2.visitor import NodeTransformer
 
@@ -213,6 +214,9 @@ def _filter(name: str, function: Function, args: tuple[Any, ...], kwargs: dict[s
     moves = name in _MOVING_FILTERS and not isinstance(value, Symbol)
     if name in ("default", "d") or (moves and not trace_of([others, kwargs])):
         return function(*args, **kwargs)
+    is_text = isinstance(value, Symbol) and type(value.value) is str
+    if function is do_trim and is_text and not kwargs:
+        return value.trace.step(str.strip, value, *plain_data(others))  # all that the filter does
     if name == "join" and isinstance(value, list | Iterator) and len(others) < 2 and not kwargs:
         separator = _printed(others[0] if others else "")
         return join([piece for item in value for piece in (separator, _printed(item))][1:])

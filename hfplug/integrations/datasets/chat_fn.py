@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hfplug.arrays.arrow import list_array
 from hfplug.chat import ChatOptions
-from hfplug.chat.masks import Mask, row_sums
+from hfplug.chat.masks import Mask, row_any
 from hfplug.chat.options import Turns
 from hfplug.inputs import Nulls
 from hfplug.integrations.datasets.batches import Columns, MapBatch
@@ -140,9 +140,10 @@ class _Chat(ChatFunction):
             columns[name] = list_array(arranged(mask).astype(np.int64), cut.bounds)
         if self.options.spans and trained is not None:
             kept = arranged(trained)
-            unlabelled = (row_sums(trained, rows.bounds) == 0) & (np.diff(rows.bounds) > 0)
+            labelled = row_any(trained, rows.bounds)
+            unlabelled = ~labelled & (np.diff(rows.bounds) > 0)
             _warn(unlabelled, "have nothing to train on. They may lack an assistant's turn.")
-            lost = (row_sums(kept, cut.bounds) == 0) & (row_sums(trained, rows.bounds) > 0)
+            lost = labelled & ~row_any(kept, cut.bounds)
             _warn(lost, "have no label left after truncation. Raise max_length, or drop them.")
             if self.returns_labels:
                 columns["labels"] = list_array(
