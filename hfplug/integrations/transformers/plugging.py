@@ -138,9 +138,16 @@ def _rebuild(source: Source, truncation: Any, padding: Any, sampling: Any) -> _E
     return _ExactBackend(rebuild_backend(source, truncation, padding, sampling))
 
 
+def _apply_chat_template(hook: Any, /, *args: Any, **kwargs: Any) -> Any:
+    from hfplug.integrations.transformers.chat import apply_chat_template
+
+    return apply_chat_template(hook, *args, **kwargs)
+
+
 # Set on each plugged instance, with its hook as their first argument.
 _METHODS: dict[str, Callable[..., Any]] = {
     # `copy` and `pickle` look these up on the instance. Each copy needs a hook of its own.
     "__deepcopy__": _deepcopy,
     "__reduce_ex__": _reduce,
+    "apply_chat_template": _apply_chat_template,
 }
