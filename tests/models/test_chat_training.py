@@ -1,0 +1,104 @@
+"""TRL's trainers take our columns, and they are those that TRL would have made."""
+
+import copy
+import re
+import runpy
+from pathlib import Path
+
+import datasets
+import pytest
+import transformers
+import trl
+
+import hfplug
+from tests.chat.chats import CHAT, HARD_CHATS, assistant, dialogue, ours, tokenizer, user
+
+ROOT = Path(__file__).parents[2]
+CHATS = [CHAT, dialogue("Hi", " Hello"), *HARD_CHATS[:2]]
+
+
+def trainer(kind, settings, ds, folder, **options):
+    transformers.set_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=len(tokenizer()), num_hidden_layers=1, **sizes)
+    model = transformers.LlamaForCausalLM(config)
+    arguments = settings(
+        folder, max_steps=1, use_cpu=True, bf16=False, save_strategy="no", **options
+    )
+    others = {"ref_model": copy.deepcopy(model)} if settings is trl.DPOConfig else {}
+    return kind(model, args=arguments, train_dataset=ds, processing_class=tokenizer(), **others)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ({"messages": CHATS}, {"assistant_only_loss": True}),
+        ({"prompt": [c[:-1] for c in CHATS], "completion": [c[-1:] for c in CHATS]}, {}),
+        ({"prompt": ["The sky is", "It is "], "completion": [" blue.", "late<|im_end|>"]}, {}),
+    ],
+)
+def test_sft_gives_the_same_first_loss(columns, options, tmp_path):
+    ds = datasets.Dataset.from_dict(columns)
+    function = hfplug.chat_fn(ours(), return_labels=True)
+    prepared = ds.map(function, batched=True, remove_columns=ds.column_names)
+    theirs = trainer(trl.SFTTrainer, trl.SFTConfig, ds, tmp_path, **options)
+    for name in ("input_ids", "labels"):
+        assert list(prepared[name]) == list(theirs.train_dataset[name])
+    loss = theirs.train().training_loss
+    mine = trainer(trl.SFTTrainer, trl.SFTConfig, prepared, tmp_path, max_length=None)
+    assert mine.train().training_loss == loss > 0
+
+
+class PreparedDPOTrainer(trl.DPOTrainer):
+    """The override of docs/chat.md."""
+
+    def _prepare_dataset(self, dataset, *args, **kwargs):
+        return dataset
+
+
+GOOD, BAD = [[assistant("Hello")], [assistant("")]], [[assistant("Hell no")], [assistant(" é")]]
+PROMPTS = [[user("Hi")], CHAT[:3]]
+PREFERENCES = {
+    "chats": {"prompt": PROMPTS, "chosen": GOOD, "rejected": BAD},
+    "tools": {
+        **{"prompt": PROMPTS, "chosen": GOOD, "rejected": BAD},
+        "tools": ['[{"name": "forecast"}]', "[]"],
+        "chat_template_kwargs": [{"greeting": "Hi"}, {"greeting": "Ho"}],
+    },
+    "implicit chats": {
+        "chosen": [p + answer for p, answer in zip(PROMPTS, GOOD, strict=True)],
+        "rejected": [p + answer for p, answer in zip(PROMPTS, BAD, strict=True)],
+    },
+    "texts": {
+        "prompt": ["It is ", "un"],
+        "chosen": ["late", "do<|im_end|>"],
+        "rejected": ["", "it"],
+    },
+    "implicit texts": {
+        "chosen": ["The sky is blue.", "Same", "A cat", "Yes ", "One two"],
+        "rejected": ["The sky is black.", "Same", "A cattle", "No", "One three"],
+    },
+}
+
+
+@pytest.mark.parametrize("kind", PREFERENCES)
+def test_dpo_prepares_the_same_columns(kind, tmp_path):
+    ds = datasets.Dataset.from_dict(PREFERENCES[kind])
+    prepared = ds.map(hfplug.preference_fn(ours()), batched=True)
+    theirs = trainer(trl.DPOTrainer, trl.DPOConfig, ds, tmp_path)
+    for name in ("prompt_ids", "chosen_ids", "rejected_ids"):
+        assert list(prepared[name]) == list(theirs.train_dataset[name])
+        assert prepared.features[name] == theirs.train_dataset.features[name]
+    if kind == "chats":
+        loss = theirs.train().training_loss
+        mine = trainer(PreparedDPOTrainer, trl.DPOConfig, prepared, tmp_path)
+        assert mine.train_dataset is prepared and mine.train().training_loss == loss
+
+
+def test_the_page_and_the_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "chat.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)), {})
+    runpy.run_path(str(ROOT / "examples" / "chat_sft.py"), run_name="__main__")
+    output = capsys.readouterr().out
+    assert "100% of the rows" in output and "Oslo.<|im_end|>Lima.<|im_end|>" in output
