@@ -37,7 +37,7 @@ class AutoComparison:
             return "AutoTokenizer gives the same ids"
         return (
             f"AutoTokenizer rebuilds this pipeline, and gives other ids for {self.differing:,} "
-            f"document(s), first {self.mismatches[0]}. For its ids, use "
+            f"document(s). The first is {self.mismatches[0]}. For its ids, use "
             "hfplug.Tokenizer.from_hf(AutoTokenizer.from_pretrained(...)), or the folder that its "
             "save_pretrained writes."
         )

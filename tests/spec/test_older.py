@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+import transformers
 from huggingface_hub import hf_hub_download
 from transformers import AutoTokenizer
 
@@ -37,6 +38,14 @@ def test_a_sentencepiece_model(tmp_path):
     tok = hfplug.Tokenizer.from_pretrained(tmp_path, strict=True)
     assert tok.encode_batch(TEXTS).to_pylist() == reference_ids("t5", TEXTS)
     assert tok.eos_token_id == 1
+
+
+@pytest.mark.skipif(transformers.__version__ < "5", reason="transformers 4 needs to know the class")
+def test_a_tokenizer_model_with_nothing_beside_it(tmp_path):
+    sentencepiece = pytest.importorskip("sentencepiece")
+    file = shutil.copy(hf_hub_download(HUB["t5"], "spiece.model"), tmp_path / "tokenizer.model")
+    expected = sentencepiece.SentencePieceProcessor(model_file=str(file)).encode(TEXTS)
+    assert hfplug.Tokenizer.from_pretrained(tmp_path).encode_batch(TEXTS).to_pylist() == expected
 
 
 def test_the_settings_are_followed(tmp_path):

@@ -27,15 +27,14 @@ def load_older(location: Location, folder: Folder) -> Any:
     files = [path for name in OLDER_FILES if (path := folder.find(name))]
     if not files:
         raise FileNotFoundError(
-            f"{location} has no {TOKENIZER_FILE}, vocab.txt, vocab.json or SentencePiece model. "
+            f"{location} has no {TOKENIZER_FILE}, nor any of {', '.join(OLDER_FILES)}. "
             "Check the name, the revision and the subfolder. For a tokenizer in another form, load "
             "it with transformers, and pass that to Tokenizer.from_hf."
         )
     for path in files:
         read_file(path)  # to name a Git LFS pointer
     _require_packages(location, files[0])
-    stated = read_json(folder, SETTINGS_FILE) | read_json(folder, "config.json")
-    kind = None if stated.keys() & {"tokenizer_class", "model_type"} else OLDER_FILES[files[0].name]
+    kind = _guessed_kind(folder, files[0].name)
     try:
         tokenizer = location.auto_tokenizer(tokenizer_type=kind)
     except Exception as error:  # each converter fails in its own way
@@ -56,10 +55,23 @@ def load_older(location: Location, folder: Folder) -> Any:
     if kind:
         warnings.warn(
             f"No file in {location} names the tokenizer's class, so it is read as a {name} with "
-            f'its defaults. To choose, state "tokenizer_class" and its options in {SETTINGS_FILE}.',
+            'its defaults. To choose, state "tokenizer_class" and options such as "do_lower_case" '
+            f"in {SETTINGS_FILE}.",
             stacklevel=4,
         )
     return tokenizer
+
+
+def _guessed_kind(folder: Folder, file: str) -> str | None:
+    """None if transformers can tell by itself."""
+    import transformers
+
+    stated = read_json(folder, SETTINGS_FILE) | read_json(folder, "config.json")
+    if stated.keys() & {"tokenizer_class", "model_type"}:
+        return None
+    if file == "tokenizer.model" and not transformers.__version__.startswith("4."):
+        return None
+    return OLDER_FILES[file]
 
 
 def _require_packages(location: Location, file: Path) -> None:
