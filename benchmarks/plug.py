@@ -4,6 +4,7 @@
 
 lambda    ds.map(lambda b: tokenizer(b["text"]), batched=True)
 offsets   the same, with return_offsets_mapping=True
+labels    a function that reads the ids and copies them to "labels"
 pack      pack_fn, against tokenizing and then `group_texts`
 sentence  one call on one sentence
 tokens    tokenizer.tokenize on one sentence
@@ -39,6 +40,15 @@ def map_lambda(tokenizer, ds, **options):
     return ds.map(lambda batch: tokenizer(batch["text"], **options), batched=True)
 
 
+def map_labels(tokenizer, ds):
+    def prepare(batch):
+        result = tokenizer(batch["text"])
+        result["labels"] = result["input_ids"]
+        return result
+
+    return ds.map(prepare, batched=True)
+
+
 def tokenize_and_group(tokenizer, ds):
     end = end_of_text(tokenizer)
 
@@ -63,6 +73,8 @@ def mapper(job, tokenizer, ours):
         return lambda ds: map_lambda(tokenizer, ds)
     if job == "offsets":
         return lambda ds: map_lambda(tokenizer, ds, return_offsets_mapping=True)
+    if job == "labels":
+        return lambda ds: map_labels(tokenizer, ds)
     if not ours:
         return lambda ds: tokenize_and_group(tokenizer, ds)
     pack = hfplug.pack_fn(tokenizer, block_size=BLOCK_SIZE, eos_token=end_of_text(tokenizer))
@@ -135,7 +147,7 @@ def compare(corpus, name, job, arguments):
 
 def main():
     parser = harness.argument_parser(__doc__)
-    jobs = ["lambda", "offsets", "pack", *CALLS]
+    jobs = ["lambda", "offsets", "labels", "pack", *CALLS]
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
     parser.add_argument("--megabytes", type=float, help="cut each corpus to this size")
     arguments = parser.parse_args()

@@ -34,6 +34,7 @@ class Snapshot:
     """What decides a tokenizer's bare ids, at one moment."""
 
     def __init__(self, backend: Any) -> None:
+        # This is held so that the counting goes on.
         self._edits = _edit_counts.get(id(backend)) or _EditCount(backend)
         self._backend = backend
         self._model = backend.model  # while this is held, no other model can have its address
@@ -47,8 +48,9 @@ class Snapshot:
 
     def _read(self) -> tuple[Any, ...]:
         backend = self._backend
+        edits = _edit_counts.get(id(backend))  # another thread's, if both began counting at once
         return (
-            self._edits.count,
+            edits and (edits, edits.count),
             self._identify(backend.model),
             self._read_options(self._model),
             component_state(backend.normalizer),

@@ -84,7 +84,11 @@ class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[
         if not any(isinstance(rows, UnreadColumn | Column) for rows in batch_examples.values()):
             return super().write_batch(batch_examples, *args, **kwargs)
         _check_kept_columns(batch_examples)
-        batch = {name: _converted(name, rows) for name, rows in batch_examples.items()}
+        as_json = {field.name for field in self.schema if "json" in str(field.type)}
+        batch = {
+            name: read(rows) if name in as_json else _converted(name, rows)  # JSON is made by row
+            for name, rows in batch_examples.items()
+        }
         if self.pa_writer is None:
             return super().write_batch(batch, *args, **kwargs)
         if not isinstance(self.pa_writer, _LateStream):

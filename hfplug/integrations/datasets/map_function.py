@@ -107,8 +107,10 @@ def _restore(
     return function
 
 
-def _describe(function: MapFunction) -> str:
+def _describe(function: MapFunction) -> tuple[str, str, dict[str, Any]]:
     """What decides the output. Unlike the pickle, it leaves out `workers`."""
     cores = [(c.source.digest, c.config) for c in (function.core, function.target_core) if c]
-    described = [ENGINE_VERSION, function.__name__, cores]
-    return json.dumps(described, sort_keys=True) + json.dumps(function.arguments, default=repr)
+    described = json.dumps([ENGINE_VERSION, function.__name__, cores], sort_keys=True)
+    # `datasets` ignores the order of a dict's keys, which a chat template may show.
+    order = json.dumps(function.arguments, skipkeys=True, default=lambda other: None)
+    return described, order, function.arguments

@@ -7,8 +7,25 @@ from datasets import Dataset
 import hfplug
 from tests import references
 
+pytestmark = pytest.mark.skipif(not hasattr(datasets, "Json"), reason="it refuses mixed types")
 
-@pytest.mark.skipif(not hasattr(datasets, "Json"), reason="it refuses mixed types")
+
+def test_a_column_of_json_is_written_row_by_row():
+    features = datasets.Features(input_ids=datasets.Json())
+
+    def mapped(tokenizer):
+        return Dataset.from_dict({"text": ["one two", "three"]}).map(
+            lambda batch: tokenizer(batch["text"], return_attention_mask=False),
+            batched=True,
+            batch_size=1,
+            remove_columns="text",
+            features=features,
+        )[:]
+
+    original = references.auto_tokenizer("gpt2")
+    assert mapped(hfplug.plug(original)) == mapped(original)
+
+
 def test_rows_that_a_user_filled_with_other_things_are_still_seen():
     original = references.auto_tokenizer("gpt2")
 
