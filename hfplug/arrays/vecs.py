@@ -11,6 +11,7 @@ from mypy_extensions import i32, i64, u8, u16, u32, u64
 from numpy.typing import ArrayLike, NDArray
 
 HUGE_PAGE = 1 << 21
+_FILL_WORDS = 1 << 12
 _VECTORS: dict[str, Any] = {
     "uint8": vec[u8],
     "uint16": vec[u16],
@@ -28,15 +29,29 @@ def from_vec(vector: Any) -> NDArray[Any]:
     return np.asarray(memoryview(vector))
 
 
-def to_vec(values: ArrayLike, dtype: type[np.generic] = np.int32, capacity: int = 0) -> Any:
-    """A copy. A large one lies on huge pages where Linux has them: tables are read at random."""
+def to_vec(values: ArrayLike, dtype: type[np.generic] = np.int32) -> Any:
+    """A copy."""
     array = np.ascontiguousarray(values, dtype)
-    kind = _VECTORS[array.dtype.name]
-    size = max(array.nbytes, capacity * array.itemsize) + HUGE_PAGE
-    if size < 3 * HUGE_PAGE // 2 or _madvise is None:
-        return kind(array)
+    return extend(_starting(array[:1], len(array)), array[1:])
+
+
+def full_vec(count: int, value: int) -> Any:
+    """At least `count` words of one value, written once."""
+    block = np.full(_FILL_WORDS, value, np.uint64)
+    vector = _starting(block, count + len(block))
+    while len(vector) < count:
+        vector = extend(vector, block)
+    return vector
+
+
+def _starting(first: NDArray[Any], capacity: int) -> Any:
+    """A large vec lies on huge pages where Linux has them, since tables are read at random."""
+    kind, size = _VECTORS[first.dtype.name], capacity * first.itemsize
+    if size < HUGE_PAGE // 2 or _madvise is None:
+        return kind(first, capacity=capacity)
     # The advice must come before the memory is first written.
-    vector = kind(array[:1], capacity=size // array.itemsize)
+    size += HUGE_PAGE
+    vector = kind(first, capacity=size // first.itemsize)
     start = from_vec(vector).ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE
     _madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
-    return extend(vector, array[1:])
+    return vector

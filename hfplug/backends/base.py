@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from hfplug.arrays.flat import BARE, Bytes, Int64s, Rows, RowTemplate, Texts
+from hfplug.arrays.flat import BARE, Bytes, Int32s, Int64s, Rows, RowTemplate, Texts
 
 
 class Backend(Protocol):
@@ -11,7 +11,10 @@ class Backend(Protocol):
     name: str
     row_template: RowTemplate  # what `add_special_tokens=True` puts around one text
 
-    def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows: ...
+    def encode(
+        self, texts: Texts, row_template: RowTemplate = BARE, out: Int32s | None = None
+    ) -> Rows:
+        """The ids may be written to the start of `out`, if they fit there."""
 
     def count(self, texts: Texts) -> Int64s:
         """The number of ids in each bare row."""

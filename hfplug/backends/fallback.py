@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hfplug.arrays.flat import BARE, Bytes, Int64s, Rows, RowTemplate, Texts, bounds_of
+from hfplug.arrays.flat import BARE, Bytes, Int32s, Int64s, Rows, RowTemplate, Texts, bounds_of
 from hfplug.spec.source import Source
 
 TEXT = -1  # where a template holds the text
@@ -39,7 +39,9 @@ class FallbackBackend:
             for body in bodies
         ]
 
-    def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows:
+    def encode(
+        self, texts: Texts, row_template: RowTemplate = BARE, out: Int32s | None = None
+    ) -> Rows:
         rows = self._encode(texts.strings(), row_template)
         return Rows(np.fromiter(chain.from_iterable(rows), np.int32), bounds_of(map(len, rows)))
 

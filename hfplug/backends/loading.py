@@ -45,7 +45,9 @@ def load_tables(source: Source) -> Tables:
 
 
 def _build(source: Source) -> Tables:
-    from hfplug.spec.reader import damage_explained, read_pipeline
+    from hfplug.backends.assumptions import check_assumptions
+    from hfplug.spec.document import damage_explained
+    from hfplug.spec.reader import read_pipeline
     from hfplug.tables.builder import build_tables
 
     # Parsing makes a list for each merge, and the collector would walk them all again and again.
@@ -53,10 +55,12 @@ def _build(source: Source) -> Tables:
     gc.disable()
     try:
         with damage_explained():
-            return build_tables(read_pipeline(source))
+            tables = build_tables(read_pipeline(source))
     finally:
         if collecting:
             gc.enable()
+    check_assumptions(source, tables)
+    return tables
 
 
 @cache

@@ -9,9 +9,9 @@ from weakref import WeakSet
 import numpy as np
 
 from hfplug.arrays.flat import BARE, Alignment, Bytes, Int32s, Int64s, Rows, RowTemplate, Texts
-from hfplug.arrays.vecs import from_vec, to_vec
+from hfplug.arrays.vecs import from_vec, full_vec, to_vec
 from hfplug.engine.aligner import Aligner
-from hfplug.engine.cache import BUCKETS, EMPTY, WORDS, Cache
+from hfplug.engine.cache import BUCKET, EMPTY, MOST_BUCKETS, Cache
 from hfplug.engine.encoder import Encoder, padded
 from hfplug.engine.ints import Ints
 from hfplug.engine.output import NO_LIMIT, Sink
@@ -28,26 +28,30 @@ class NativeBackend:
 
     name = "native"
 
-    def __init__(self, tables: Tables, buckets: int = BUCKETS) -> None:
+    def __init__(self, tables: Tables, buckets: int = MOST_BUCKETS) -> None:
         self.row_template = RowTemplate(tuple(tables.prefix), tuple(tables.suffix))
         self.post_processor: dict[str, Any] | None = json.loads(tables.post_processor)
+        self.token_widths: Int32s = from_vec(tables.widths)
+        self.composes = tables.composes
         self._tables = tables
         self._buckets = buckets
         self._idle: Engine | None = self._new_engine()
         self._lock = Lock()
         _BACKENDS.add(self)
 
-    def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows:
-        framing = len(texts) * (len(row_template.prefix) + len(row_template.suffix))
+    def encode(
+        self, texts: Texts, row_template: RowTemplate = BARE, out: Int32s | None = None
+    ) -> Rows:
+        special = len(texts) * row_template.special_tokens
         expected = texts.nbytes // 2
         if row_template.limit is not None:
             expected = min(expected, len(texts) * row_template.limit)
-        ids = _IdBuffer(expected + framing)
+        ids = _IdBuffer(expected + special, out)
         bounds = self._run(texts, row_template, ids.append)
         return Rows(ids.finish(), bounds)
 
     def count(self, texts: Texts) -> Int64s:
-        return np.diff(self._run(texts, BARE, None))
+        return np.diff(self._run(texts, BARE, _discard))
 
     def encode_one(self, text: bytes, row_template: RowTemplate = BARE) -> list[int]:
         with self._lock:
@@ -80,7 +84,7 @@ class NativeBackend:
     def renew_lock(self) -> None:
         self._lock = Lock()
 
-    def _run(self, texts: Texts, row_template: RowTemplate, sink: Sink | None) -> Int64s:
+    def _run(self, texts: Texts, row_template: RowTemplate, sink: Sink) -> Int64s:
         data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
         prefix, suffix, limit = row_template.prefix, row_template.suffix, _limit(row_template)
         with self._lock:
@@ -97,15 +101,16 @@ class NativeBackend:
         return engine or self._new_engine()
 
     def _new_engine(self) -> Engine:
-        encoder = Encoder(self._tables, _new_cache(self._buckets))
+        encoder = Encoder(self._tables, Cache(_empty_slots, self._buckets))
         return Engine(encoder, Aligner(encoder.pipeline))
 
 
 class _IdBuffer:
     """Collects the blocks of ids that the engine passes on. Untouched room costs no memory."""
 
-    def __init__(self, capacity: int) -> None:
-        self._ids = np.empty(capacity, np.int32)
+    def __init__(self, capacity: int, out: Int32s | None) -> None:
+        self._ids = np.empty(capacity, np.int32) if out is None else out
+        self._out = out
         self._size = 0
 
     def append(self, block: Any, count: int) -> None:
@@ -118,14 +123,19 @@ class _IdBuffer:
         self._size = end
 
     def finish(self) -> Int32s:
+        if self._ids is self._out:
+            return self._ids[: self._size]
         self._ids.resize(self._size, refcheck=False)
         return self._ids
 
 
-def _new_cache(buckets: int) -> Cache:
-    slots = to_vec(np.full(WORDS, EMPTY, np.uint64), np.uint64)
-    arena = to_vec([0], np.uint64, capacity=len(slots))
-    return Cache(slots, from_vec(slots).ctypes.data, arena, buckets)
+def _empty_slots(words: int) -> tuple[Any, int]:
+    slots = full_vec(words + BUCKET, EMPTY)
+    return slots, -from_vec(slots).ctypes.data % (8 * BUCKET) // 8
+
+
+def _discard(block: Any, count: int) -> None:
+    """Counting too comes back to Python for each block, where Ctrl-C can stop it."""
 
 
 def _limit(row_template: RowTemplate) -> int:

@@ -1,262 +1,264 @@
-"""A bounded cache from chunks of text, between two safe cuts, to their ids.
+"""A cache from chunks of text to their values. It grows with the text's variety, up to a bound.
 
-A slot is four words: two of key and two of value. A chunk of up to 15 bytes is its own key, padded
-with 0xFF, which UTF-8 never holds. The key's top byte is then free to say what the value is: up to
-four ids, or SPILLED for the place of a record in the arena. The key of a LONG chunk is its hash,
-and its record starts with its text.
+A slot is four words: two of key, the value, and the key's hash with its size. A chunk of up to 15
+bytes is its own key. A longer one's key is its first and last word, and the arena has the rest.
 
-A key's hash names its home slot, the only one that the hot loop probes. If that is taken, the key
-goes elsewhere in the same bucket of four slots, and moves home when it is used. A full bucket
-evicts.
+A hash names a bucket of four slots, and a pair among them that shares a line of the processor's
+cache. `look_up` tries that pair alone. `fetch` tries all four, and moves its find into the pair.
 """
 
+from collections.abc import Callable
 from typing import Final, final
 
 from librt.strings import read_u64_le
 from librt.vecs import vec
-from mypy_extensions import i32, i64, u32, u64
+from mypy_extensions import i32, i64, u64
 
-from hfplug.engine.arena import Arena, pack, padding_from, unpack
-from hfplug.engine.ints import ALL_BITS, GOLDEN, LOW_HALF, Boxed, Ints, scramble, zeros
+from hfplug.engine.arena import Arena
+from hfplug.engine.chunks import (
+    CHUNK_MASK,
+    CHUNKS,
+    CUTS,
+    GROUP_MASK,
+    GROUP_SIZE,
+    MISSED,
+    SPILLED,
+    Chunks,
+    inline,
+    padding_from,
+)
+from hfplug.engine.hot_cache import HOT_WORDS, NO_KEY, HotCache, keep
+from hfplug.engine.ints import GOLDEN, LOW_HALF, Boxed
 from hfplug.engine.lookup.pair_map import ABSENT
-from hfplug.engine.output import KNOWN_CAPACITY, KNOWN_MASK
 
-SLOT: Final = 4
+# Gives at least so many words of EMPTY, and the first of them that starts a line.
+Allocate = Callable[[int], tuple[Boxed, int]]
+
+SLOT: Final = 4  # words
+HIGH: Final = 1
+VALUE: Final = 2
+HASH: Final = 3
 BUCKET: Final = 4 * SLOT
-BUCKETS: Final = 1 << 17  # 16 MB
-WORDS: Final = BUCKET * (BUCKETS + 1)  # one bucket to spare
-WORD_MASK: Final = BUCKET * BUCKETS - 1
-EMPTY: Final[u64] = 0xFFFF_FFFF_FFFF_FFFF  # both words of the key of no text
+FIRST_BUCKETS: Final = 1 << 11  # 256 KB
+MOST_BUCKETS: Final = 1 << 20  # 128 MB
+EMPTY: Final[u64] = 0xFFFF_FFFF_FFFF_FFFF
 SHORT: Final = 15
 LONGEST_CHUNK: Final = 512
 MOST_IDS: Final = 2048
-INLINE: Final = 4
-CLAIM: Final = 3  # words
-CLAIMS: Final = 1 << 11  # the most misses that can wait to be stored
-CHUNKS: Final = 1 << 12  # more than one span of cuts has
-
-# Tags are XORed into the key's top byte. Below them lies the count of inline ids.
-TAG_SHIFT: Final = 56
-SPILLED: Final[u64] = 8 << TAG_SHIFT
-LONG: Final[u64] = 16 << TAG_SHIFT
-OPENING: Final[u64] = 32 << TAG_SHIFT  # at the start of a document, where ids may differ
-ALL_BUT_COUNT: Final[u64] = 0xF8FF_FFFF_FFFF_FFFF
-IDENTITY: Final[u64] = 0xF0FF_FFFF_FFFF_FFFF  # all but the count and SPILLED
+HASH_MASK: Final = 0x7FF_FFF8  # the first word of a pair
+PLACE_MASK: Final = (1 << 31) - 1  # shows the C compiler that an index is not negative
 SILVER: Final[u64] = 0xC2B2_AE3D_27D4_EB4F  # a second odd multiplier
-
-
-def _paddings() -> vec[u64]:
-    """Both key words' padding for each size. Past SHORT there is none."""
-    paddings = vec[u64]([0] * (2 * (SHORT + 2)))
-    for size in range(i64(SHORT + 1)):
-        paddings[2 * size] = padding_from(size)
-        paddings[2 * size + 1] = padding_from(size - 8)
-    return paddings
-
-
-def _unkeyed(start: i64, end: i64) -> i64:
-    """Where the text starts that a record must hold, since the key does not."""
-    return start if end - start > SHORT else end
+# Marks a document's first chunk, whose ids may differ. It makes 0xDF of 0xFF: no text ends so.
+OPENING: Final[u64] = 0x20 << 56
 
 
 def _hash(low: u64, high: u64, size: i64) -> i64:
-    """A long chunk is placed by its first and last word, so it is as cheap to prefetch."""
-    return i64((low * GOLDEN ^ (high + u64(size)) * SILVER) >> 37 & 0x7FF_FFFF)
+    return i64((low * GOLDEN ^ (high + u64(size)) * SILVER) >> 37 & HASH_MASK)
 
 
 @final
 class Cache:
-    def __init__(self, slots_: Boxed, address: i64, arena_: Boxed, buckets: i64) -> None:
-        """`slots` is WORDS times EMPTY, at `address`. A power of two of its buckets is used.
-
-        The arena grows to the same size as those.
-        """
-        slots: vec[u64] = slots_
-        arena: vec[u64] = arena_
-        self.slots = slots
-        self.base = (-address & 127) >> 3  # so that a bucket is a pair of cache lines
-        self.mask: i64 = BUCKET * buckets - SLOT
-        self.paddings = _paddings()
-        self.arena = Arena(arena, BUCKET * buckets)
-        # The keys and slots of the chunks that `prepare` was given.
-        self.lows = vec[u64]([0] * CHUNKS)
-        self.highs = vec[u64]([0] * CHUNKS)
-        self.places = zeros(CHUNKS)
+    def __init__(self, allocate: Allocate, most_buckets: i64) -> None:
+        """`most_buckets` is a power of two. The arena may take a quarter of their size."""
+        self.allocate = allocate
+        self.most_buckets = most_buckets
+        self.slots = vec[u64]()
+        self.base: i64 = 0
+        self.buckets: i64 = 0
+        self.used: i64 = 0  # slots
+        self.hot = HotCache()
+        self.arena = Arena(BUCKET // 2 * most_buckets)
+        self.paddings = vec[u64]([0] * (2 * (SHORT + 2)))  # of both words, by size
+        for size in range(i64(SHORT + 1)):
+            self.paddings[2 * size] = padding_from(size)
+            self.paddings[2 * size + 1] = padding_from(size - 8)
+        # The keys and pairs of the chunks that `look_up` is working on.
+        self.lows = vec[u64]([0] * GROUP_SIZE)
+        self.highs = vec[u64]([0] * GROUP_SIZE)
+        self.places = vec[i32]([0] * GROUP_SIZE)
         self.touched: u64 = 0
-        # The key of the last chunk that `fetch` missed, and the slot that it may have.
+        # The words of the chunk that `fetch` or `store` was last given.
         self.low: u64 = 0
         self.high: u64 = 0
-        self.vacancy: i64 = 0
-        self.key_hash: i64 = 0
-        self.claims = vec[u64]([0] * (CLAIM * CLAIMS))  # `low`, `high` and `vacancy` of each
+        self.hash: u64 = 0
+        self._resize(min(FIRST_BUCKETS, most_buckets))
 
-    def prepare(self, text: bytes, cuts: vec[u32], count: i64) -> None:
-        """Work out the key and slot of each chunk, the one before `cuts[i]` being number i.
+    def look_up(self, text: bytes, chunks: Chunks, first: i64) -> None:
+        """Find the values of most chunks from `first` on, and list the others as absent."""
+        self.hot.look_up(text, chunks, first)
+        self._find_pairs(text, chunks)
+        self._touch_pairs(chunks.absent_count)
+        self._read_pairs(chunks)
+        self.touch_buckets(self.places, chunks.absent_count)
 
-        A long chunk's words match no slot: its last byte is below 0xC0, and no key's top byte is.
-        """
+    def _find_pairs(self, text: bytes, chunks: Chunks) -> None:
         lows = self.lows
         highs = self.highs
         places = self.places
         paddings = self.paddings
+        cuts = chunks.cuts
+        absent = chunks.absent
+        assert len(lows) == len(highs) == len(places) == len(absent) == GROUP_SIZE
+        assert len(paddings) == 2 * (SHORT + 2) and len(cuts) == CUTS
         base = self.base
-        mask = self.mask
-        # Known lengths and bounded indices let the C compiler drop the bounds checks.
-        assert len(lows) == len(highs) == len(places) == CHUNKS and count <= CHUNKS
-        assert len(paddings) == 2 * (SHORT + 2) and len(cuts) >= CHUNKS
-        start = i64(cuts[0])
-        for index in range(1, count):
-            end = i64(cuts[index])
-            size = end - start
-            padding = 2 * i64(min(u64(size), SHORT + 1))
+        mask = BUCKET * self.buckets - 1
+        for index in range(chunks.absent_count & GROUP_MASK):
+            chunk = i64(absent[index]) & CHUNK_MASK
+            start = i64(cuts[chunk])
+            end = i64(cuts[chunk + 1])
+            padding = 2 * i64(min(u64(end - start), SHORT + 1))
             low = read_u64_le(text, start) | paddings[padding]
             high = read_u64_le(text, max(start + 8, end - 8)) | paddings[padding + 1]
-            places[index] = i32((base + (_hash(low, high, size) & mask)) & WORD_MASK)
+            places[index] = i32(base + (_hash(low, high, end - start) & mask))
             lows[index] = low
-            highs[index] = high
-            start = end
-        self._touch(count)
+            # A long chunk's words do not tell it from others, so it must match no slot here.
+            highs[index] = high if end - start <= SHORT else NO_KEY
 
-    def _touch(self, count: i64) -> None:
+    def _touch_pairs(self, count: i64) -> None:
         """Python has no prefetch. In a loop this short, dozens of loads wait for memory at once."""
         slots = self.slots
         places = self.places
-        assert len(slots) == WORDS and len(places) == CHUNKS
+        assert len(places) == GROUP_SIZE
         touched: u64 = 0
-        for index in range(0, min(count, CHUNKS - 4), 4):
-            touched ^= slots[i64(places[index]) & WORD_MASK]
-            touched ^= slots[i64(places[index + 1]) & WORD_MASK]
-            touched ^= slots[i64(places[index + 2]) & WORD_MASK]
-            touched ^= slots[i64(places[index + 3]) & WORD_MASK]
+        for index in range(count & GROUP_MASK):
+            touched ^= slots[i64(places[index]) & PLACE_MASK]
         self.touched = touched
 
-    def replay(self, index: i64, count: i64, out: Ints, with_ids: bool) -> i64:
-        """Append the ids of the prepared chunks from `index` on. Stop at the first hard one.
-
-        Unless it is `with_ids`, they are only counted.
-        """
+    def touch_buckets(self, hashes: vec[i32], count: i64) -> None:
+        """The same for both pairs of each bucket, before `fetch` or `store`."""
         slots = self.slots
+        mask = BUCKET * (self.buckets - 1)
+        touched: u64 = 0
+        for index in range(count):
+            bucket = self.base + (i64(hashes[index]) & mask)
+            touched ^= slots[bucket] ^ slots[bucket + 2 * SLOT]
+        self.touched = touched
+
+    def _read_pairs(self, chunks: Chunks) -> None:
+        slots = self.slots
+        hot = self.hot.slots
         lows = self.lows
         highs = self.highs
         places = self.places
-        ids = out.items
-        size = out.size
-        assert len(lows) == len(highs) == len(places) == CHUNKS and len(ids) == KNOWN_CAPACITY
-        assert len(slots) == WORDS
-        while index < count:
-            index &= CHUNKS - 1
-            slot = i64(places[index]) & WORD_MASK
-            second = slots[slot + 3]
-            first = slots[slot + 2]
-            tag = slots[slot + 1] ^ highs[index]
-            if (slots[slot] ^ lows[index]) | (tag & ALL_BUT_COUNT):
-                break
-            if with_ids:
-                size &= KNOWN_MASK
-                ids[size] = i32(first & LOW_HALF)
-                ids[size + 1] = i32(first >> 32)
-                ids[size + 2] = i32(second & LOW_HALF)
-                ids[size + 3] = i32(second >> 32)
-            size += i64(tag >> TAG_SHIFT)
-            index += 1
-        out.size = size
-        return index
+        values = chunks.values
+        absent = chunks.absent
+        assert len(lows) == len(highs) == len(places) == len(absent) == GROUP_SIZE
+        assert len(values) == CHUNKS and len(hot) == HOT_WORDS
+        base = self.base
+        count: i64 = 0
+        for index in range(chunks.absent_count & GROUP_MASK):
+            low = lows[index]
+            high = highs[index]
+            slot = i64(places[index]) & PLACE_MASK
+            slot += SLOT * i64((slots[slot + HIGH] ^ high) | (slots[slot] ^ low) != 0)
+            value = slots[slot + VALUE]
+            difference = (slots[slot + HIGH] ^ high) | (slots[slot] ^ low)
+            keep(hot, low, value, difference | (high ^ EMPTY) == 0)
+            chunk = absent[index]
+            values[i64(chunk) & CHUNK_MASK] = value
+            absent[count & GROUP_MASK] = chunk
+            places[count & GROUP_MASK] = i32(slot - base)
+            count += i64(difference != 0)
+        chunks.absent_count = count
 
-    def fetch(self, text: bytes, start: i64, end: i64, opening: bool, out: Ints) -> bool:
-        """Append the ids of any one chunk, if they are here."""
+    def fetch(self, text: bytes, start: i64, end: i64, opening: bool) -> u64:
+        """The value of any one chunk, or MISSED."""
+        pair = self._make_key(text, start, end, opening)
         if end - start > LONGEST_CHUNK:
-            self.low = self.high = EMPTY  # so that its claim matches no other chunk
-            return False
-        place = self._make_key(text, start, end, opening)
+            return MISSED
         slots = self.slots
-        slot = self._search(place)
-        if slot == ABSENT:
-            return False
-        tag = slots[slot + 1] ^ self.high
-        if tag & SPILLED == 0:
-            unpack(slots, slot + 2, i64(tag >> TAG_SHIFT), out)
-            return True
-        record, count = i64(slots[slot + 2]), i64(slots[slot + 3])
-        return self.arena.read(record, text, _unkeyed(start, end), end, count, out)
-
-    def claim(self, number: i64) -> None:
-        """Note the key and the slot of the chunk that `fetch` just missed."""
-        self.claims[CLAIM * number] = self.low
-        self.claims[CLAIM * number + 1] = self.high
-        self.claims[CLAIM * number + 2] = u64(self.vacancy)
-
-    def has_claimed(self, number: i64) -> bool:
-        """Whether that claim has the key that `fetch` just missed."""
-        return (
-            self.claims[CLAIM * number] == self.low and self.claims[CLAIM * number + 1] == self.high
-        )
-
-    def touch_claims(self, count: i64) -> None:
-        """Load the claimed slots together, so that `store` need not wait for each."""
-        touched: u64 = 0
-        for claim in range(count):
-            touched ^= self.slots[i64(self.claims[CLAIM * claim + 2] & WORD_MASK)]
-        self.touched = touched
+        for step in range(i64(0), i64(BUCKET), SLOT):
+            slot = self.base + (pair ^ step)
+            if slots[slot + HASH] == EMPTY:
+                break
+            if slots[slot + HASH] == self.hash and self._holds(slot, text, start, end):
+                value = slots[slot + VALUE]
+                if step > SLOT:
+                    self._swap(slot, self.base + pair + SLOT)
+                return value
+        return MISSED
 
     def store(
-        self, claim: i64, text: bytes, start: i64, end: i64, ids: vec[i32], first: i64, last: i64
+        self, text: bytes, start: i64, end: i64, opening: bool, ids: vec[i32], first: i64, last: i64
     ) -> None:
-        """Keep the ids of a claimed chunk. Of two that claimed one slot, the later stays."""
-        count = last - first
-        if end - start > LONGEST_CHUNK or count > MOST_IDS:
+        """Keep a chunk's ids. This may empty the arena, so no SPILLED value may be in use."""
+        if end - start > LONGEST_CHUNK or last - first > MOST_IDS:
             return
+        value = inline(ids, first, last)
+        if value == SPILLED or end - start > SHORT:
+            unkeyed = start if end - start > SHORT else end
+            if not self.arena.has_room(end - unkeyed, last - first):
+                self._empty_arena()
+            record = self.arena.add(text, unkeyed, end, ids, first, last)
+            value = SPILLED | u64((last - first) << 32 | record)
+        if self.used > 2 * self.buckets and self.buckets < self.most_buckets:
+            self._resize(2 * self.buckets)
+        slot = self._vacancy(self._make_key(text, start, end, opening))
         slots = self.slots
-        high = self.claims[CLAIM * claim + 1]
-        slot = i64(self.claims[CLAIM * claim + 2])
-        slots[slot] = self.claims[CLAIM * claim]
-        if end - start <= SHORT and count <= INLINE:
-            slots[slot + 1] = high ^ u64(count) << TAG_SHIFT
-            slots[slot + 2] = slots[slot + 3] = 0
-            pack(ids, first, last, slots, slot + 2)
-        else:
-            slots[slot + 1] = high ^ SPILLED
-            slots[slot + 2] = u64(self.arena.add(text, _unkeyed(start, end), end, ids, first, last))
-            slots[slot + 3] = u64(count)
+        slots[slot] = self.low
+        slots[slot + HIGH] = self.high
+        slots[slot + VALUE] = value
+        slots[slot + HASH] = self.hash
+        keep(self.hot.slots, self.low, value, self.high == EMPTY and not opening)
 
     def _make_key(self, text: bytes, start: i64, end: i64, opening: bool) -> i64:
-        """Set `low` and `high`, and return the chunk's home among the slots."""
+        """Set `low`, `high` and `hash`, and return the place of their pair."""
         size = end - start
         padding = 2 * min(size, SHORT + 1)
+        mark = OPENING * u64(opening)
         self.low = read_u64_le(text, start) | self.paddings[padding]
-        self.high = read_u64_le(text, max(start + 8, end - 8)) | self.paddings[padding + 1]
+        high = read_u64_le(text, max(start + 8, end - 8)) | self.paddings[padding + 1]
+        self.high = high ^ mark
         place = _hash(self.low, self.high, size)
-        self.key_hash = place >> 2
-        place &= self.mask
-        if size > SHORT:
-            state: u64 = 0
-            for at in range(start, end - 8, 8):
-                state = scramble(state ^ read_u64_le(text, at))
-                state ^= state >> 32
-            self.low = state ^ read_u64_le(text, end - 8)
-            self.high = ALL_BITS ^ LONG ^ u64(size)
-        if opening:
-            self.high ^= OPENING
-            place ^= BUCKET & self.mask
-        return place
+        self.hash = u64(size << 28 | place) | mark
+        return place & (BUCKET * self.buckets - 1)
 
-    def _search(self, place: i64) -> i64:
-        """Bring the key to its home slot and return that, or ABSENT. Either way, set `vacancy`."""
+    def _holds(self, slot: i64, text: bytes, start: i64, end: i64) -> bool:
+        if self.slots[slot] != self.low or self.slots[slot + HIGH] != self.high:
+            return False
+        record = i64(self.slots[slot + VALUE] & LOW_HALF)
+        return end - start <= SHORT or self.arena.holds(record, text, start, end)
+
+    def _swap(self, slot: i64, other: i64) -> None:
         slots = self.slots
-        home = self.base + place
-        step: i64 = 0
-        while step < BUCKET:
-            slot = self.base + (place ^ step)
-            low = slots[slot]
-            if (low ^ self.low) | ((slots[slot + 1] ^ self.high) & IDENTITY) == 0:
-                for word in range(SLOT * i64(step > 0)):
-                    kept = slots[home + word]
-                    slots[home + word] = slots[slot + word]
-                    slots[slot + word] = kept
-                self.vacancy = home
-                return home
-            if low == EMPTY:
-                self.vacancy = slot
-                return ABSENT
-            step += SLOT
-        self.vacancy = self.base + (place ^ (BUCKET - SLOT))
-        return ABSENT
+        for word in range(i64(SLOT)):
+            kept = slots[other + word]
+            slots[other + word] = slots[slot + word]
+            slots[slot + word] = kept
+
+    def _vacancy(self, pair: i64) -> i64:
+        """A bucket's first empty slot, or else its last one, whose chunk is evicted."""
+        slot: i64 = ABSENT
+        for step in range(i64(0), i64(BUCKET), SLOT):
+            slot = self.base + (pair ^ step)
+            if self.slots[slot + HASH] == EMPTY:
+                self.used += 1
+                break
+        return slot
+
+    def _resize(self, buckets: i64) -> None:
+        old = self.slots
+        first = self.base
+        last = first + BUCKET * self.buckets
+        slots_, base = self.allocate(BUCKET * buckets)
+        slots: vec[u64] = slots_
+        self.slots = slots
+        self.base = base
+        self.buckets = buckets
+        self.used = 0
+        for source in range(first, last, SLOT):
+            if old[source + HASH] != EMPTY:
+                slot = self._vacancy(i64(old[source + HASH]) & (BUCKET * buckets - 1))
+                for word in range(i64(SLOT)):
+                    slots[slot + word] = old[source + word]
+
+    def _empty_arena(self) -> None:
+        """Forget each chunk that has a record. One behind such a hole is merely stored again."""
+        slots = self.slots
+        for slot in range(self.base, self.base + BUCKET * self.buckets, SLOT):
+            if slots[slot + HASH] != EMPTY and slots[slot + VALUE] >= SPILLED:
+                self.used -= 1
+                for word in range(i64(SLOT)):
+                    slots[slot + word] = EMPTY
+        self.hot = HotCache()
+        self.arena.numbers.size = 0

@@ -1,24 +1,26 @@
 """Find safe cuts: the places where the ids of the whole are the ids of the parts.
 
-hfplug.tables.cuts proves which pairs of neighbouring characters allow one. Two ASCII characters
-are looked up by their bytes, eight pairs at a time and without a branch. Other characters have a
-class for each side, and `verdicts` gives for two classes NEVER, ALWAYS or UNLESS_JOINED. The last
-means that only a token could hold the two together, and `joined` is a Bloom filter of those pairs.
+hfplug.tables.cuts proves two kinds of cut, and either is enough:
 
-One more cut needs a third character: the one before the last space of a run, which goes with the
-word after it. Without it, each indented word would be a chunk of its own. It is made only in ASCII.
+- By a *pair* of neighbours. Each character has a class for each side, and `verdicts` gives for two
+  classes NEVER, ALWAYS or UNLESS_JOINED. The last means that only a token could hold the two
+  together, and `joined` is a Bloom filter of those pairs.
+- By an *automaton* that follows the pre-tokenizer's pattern. It judges a seam one character late,
+  and so sees two characters after it.
 
-A character that combines, such as an accent, may change the one before it. So it also withdraws the
-cut before that one.
+ASCII goes by eight bytes and without a branch: through the automaton if there is one, two bytes a
+step, and else by pairs. A combining character, such as an accent, may change the one before it. So
+it withdraws the cuts that were judged by that one.
 """
 
 from typing import Final, final
 
 from librt.strings import read_i64_le, read_u64_le
 from librt.vecs import vec
-from mypy_extensions import i64, u8, u32, u64
+from mypy_extensions import i64, u8, u16, u32, u64
 
 from hfplug.engine import utf8
+from hfplug.engine.chunks import CHUNK_MASK, CUTS, Chunks
 from hfplug.engine.tables import CutTable
 
 # The same numbers as UNSAFE, INSIDE and BETWEEN in hfplug.tables.cuts.seams.
@@ -26,16 +28,11 @@ NEVER: Final = 0
 UNLESS_JOINED: Final = 1
 ALWAYS: Final = 2
 
-# Between two ASCII characters there is a cut if their pair's level exceeds the next threshold.
-BEFORE_WORD: Final = 1
-ANYWHERE: Final = 2
-SPACE: Final = 0x20
-
 # A character's traits: its right class, a flag, its left class, and the model's view of its ends.
+COMBINES_SHIFT: Final = 15
 LEFT_CLASS_SHIFT: Final = 16
 FIRST_SHIFT: Final = 31
 LAST_SHIFT: Final = 47
-COMBINES: Final = 1 << 15
 CLASS_MASK: Final = 0x7FFF
 CHAR_MASK: Final = 0xFFFF
 UNKNOWN_CHAR: Final = 0x10000  # BASIC_PLANE, spelled out for mypyc to fold; all beyond share it
@@ -44,14 +41,12 @@ JOINED_BITS: Final = 20
 JOINED_BYTES: Final = 1 << JOINED_BITS - 3
 JOINED_FACTOR: Final = 0x9_E377
 
-SPAN: Final = 2048  # the most bytes that one call looks at
-COUNT_MASK: Final = 2 * SPAN - 1
-CAPACITY: Final = 4 * SPAN
 POSITION_MASK: Final = (1 << 31) - 1
-PAIRS: Final = 1 << 16
+BYTE_VALUES: Final = 1 << 8
+PAIRS: Final = 1 << 16  # of bytes, read as one number
 HIGH_BITS: Final[u64] = 0x8080_8080_8080_8080
-# A cut is certain only if the two characters after it were seen.
-LOOKAHEAD: Final = 8
+# A cut is certain only if the three characters after it were seen.
+LOOKAHEAD: Final = 12
 
 
 def joined_bit(last: i64, first: i64) -> i64:
@@ -75,107 +70,160 @@ def _leads() -> vec[i64]:
 @final
 class Cutter:
     def __init__(self, table: CutTable) -> None:
-        self.levels: vec[u8] = table.levels
-        self.thresholds: vec[u8] = table.thresholds  # 0 for a space and a word, and else 1
-        self.ascii_combines: bool = table.ascii_combines
         self.traits: vec[i64] = table.traits
         self.verdicts: vec[u8] = table.verdicts
         self.right_classes: i64 = table.right_classes
         self.joined: vec[u8] = table.joined
+        self.safe_pairs: vec[u8] = table.safe_pairs
+        self.ascii_combines: bool = table.ascii_combines
+        # A move is the next state, and in its lowest bit a verdict. State 0 assumes nothing.
+        self.moves: vec[u16] = table.moves  # by state and right class
+        self.pair_classes: vec[u8] = table.pair_classes  # of two bytes
+        self.pair_moves: vec[u8] = table.pair_moves  # by such a class and a state
+        # A state of `pair_moves` is one of `moves`, together with the two verdicts that led to it.
+        self.plain_states: vec[u8] = table.plain_states
+        self.is_cut: vec[u8] = (
+            table.is_cut
+        )  # each state's first verdict, and then each one's second
+        self.state: i64 = 0
+        self.start: i64 = 0
         self.leads = _leads()
-        self.cuts = vec[u32]([0] * CAPACITY)
-        self.count: i64 = 0
 
-    def find(self, text: bytes, start: i64, stop: i64, complete: bool) -> i64:
-        """Put `start` and the cuts after it into `cuts`, and return how many there are.
+    def find(self, text: bytes, start: i64, stop: i64, complete: bool, chunks: Chunks) -> None:
+        """Add the chunks from `start` on. If the text is `complete`, the last ends at `stop`.
 
-        If the text is `complete` at `stop`, that is the last cut. `text` has bytes to spare.
+        `chunks` must have room for one for each byte, and `text` has bytes to spare.
         """
-        cuts = self.cuts
-        at = start + 1
-        cuts[0] = u32(start)
-        self.count = 1
+        before = chunks.count
+        chunks.cuts[before] = u32(start)
+        self.state = 0
+        self.start = start
+        at = self._find_in_unicode(text, start, stop, True, chunks)
         while at < stop:
-            if not self.ascii_combines:
-                at = self._find_in_ascii(text, at, stop)
-            if at < stop:
-                at = self._find_in_unicode(text, at, stop)
-        # A cut before a last space may have been judged by the next document.
-        limit = stop - i64(text[stop - 1] == SPACE) if complete else stop - LOOKAHEAD
-        count = self.count
-        while count > 1 and i64(cuts[count - 1]) >= limit:
-            count -= 1
-        cuts[count] = u32(stop)
-        return count + i64(complete)
-
-    def _find_in_ascii(self, text: bytes, at: i64, stop: i64) -> i64:
-        """Go on by eights, while the bytes from `at - 1` to two past the eighth are ASCII."""
-        levels = self.levels
-        thresholds = self.thresholds
-        cuts = self.cuts
-        count = self.count
-        # Known lengths and masked indices let the C compiler drop the bounds checks.
-        assert len(levels) == PAIRS and len(thresholds) == PAIRS and len(cuts) == CAPACITY
-        first = read_u64_le(text, at - 1)
-        if first & HIGH_BITS:
-            return at
-        level = levels[i64(first & 0xFFFF)]
-        behind = first >> 8 & 0xFFFF
-        while at < stop:
-            at &= POSITION_MASK
-            ahead = read_u64_le(text, at + 2)
-            if ahead & HIGH_BITS:
+            if len(self.pair_moves):
+                at = self._find_by_automaton(text, at, stop, chunks)
+            else:
+                at = self._find_by_pairs(text, at, stop, chunks)
+            at = self._find_in_unicode(text, at, stop, False, chunks)
+        if complete:
+            chunks.add(stop)
+        while not complete and chunks.count > before:
+            if chunks.start(chunks.count) <= stop - LOOKAHEAD:
                 break
-            odd = behind | ahead << 16
-            even = behind >> 8 | ahead << 8
-            behind = ahead >> 48
-            count &= COUNT_MASK
+            chunks.count -= 1
+
+    def _find_by_automaton(self, text: bytes, at: i64, stop: i64, chunks: Chunks) -> i64:
+        """Go on by eights. The two bytes before `at` are ASCII, and their seam is yet to judge."""
+        cuts = chunks.cuts
+        classes = self.pair_classes
+        moves = self.pair_moves
+        is_cut = self.is_cut
+        # Known lengths and masked indices let the C compiler drop the bounds checks.
+        assert len(classes) == len(moves) == PAIRS and len(is_cut) == 2 * BYTE_VALUES
+        assert len(cuts) == CUTS
+        count = chunks.count
+        state = self.state & 0xFF
+        while at <= stop - 8:
+            word = read_u64_le(text, at & POSITION_MASK)
+            if word & HIGH_BITS:
+                break
+            count &= CHUNK_MASK
             for step in range(i64(0), i64(8), 2):
-                cuts[count] = u32(at + step)
-                count += i64(level > thresholds[i64(odd & 0xFFFF)])
-                cuts[count] = u32(at + step + 1)
-                count += i64(levels[i64(odd & 0xFFFF)] > thresholds[i64(even & 0xFFFF)])
-                level = levels[i64(even & 0xFFFF)]
-                odd >>= 16
-                even >>= 16
+                state = i64(moves[(i64(classes[i64(word & 0xFFFF)]) << 8) + state])
+                cuts[count + 1] = u32(at + step - 1)
+                count += i64(is_cut[state])
+                cuts[count + 1] = u32(at + step)
+                count += i64(is_cut[BYTE_VALUES + state])
+                word >>= 16
             at += 8
-        self.count = count
+        chunks.count = count
+        self.state = i64(self.plain_states[state])
         return at
 
-    def _find_in_unicode(self, text: bytes, at: i64, stop: i64) -> i64:
-        """Go on by characters from the one that holds `at - 1`, until the text is ASCII again."""
-        cuts = self.cuts
+    def _find_by_pairs(self, text: bytes, at: i64, stop: i64, chunks: Chunks) -> i64:
+        """The same where there is no automaton."""
+        cuts = chunks.cuts
+        safe = self.safe_pairs
+        assert len(safe) == PAIRS and len(cuts) == CUTS
+        count = chunks.count
+        behind = read_u64_le(text, at - 2) & 0xFFFF
+        while at <= stop - 8:
+            word = read_u64_le(text, at & POSITION_MASK)
+            if word & HIGH_BITS:
+                break
+            even = behind | word << 16
+            odd = behind >> 8 | word << 8
+            behind = word >> 48
+            count &= CHUNK_MASK
+            for step in range(i64(0), i64(8), 2):
+                cuts[count + 1] = u32(at + step - 1)
+                count += i64(safe[i64(even & 0xFFFF)])
+                cuts[count + 1] = u32(at + step)
+                count += i64(safe[i64(odd & 0xFFFF)])
+                even >>= 16
+                odd >>= 16
+            at += 8
+        chunks.count = count
+        return at
+
+    def _find_in_unicode(self, text: bytes, at: i64, stop: i64, first: bool, chunks: Chunks) -> i64:
+        """Go on by characters, until ASCII lies on both sides. `first` is at the text's start."""
+        cuts = chunks.cuts
         traits = self.traits
         verdicts = self.verdicts
         joined = self.joined
         leads = self.leads
+        moves = self.moves
         right_classes = self.right_classes & CLASS_MASK
-        count = self.count
         assert len(traits) == UNKNOWN_CHAR + 1 and len(joined) == JOINED_BYTES
-        assert len(cuts) == CAPACITY and len(leads) == 256
-        previous = at - 1
-        while utf8.is_continuation(text[previous]):
-            previous -= 1
-        char, width = utf8.decode(read_i64_le(text, previous))
-        left = traits[min(char, UNKNOWN_CHAR)]
-        at = max(at, previous + width)
+        assert len(cuts) == CUTS and len(leads) == 256
+        count = chunks.count
+        state = self.state & CHAR_MASK
+        # Whether the seam before the last character is safe by its pair, and whether the seam
+        # before that became a cut only by that character.
+        by_pair: i64 = 0
+        revocable: i64 = 0
+        if first:
+            previous = at
+            char, width = utf8.decode(read_i64_le(text, at))
+            left = traits[min(char, UNKNOWN_CHAR)]
+            state = i64(moves[left & CLASS_MASK]) >> 1
+            at += width
+        else:
+            previous = at - 1
+            left = traits[i64(text[previous])]
+            by_pair = i64(self.safe_pairs[i64(read_u64_le(text, at - 2) & 0xFFFF)])
+            revocable = i64(len(self.pair_moves) > 0 and i64(cuts[count]) == at - 2)
+            revocable &= i64(at - 2 > self.start)
+        last_exit = (stop - 8) * i64(not self.ascii_combines)
         while at < stop:
             at &= POSITION_MASK
             word = read_u64_le(text, at)
             lead = leads[i64(word & 0xFF)]
             char = (lead >> 16 | i64(word >> 2 & 0xFC0 | word >> 16 & 0x3F)) >> (lead & 0x1F)
             right = traits[i64(min(u64(char & POSITION_MASK), UNKNOWN_CHAR))]
-            if right & COMBINES and count > 1 and i64(cuts[count - 1]) == previous:
-                count -= 1
+            move = i64(moves[state * right_classes + (right & CLASS_MASK)])
+            state = move >> 1
+            combines = right >> COMBINES_SHIFT & 1
+            count -= revocable & combines
+            cuts[(count & CHUNK_MASK) + 1] = u32(previous)
+            is_cut = (move & 1 | by_pair) & ~combines
+            count += is_cut
+            revocable = is_cut & ~by_pair
+
             row = (left >> LEFT_CLASS_SHIFT & CLASS_MASK) * right_classes
             verdict = i64(verdicts[row + (right & CLASS_MASK)])
             bit = joined_bit(left >> LAST_SHIFT & CHAR_MASK, right >> FIRST_SHIFT & CHAR_MASK)
-            cuts[count & COUNT_MASK] = u32(at)
-            count += i64(verdict > i64(joined[bit >> 3]) >> (bit & 7) & 1)
+            by_pair = i64(verdict > i64(joined[bit >> 3]) >> (bit & 7) & 1)
             left = right
+            follows_ascii = at - previous == 1
             previous = at
             at += lead >> 8 & 0xFF
-            if word & HIGH_BITS == 0:
+            if word & HIGH_BITS == 0 and follows_ascii and at < last_exit:
                 break
-        self.count = count
+        if at >= stop:
+            cuts[(count & CHUNK_MASK) + 1] = u32(previous)
+            count += by_pair
+        chunks.count = count
+        self.state = state
         return at

@@ -1,18 +1,19 @@
 """The one loop for every tokenizer: cut the text, replay known chunks, and encode the others.
 
 A batch is copied into `text` a block at a time, so that it stays in the processor's cache whatever
-its size. The ids of known chunks gather in `known`. The others leave gaps, which are
-filled when their misses have been encoded.
+its size. Chunks gather, across rows, until the block or the room for them ends. Then their misses
+are encoded, and all their ids go to the output.
 """
 
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, u32
+from mypy_extensions import i64, u32, u64
 
 from hfplug.engine import utf8
-from hfplug.engine.cache import Cache
-from hfplug.engine.cutter import LOOKAHEAD, SPAN, Cutter
+from hfplug.engine.cache import HASH_MASK, Cache
+from hfplug.engine.chunks import CHUNKS, GROUP_SIZE, MISSED, Chunks
+from hfplug.engine.cutter import LOOKAHEAD, Cutter
 from hfplug.engine.ints import Boxed, Ints
 from hfplug.engine.misses import Misses
 from hfplug.engine.output import Output, Sink
@@ -20,15 +21,14 @@ from hfplug.engine.pipeline import Pipeline
 from hfplug.engine.tables import Tables
 
 TEXT_BLOCK: Final = 1 << 16
+SPAN: Final = 4000  # the most bytes that the cutter is given at once
+SHORTEST_SPAN: Final = 128
 SPARE_BYTES: Final = 24  # words are read past the end of the text
 SPARE: Final = bytes(SPARE_BYTES)
 NO_DATA: Final = memoryview(b"")
 NO_ROWS: Final = vec[i64]()
 BYTES_PER_TOKEN: Final = 5  # a guess, which sizes the spans on the way to a limit
-SHORTEST_SPAN: Final = 128
-MOST_KNOWN: Final = 1 << 15  # which leaves room for the ids of a span, or of any cached chunk
-MOST_GAPS: Final = 1 << 14
-NEXT_ROW: Final = -1
+MOST_WAITING_ROWS: Final = 1 << 14
 
 
 def padded(data: memoryview, start: i64, end: i64) -> bytes:
@@ -44,10 +44,12 @@ class Encoder:
         self.cutter = Cutter(table.cuts)
         self.cache = cache
         self.start_matters: bool = table.start_matters
-        self.misses = Misses(self.pipeline, cache)
-        self.output = Output()
-        self.known = self.output.known
-        self.gaps = Ints()  # each one's place in `known`, and its miss or NEXT_ROW
+        self.chunks = Chunks()
+        self.looked_up: i64 = 0  # how many of them have their value
+        self.openings = Ints()  # which of the others open a document, if that matters
+        self.row_starts = Ints()  # the chunks at which new rows start
+        self.misses = Misses(self.pipeline)
+        self.output = Output(self.chunks, cache.arena.numbers, self.misses)
         # The state of one call.
         self.data = NO_DATA
         self.text = b""
@@ -64,9 +66,9 @@ class Encoder:
         prefix: tuple[int, ...],
         suffix: tuple[int, ...],
         limit: i64,
-        sink: Sink | None,
+        sink: Sink,
     ) -> vec[i64]:
-        """Give each row's ids to `sink`, and return their bounds. With no sink, only count."""
+        """Give each row's ids to `sink`, and return their bounds."""
         bounds: vec[i64] = bounds_
         rows = len(bounds) - 1
         ends = vec[i64]([0] * (rows + 1))
@@ -78,7 +80,9 @@ class Encoder:
         self.output.start_row(not continued)
         for row in range(rows):
             if row > 0:
-                self._leave_gap(NEXT_ROW)
+                self.row_starts.push(self.chunks.count)
+                if self.row_starts.size == MOST_WAITING_ROWS:
+                    self._flush()
             self._encode_row(bounds[row], bounds[row + 1], continued and row == 0)
         self._finish(not unfinished)
         ends[rows] = self.output.total
@@ -98,6 +102,7 @@ class Encoder:
 
     def next_cut(self, data: memoryview, start: i64, end: i64) -> i64:
         """The first safe cut after `start` that holds whatever follows `end`, or else `end`."""
+        chunks = self.chunks  # none waits, so their room is free
         span: i64 = SHORTEST_SPAN
         while end - start > LOOKAHEAD:
             stop = min(start + span, end)
@@ -105,8 +110,10 @@ class Encoder:
             first: i64 = 0
             while utf8.is_continuation(text[first]):
                 first += 1
-            if self.cutter.find(text, first, stop - start, False) > 1:
-                return start + i64(self.cutter.cuts[1])
+            self.cutter.find(text, first, stop - start, False, chunks)
+            if chunks.count > 0:
+                chunks.count = 0
+                return start + chunks.end(0)
             if stop == end:
                 break
             start = stop - 2 * LOOKAHEAD
@@ -114,7 +121,7 @@ class Encoder:
         return end
 
     def _finish(self, special: bool) -> None:
-        self._fill_gaps()
+        self._flush()
         self.output.end_row(special)
         self.output.pass_on()
         self.data = NO_DATA
@@ -124,79 +131,88 @@ class Encoder:
         self.text_start = self.rows_done = 0
 
     def _encode_row(self, at: i64, end: i64, resumed: bool) -> None:
-        cuts = self.cutter.cuts
+        chunks = self.chunks
         opening = self.start_matters and not resumed
         wanted = self.output.limit
         while at < end and wanted > 0:
             stop = min(end, at + min(SPAN, SHORTEST_SPAN + BYTES_PER_TOKEN * wanted))
-            self._load(at, stop)
+            self._make_room(at, stop)
+            first = chunks.count
             offset = self.text_start
-            count = self.cutter.find(self.text, at - offset, stop - offset, stop == end)
-            if count == 1:
-                stop = self.next_cut(self.data, stop - 2 * LOOKAHEAD, end)
-                self._load(at, stop)
-                self._encode_chunk(at - self.text_start, stop - self.text_start, opening)
-            else:
-                self._encode_chunks(cuts, count, opening)
-                stop = offset + i64(cuts[count - 1])
+            self.cutter.find(self.text, at - offset, stop - offset, stop == end, chunks)
+            if chunks.count == first:
+                self._add_long_chunk(at, stop, end, opening)
+            elif opening:
+                self.openings.push(first)
             opening = False
+            stop = self.text_start + chunks.start(chunks.count)
             wanted -= stop - at  # an id for each byte, as a guess; `output` keeps the limit
             at = stop
             if at < end and wanted <= 0:
-                self._fill_gaps()
+                self._flush()
                 wanted = self.output.room
 
-    def _load(self, start: i64, stop: i64) -> None:
+    def _add_long_chunk(self, start: i64, searched: i64, end: i64, opening: bool) -> None:
+        """Add a chunk that runs on past a whole span."""
+        self._flush()
+        stop = self.next_cut(self.data, searched - 2 * LOOKAHEAD, end)
+        self._make_room(start, stop)
+        self.chunks.cuts[0] = u32(start - self.text_start)
+        self.chunks.add(stop - self.text_start)
+        self._fetch(0, opening)
+        self.looked_up = 1
+
+    def _make_room(self, start: i64, stop: i64) -> None:
+        """See that `text` holds this span, and that its chunks can wait."""
         if stop - self.text_start > i64(len(self.text)) - SPARE_BYTES:
-            self._fill_gaps()
+            self._flush()
             self.text = padded(self.data, start, max(stop, start + TEXT_BLOCK))
             self.text_start = start
+        elif self.chunks.count + SPAN >= CHUNKS:
+            self._flush()
+        elif self.chunks.count - self.looked_up > GROUP_SIZE // 16:
+            self._look_up()
 
-    def _encode_chunks(self, cuts: vec[u32], count: i64, opening: bool) -> None:
-        self.cache.prepare(self.text, cuts, count)
-        index: i64 = 1
-        while index < count:
-            if self.known.size > MOST_KNOWN:
-                self._fill_gaps()
-            if not opening:
-                index = self.cache.replay(index, count, self.known, self.output.sink is not None)
-                if index == count:
-                    break
-            self._encode_chunk(i64(cuts[index - 1]), i64(cuts[index]), opening)
-            opening = False
-            index += 1
+    def _look_up(self) -> None:
+        chunks = self.chunks
+        openings = self.openings
+        self.cache.look_up(self.text, chunks, self.looked_up)
+        passed: i64 = 0
+        for index in range(chunks.absent_count):
+            chunk = i64(chunks.absent[index])
+            while passed < openings.size and openings.at(passed) < chunk:
+                passed += 1
+            if passed == openings.size or openings.at(passed) != chunk:
+                self._fetch(chunk, False)
+        for index in range(openings.size):
+            self._fetch(openings.at(index), True)
+        openings.size = 0
+        self.looked_up = chunks.count
 
-    def _encode_chunk(self, start: i64, end: i64, opening: bool) -> None:
-        if self.known.size > MOST_KNOWN:
-            self._fill_gaps()
-        if not self.cache.fetch(self.text, start, end, opening, self.known):
-            self._leave_gap(self.misses.add(self.text, start, end, opening))
+    def _fetch(self, chunk: i64, opening: bool) -> None:
+        start, end = self.chunks.start(chunk), self.chunks.end(chunk)
+        value = self.cache.fetch(self.text, start, end, opening)
+        if value == MISSED:
+            code = i64(self.cache.hash & HASH_MASK)
+            value |= u64(self.misses.add(self.text, start, end, opening, code))
+        self.chunks.values[chunk] = value
 
-    def _leave_gap(self, miss: i64) -> None:
-        self.gaps.push(self.known.size)
-        self.gaps.push(miss)
-        if self.misses.is_full() or self.gaps.size == 2 * MOST_GAPS:
-            self._fill_gaps()
-
-    def _fill_gaps(self) -> None:
-        """Encode the misses, and give everything so far to the output."""
-        misses = self.misses
+    def _flush(self) -> None:
+        """Give the ids of all the chunks that wait to the output."""
         output = self.output
-        gaps = self.gaps
-        if misses.count() > 0:
-            misses.encode(self.text)
+        self._look_up()
+        has_misses = self.misses.starts.size > 0
+        if has_misses:
+            self.misses.encode(self.text)
         done: i64 = 0
-        for at in range(0, gaps.size, 2):
-            output.add_known(done, gaps.at(at))
-            done = gaps.at(at)
-            miss = gaps.at(at + 1)
-            if miss == NEXT_ROW:
-                output.end_row(True)
-                self.rows_done += 1
-                self.row_ends[self.rows_done] = output.total
-                output.start_row(True)
-            else:
-                output.add(misses.tokens.ids, misses.bounds.at(miss), misses.bounds.at(miss + 1))
-        output.add_known(done, self.known.size)
-        self.known.size = gaps.size = 0
-        misses.clear()
+        for index in range(self.row_starts.size):
+            output.add_chunks(done, self.row_starts.at(index))
+            done = self.row_starts.at(index)
+            output.end_row(True)
+            self.rows_done += 1
+            self.row_ends[self.rows_done] = output.total
+            output.start_row(True)
+        output.add_chunks(done, self.chunks.count)
+        self.chunks.count = self.looked_up = self.row_starts.size = 0
+        if has_misses:
+            self.misses.move_to(self.cache, self.text)

@@ -6,7 +6,7 @@ This module is not compiled: mypyc 2.5 never frees a vec that is passed to a com
 from dataclasses import dataclass
 
 from librt.vecs import vec
-from mypy_extensions import i32, i64, u8, u32, u64
+from mypy_extensions import i32, i64, u8, u16, u32, u64
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class MatcherTable:
     starts: vec[i32]
     openers: vec[u8]
     moves: vec[i32]
+    edge: int
+    backward: vec[i32]
 
 
 @dataclass(frozen=True)
@@ -163,13 +165,17 @@ ModelTable = BpeTable | GreedyTable | UnigramTable | WordPieceTable | WordLevelT
 
 @dataclass(frozen=True)
 class CutTable:
-    levels: vec[u8]
-    thresholds: vec[u8]
-    ascii_combines: bool
     traits: vec[i64]
     verdicts: vec[u8]
     right_classes: int
     joined: vec[u8]
+    safe_pairs: vec[u8]
+    ascii_combines: bool
+    moves: vec[u16]
+    pair_classes: vec[u8]
+    pair_moves: vec[u8]
+    plain_states: vec[u8]
+    is_cut: vec[u8]
 
 
 @dataclass(frozen=True)
@@ -181,4 +187,6 @@ class Tables:
     start_matters: bool
     prefix: list[int]  # the special tokens around a single text
     suffix: list[int]
+    widths: vec[i32]  # see hfplug.tables.widths
+    composes: bool
     post_processor: str  # as JSON

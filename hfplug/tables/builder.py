@@ -11,6 +11,7 @@ from hfplug.tables.cuts.steps import minds_the_start
 from hfplug.tables.models import build_unigram, build_wordlevel, build_wordpiece
 from hfplug.tables.steps import build_step
 from hfplug.tables.triggers import build_triggers
+from hfplug.tables.widths import NFC, build_widths
 
 
 def build_tables(pipeline: spec.Pipeline) -> Tables:
@@ -41,5 +42,7 @@ def build_tables(pipeline: spec.Pipeline) -> Tables:
         start_matters,
         list(processor.prefix),
         list(processor.suffix),
+        to_vec(build_widths(pipeline)),
+        NFC in pipeline.steps,
         json.dumps(processor.description),
     )

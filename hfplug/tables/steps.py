@@ -37,8 +37,10 @@ def build_step(step: spec.Step) -> tables.StepTable:
         case spec.ReplaceChar(char, content):
             return _char_map({char: content})
         case spec.Replace(pattern, content):
-            matcher = compile_pattern(pattern).table()
-            return tables.ReplaceTable(matcher, to_vec(code_points(content)))
+            automaton = compile_pattern(pattern)
+            if automaton.matched[automaton.starts].any():
+                raise UnsupportedError(f"a Replace whose pattern {pattern!r} may match no text")
+            return tables.ReplaceTable(automaton.table(), to_vec(code_points(content)))
         case spec.UnicodeForm(compatible, composes):
             return _unicode_form(compatible, composes)
         case spec.Precompiled(charsmap):

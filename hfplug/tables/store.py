@@ -19,6 +19,7 @@ import xxhash
 from hfplug.arrays.vecs import from_vec, to_vec
 from hfplug.engine import tables as table_types
 from hfplug.engine.tables import Tables
+from hfplug.spec.installed import build_key
 from hfplug.spec.source import Source
 from hfplug.version import ENGINE_VERSION
 
@@ -26,13 +27,13 @@ FORMAT_VERSION = 2
 MOST_FILES = 32
 SMALLEST_SOURCE = 100_000  # bytes; smaller tokenizers are mostly throwaways
 _CHECKSUM_BYTES = 16
-_OUR_NAME = re.compile(r"tables-\d+-[0-9a-f]{16}-[0-9a-f]{64}\.(npz|bin)")
+_OUR_NAME = re.compile(r"tables-\d+-[0-9a-f]{16}-(.+-)?[0-9a-f]{64}\.(npz|bin)")
 
 
 def _path(source: Source) -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(os.environ.get("HFPLUG_CACHE") or Path(home, "hfplug"))
-    return folder / f"tables-{FORMAT_VERSION}-{ENGINE_VERSION}-{source.digest}.bin"
+    return folder / f"tables-{FORMAT_VERSION}-{ENGINE_VERSION}-{build_key()}-{source.digest}.bin"
 
 
 def _checksum(path: Path, body: bytes | memoryview) -> bytes:

@@ -7,6 +7,7 @@ from operator import or_
 from pathlib import Path
 from typing import Any
 
+from hfplug.spec.installed import follows_unicode_16
 from hfplug.tables.charsets import CharSet
 
 CATEGORY_GROUPS = {
@@ -27,15 +28,21 @@ def _load(name: str) -> dict[str, Any]:
     return data
 
 
+def table(file: str, name: str) -> Any:
+    """As the installed release has it."""
+    older = _load("unicode16.json.xz")
+    return older[name] if name in older and follows_unicode_16(name) else _load(file)[name]
+
+
 @cache
 def charset(name: str) -> CharSet:
     """The set with this name. KeyError if there is none."""
     name = LONG_NAMES.get(name, name)
     if name in CATEGORY_GROUPS:
         return reduce(or_, map(charset, CATEGORY_GROUPS[name].split()))
-    return CharSet(tuple(_load("charsets.json.xz")[name]))
+    return CharSet(tuple(table("charsets.json.xz", name)))
 
 
 def mapping(name: str) -> dict[str, Any]:
-    found: dict[str, Any] = _load("mappings.json.xz")[name]
+    found: dict[str, Any] = table("mappings.json.xz", name)
     return found

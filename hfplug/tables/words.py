@@ -53,8 +53,8 @@ class Words:
         cells = build_trie(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))
         if not len(cells):
             raise UnsupportedError(f"a vocabulary whose trie needs over {KEY_LIMIT:,} cells")
-        cells = to_vec(from_vec(cells), np.int64)  # again, on huge pages
-        return cells
+        on_huge_pages: vec[i64] = to_vec(from_vec(cells), np.int64)
+        return on_huge_pages
 
     def word_map(self) -> WordMapTable:
         return build_word_map(to_vec(self.units), to_vec(self.bounds), to_vec(self.ids))

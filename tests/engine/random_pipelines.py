@@ -24,6 +24,7 @@ PATTERNS = [
     r"(?i:'s|'t)?|\p{N}{1,2}|\s+",
     r" ?[^(\s|[.,!?…。，、।۔،])]+",
     *(r" {2,}", r"\s+", r"\s", r"\w+", r"\d", r"[0-9][0-9]", r"^ ", r"\s+$", r"\p{P}+", r"\n"),
+    r"\d{1,3}(?=(?:\d{3})*\b)",
 ]
 ATOMS = [
     *("a", "b", "e", " ", "'", "1", ".", "水", "▁", r"\n", r"\.", r"\x41", r"\u0301"),
@@ -40,8 +41,21 @@ def random_text(rng, longest=40):
     return "".join(rng.choices(alphabet, k=rng.randint(0, longest)))
 
 
+def long_text(rng, size):
+    """About `size` characters, with stretches that have no cut and stretches that repeat."""
+    parts = []
+    while size > 0:
+        parts.append(
+            random_text(rng, rng.choice([3, 40, 40, 400])) * rng.choice([1] * 20 + [9, 70])
+        )
+        size -= len(parts[-1])
+    return "".join(parts)
+
+
 def random_regex(rng, depth=1):
     def item():
+        if depth and rng.random() < 0.04:
+            return f"(?{rng.choice('=!')}{random_regex(rng, 0)})"
         if depth and rng.random() < 0.15:
             return f"(?:{random_regex(rng, depth - 1)})" + rng.choice(["", "+", "?", "{1,2}"])
         if rng.random() < 0.1:

@@ -1,4 +1,4 @@
-"""Misses are encoded together, and their ids land in the right gaps."""
+"""Misses are encoded together, and their ids land in the right places."""
 
 import random
 
@@ -9,11 +9,11 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import hfplug
 from hfplug.arrays.flat import RowTemplate, Texts
-from hfplug.engine.cache import CLAIMS
-from hfplug.engine.encoder import MOST_GAPS, MOST_KNOWN
+from hfplug.engine.chunks import CHUNKS
+from hfplug.engine.encoder import MOST_WAITING_ROWS
 from hfplug.engine.models.lanes import LONGEST_LANE
 from hfplug.engine.models.lattice import STARTS
-from hfplug.engine.output import KNOWN_CAPACITY
+from hfplug.engine.output import BLOCK, BLOCK_ROOM
 from hfplug.engine.pipeline import LAST_BIT
 from hfplug.errors import UnsupportedError
 from tests import references
@@ -69,7 +69,9 @@ def test_unigram_paths_cross_the_blocks_of_the_lattice(seed):
 def test_more_misses_than_can_wait(make):
     rng = random.Random(0)
     reference = make(rng)
-    words = [random_word(rng, rng.randint(4, 7)) for _ in range(2 * CLAIMS)]
+    words = [
+        random_word(rng, rng.randint(4, 7)) for _ in range(CHUNKS // 2 if hfplug.COMPILED else 300)
+    ]
     checks.assert_same_ids(checks.native(reference), reference, [" ".join(words + words[::3])])
 
 
@@ -80,7 +82,7 @@ def test_long_misses_that_differ_only_in_the_middle():
 
 
 @given(st.integers(0, 2**32), st.sampled_from([None, 0, 1, 7, 100]))
-def test_rows_are_framed_and_limited_around_gaps(seed, limit):
+def test_rows_get_special_tokens_and_limits_around_misses(seed, limit):
     rng = random.Random(seed)
     reference = random_bpe(rng, 20)
     words = [random_word(rng, rng.randint(1, 12)) for _ in range(30)]
@@ -92,13 +94,13 @@ def test_rows_are_framed_and_limited_around_gaps(seed, limit):
 
 def test_more_rows_and_ids_than_can_wait():
     reference = random_bpe(random.Random(0), 0)
-    texts = ["", "a"] * (MOST_GAPS // 2 + 1) + [" abc" * (MOST_KNOWN // 2)]
+    texts = ["", "a"] * (MOST_WAITING_ROWS // 2 + 1) + [" abc" * (BLOCK + 1)]
     expected = [[9, *row.ids] for row in reference.encode_batch(texts)]
     assert checks.encode(checks.native(reference), texts, RowTemplate((9,))) == expected
 
 
 @pytest.mark.skipif(not hfplug.COMPILED, reason="too slow when interpreted")
-@pytest.mark.parametrize("ids", [KNOWN_CAPACITY - 1, KNOWN_CAPACITY, 2 * KNOWN_CAPACITY])
+@pytest.mark.parametrize("ids", [BLOCK - 1, BLOCK, BLOCK_ROOM - 1, BLOCK_ROOM, 65_544, 131_088])
 def test_one_miss_may_have_more_ids_than_any_buffer(ids):
     reference = references.reference("gpt2")
     text = "aaaa" * (ids - 1) + "b"

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 
 import pytest
 
@@ -10,7 +11,7 @@ import hfplug
 from hfplug.arrays.flat import RowTemplate
 from hfplug.errors import UnsupportedError
 from tests.engine import checks
-from tests.engine.random_pipelines import random_text, random_tokenizer
+from tests.engine.random_pipelines import long_text, random_text, random_tokenizer
 
 PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 150 if hfplug.COMPILED else 8))
 TEXTS = 50
@@ -35,9 +36,11 @@ def test_a_random_pipeline_gives_the_reference_ids(seed):
     try:
         backend = checks.native(reference, buckets=rng.choice([1, 64]))
     except UnsupportedError as error:
-        assert "normalize to nothing" in str(error)
+        assert re.search("normalize to nothing|too large", str(error))
         pytest.skip(str(error))
     texts = [random_text(rng) for _ in range(TEXTS)]
+    # These cross the engine's spans of 4 KB and its blocks of 64 KB.
+    texts += [long_text(rng, 5000), long_text(rng, 70_000 * (hfplug.COMPILED and seed % 5 == 0))]
     texts = [text for text in texts if unless_it_panics(reference.encode, text) is not None]
 
     expected = checks.assert_same_ids(backend, reference, texts)

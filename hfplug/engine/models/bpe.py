@@ -1,15 +1,15 @@
 """BPE over characters, or over bytes when the pipeline ends in ByteLevel."""
 
-from typing import final
+from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i32, i64
+from mypy_extensions import i32, i64, u8
 
 from hfplug.engine import utf8
 from hfplug.engine.ints import Ints
 from hfplug.engine.lookup.char_table import CharTable
 from hfplug.engine.lookup.pair_map import ABSENT
-from hfplug.engine.lookup.word_map import load_word_map
+from hfplug.engine.lookup.word_map import HEADER, load_word_map
 from hfplug.engine.models.base import (
     Model,
     Tokens,
@@ -21,6 +21,25 @@ from hfplug.engine.models.merger import Merger
 from hfplug.engine.models.queue import Queue
 from hfplug.engine.tables import BpeTable
 
+SHAPE_MASK: Final = (1 << 14) - 1
+
+
+def _shape(units: vec[i32], start: i64, end: i64) -> i64:
+    """A hash of a word that needs no loop. Few pieces have the shape of a whole-only token."""
+    middle = i64(units[(start + end) >> 1])
+    return (((end - start) * 61 + middle) * 251 + i64(units[end - 1])) & SHAPE_MASK
+
+
+def _shapes_in(pool: vec[i32]) -> vec[u8]:
+    shapes = vec[u8]([0] * (SHAPE_MASK + 1))
+    start: i64 = HEADER
+    while start < len(pool):
+        end = start + i64(pool[start - 1])
+        if start < end:
+            shapes[_shape(pool, start, end)] = 1
+        start = end + HEADER
+    return shapes
+
 
 @final
 class Bpe(Model):
@@ -29,6 +48,7 @@ class Bpe(Model):
         # The pieces that are one token only by `ignore_merges`.
         self.whole = load_word_map(table.whole)
         self.has_whole: bool = len(self.whole.pool.items) > 0
+        self.whole_shapes = _shapes_in(self.whole.pool.items)
         # A character's token with no affix, with the prefix, with the suffix, and with both.
         self.alphabets = [CharTable(alphabet) for alphabet in table.alphabets]
         self.prefix = bytes(table.prefix, "utf-8")
@@ -84,10 +104,11 @@ class Bpe(Model):
         self.merger.release()
 
     def _find_whole(self, queue: Queue) -> None:
+        units = queue.units.items
         for piece in range(queue.size()):
-            if queue.tokens.at(piece) == ABSENT:
-                token = self.whole.get(queue.units.items, queue.start(piece), queue.end(piece))
-                queue.tokens.put(piece, token)
+            start, end = queue.start(piece), queue.end(piece)
+            if queue.tokens.at(piece) == ABSENT and self.whole_shapes[_shape(units, start, end)]:
+                queue.tokens.put(piece, self.whole.get(units, start, end))
 
     def _find_symbols(self, units: vec[i32], start: i64, end: i64, aligned: bool) -> None:
         self.symbols.size = 0

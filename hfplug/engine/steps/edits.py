@@ -65,6 +65,7 @@ class Replace(Rewriter):
         self.content: vec[i32] = table.content
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
+        self.matcher.look_ahead(text.chars.items, start, end)
         at = start
         while at < end:
             begin, stop = self.matcher.search(text.chars.items, start, at, end)

@@ -105,12 +105,16 @@ class Pieces:
 def push_span(spans: Ints, start: i64, end: i64, token: i64) -> None:
     """Add a piece, unless it is empty."""
     if start < end:
-        size = spans.size
-        items = spans.reserve(size + SPAN_FIELDS)
-        items[size] = i32(start)
-        items[size + 1] = i32(end)
-        items[size + 2] = i32(token)
-        spans.size = size + SPAN_FIELDS
+        push_any_span(spans, start, end, token)
+
+
+def push_any_span(spans: Ints, start: i64, end: i64, token: i64) -> None:
+    size = spans.size
+    items = spans.reserve(size + SPAN_FIELDS)
+    items[size] = i32(start)
+    items[size + 1] = i32(end)
+    items[size + 2] = i32(token)
+    spans.size = size + SPAN_FIELDS
 
 
 class Step:

@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from hfplug.engine.ints import Ints
 from hfplug.engine.steps.matcher import Matcher
-from hfplug.engine.steps.pieces import PLAIN, SPAN_FIELDS, Splitter, Text, push_span
+from hfplug.engine.steps.pieces import PLAIN, SPAN_FIELDS, Splitter, Text, push_any_span
 from hfplug.engine.tables import SplitTable
 
 # A piece is a row of parts: the matches, and the gaps between them.
@@ -25,19 +25,22 @@ class Split(Splitter):
     def split(self, text: Text, start: i64, end: i64, out: Ints) -> None:
         chars = text.chars.items
         previous: i64 = NOTHING
-        at = start
+        self.matcher.look_ahead(chars, start, end)
+        at = searched = start
         while at < end:
-            begin, stop = self.matcher.search(chars, start, at, end)
+            begin, stop = self.matcher.search(chars, start, searched, end)
             if at < begin:
                 self._add(previous, GAP, at, begin, out)
                 previous = GAP
-            if begin < stop:
+            # An empty match counts, unless it stands at the end of another.
+            if begin < stop or (begin < end and previous != MATCH):
                 self._add(previous, MATCH, begin, stop, out)
                 previous = MATCH
             at = stop
+            searched = max(stop, begin + 1)
 
     def _add(self, previous: i64, kind: i64, start: i64, end: i64, out: Ints) -> None:
         if self.joins >> (2 * previous + kind) & 1:
             out.put(out.size - SPAN_FIELDS + 1, end)
         elif kind != self.dropped:
-            push_span(out, start, end, PLAIN)
+            push_any_span(out, start, end, PLAIN)  # even an empty one, which the next may join

@@ -16,6 +16,7 @@ from hfplug.engine.tables import SplitTable
 from hfplug.tables.charsets import Array, look_up
 from hfplug.tables.cuts.seams import BETWEEN, CHARS, INSIDE, UNSAFE, PairTable
 from hfplug.tables.regex.automaton import DEAD, Automaton
+from hfplug.tables.regex.look_ahead import Backward
 
 
 @dataclass(frozen=True)
@@ -28,24 +29,50 @@ class PatternSeams:
     may_be: dict[int, Array]  # whether a character may lie in a GAP, and in a MATCH
 
 
-def study(automaton: Automaton) -> PatternSeams:
+def sure_states(automaton: Automaton) -> Array:
+    """Which states will match, whatever follows."""
     after, matched = automaton.after[:, :-1], automaton.matched[:, :-1]
-    at_end = automaton.matched[:, -1]
-    sure = at_end  # the states that will match, whatever follows
+    sure = automaton.matched[:, -1]
     while not np.array_equal(sure, fewer := sure & (matched | sure[after]).all(axis=1)):
         sure = fewer
+    return sure
 
+
+def study(automaton: Automaton) -> PatternSeams:
+    after, matched = automaton.after[:, :-1], automaton.matched[:, :-1]
+    at_end, sure = automaton.matched[:, -1], sure_states(automaton)
     fresh = after[automaton.starts[-1]]
     stops = (after == DEAD) & (matched == at_end[:, None])
     goes_on = (after == fresh) & sure[after] & at_end[:, None]
-    separable, crossed = [], []
-    for kind, states in enumerate(after.T):
+    classes = len(automaton.starts) - 1
+    separable = np.ones((classes, after.shape[1]), bool)  # by a class and a symbol
+    crossed = ~separable
+    for symbol, states in enumerate(after.T):
+        kind = symbol % classes
         same_start = after[automaton.starts[kind]] == fresh
-        separable.append((stops | goes_on)[states].all(axis=0) & same_start)
-        crossed.append((after[states] != DEAD).any(axis=0))
-    may_be = {GAP: ~sure[after[automaton.starts]].all(axis=0), MATCH: (after != DEAD).any(axis=0)}
-    classes = look_up(automaton.classes, CHARS)
-    return PatternSeams(classes, np.array(separable), np.array(crossed), may_be)
+        separable[kind] &= (stops | goes_on)[states].all(axis=0) & same_start
+        crossed[kind] |= (after[states] != DEAD).any(axis=0)
+    by_class, empty = automaton.by_class, automaton.matches_empty
+    apart = ~np.array([by_class(~row | empty) for row in separable])
+    if automaton.backward:
+        apart &= _keeps_answers(automaton, automaton.backward)
+    may_be = {
+        GAP: by_class(~sure[after[automaton.starts]].all(axis=0) | empty),
+        MATCH: by_class((after != DEAD).any(axis=0) | empty),
+    }
+    crossed = np.array([by_class(row) for row in crossed])
+    return PatternSeams(look_up(automaton.classes, CHARS), apart, crossed, may_be)
+
+
+def _keeps_answers(automaton: Automaton, backward: Backward) -> Array:
+    """For a pair of classes: whether a cut there changes no answer of a look-ahead that counts."""
+    back = backward.after[:, :-1]
+    # On the left, reading backwards must go on as it does from the text's end.
+    left = np.array([(back[states] == back[0]).all(axis=0) for states in back.T]).T
+    # On the right, a look-behind may change the first answers, so they must not matter there.
+    first = automaton.after[automaton.starts, :-1].reshape(len(automaton.starts), -1, len(left))
+    keeps: Array = left & (first == first[:, :1]).all(axis=(0, 1))
+    return keeps
 
 
 def split_rule(seams: PatternSeams, step: SplitTable) -> PairTable:

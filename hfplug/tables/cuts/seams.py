@@ -49,17 +49,22 @@ class PairTable:
         left, right = (np.broadcast_to(side, CHARS.shape).astype(np.intp) for side in (left, right))
         return cls(left, right, np.array([[INSIDE, INSIDE], [INSIDE, UNSAFE]], np.uint8))
 
+    def among(self, chars: Array) -> Array:
+        """The verdict of each pair of these characters."""
+        verdicts: Array = self.verdicts[np.ix_(self.left[chars], self.right[chars])]
+        return verdicts
+
     def combine(self, other: "PairTable", rule: Callable[[Array, Array], Array]) -> "PairTable":
-        left, my_rows, other_rows = _refine(self.left, other.left)
-        right, my_columns, other_columns = _refine(self.right, other.right)
+        left, my_rows, other_rows = refine(self.left, other.left)
+        right, my_columns, other_columns = refine(self.right, other.right)
         mine = self.verdicts[np.ix_(my_rows, my_columns)]
         verdicts = rule(mine, other.verdicts[np.ix_(other_rows, other_columns)]).astype(np.uint8)
-        rows, kept_rows = _distinct(verdicts)
-        columns, kept_columns = _distinct(verdicts.T)
+        rows, kept_rows = distinct(verdicts)
+        columns, kept_columns = distinct(verdicts.T)
         return PairTable(rows[left], columns[right], verdicts[np.ix_(kept_rows, kept_columns)])
 
 
-def _refine(first: Array, second: Array) -> tuple[Array, Array, Array]:
+def refine(first: Array, second: Array) -> tuple[Array, Array, Array]:
     """Classes that tell apart what either does, and for each its class in the two."""
     width = second.max() + 1
     keys = first * width + second
@@ -67,7 +72,7 @@ def _refine(first: Array, second: Array) -> tuple[Array, Array, Array]:
     return (np.cumsum(present) - 1)[keys], *np.divmod(np.flatnonzero(present), width)
 
 
-def _distinct(rows: Array) -> tuple[Array, Array]:
+def distinct(rows: Array) -> tuple[Array, Array]:
     """For each row the number of its kind, and one row of each kind."""
     numbers: dict[bytes, int] = {}
     kinds = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
@@ -78,7 +83,8 @@ def _distinct(rows: Array) -> tuple[Array, Array]:
 class Seams:
     """Each pair's verdict so far, and what the steps so far have made of each character."""
 
-    table: PairTable
+    table: PairTable  # for the seams that no added token holds
+    outside_tokens: PairTable  # UNSAFE for the pairs that one may hold
     last: Array  # the character just before the seam, when this one was there
     first: Array  # the character just after it
     alone: Array  # whether `first` is all that the character has become
@@ -87,13 +93,17 @@ class Seams:
     @classmethod
     def untouched(cls) -> "Seams":
         table = PairTable.forbidding(False, False)
-        return cls(table, CHARS, CHARS, CHARS != UNKNOWN, np.zeros(len(CHARS), bool))
+        return cls(table, table, CHARS, CHARS, CHARS != UNKNOWN, np.zeros(len(CHARS), bool))
 
     def judge(self, rule: PairTable) -> "Seams":
         """Apply a step's rule, which is about the characters that the step sees."""
         seen = PairTable(rule.left[self.last], rule.right[self.first], rule.verdicts)
         table = self.table.combine(seen, lambda old, new: np.where(old == INSIDE, new, old))
         return replace(self, table=table)
+
+    def add_tokens(self, rule: PairTable) -> "Seams":
+        seen = PairTable(rule.left[self.last], rule.right[self.first], rule.verdicts)
+        return replace(self, outside_tokens=self.outside_tokens.combine(seen, np.minimum))
 
     def forbid(self, left: Array | bool, right: Array | bool) -> "Seams":
         return self.judge(PairTable.forbidding(left, right))

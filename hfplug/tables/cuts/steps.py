@@ -139,7 +139,7 @@ def _replace(seams: Seams, step: spec.Replace) -> list[Seams]:
 
 def _added_tokens(seams: Seams, step: spec.AddedTokens, start_matters: bool) -> Seams:
     patterns = added_token_patterns(step)
-    seams = seams.judge(_within(patterns))
+    seams = seams.add_tokens(_within(patterns))
 
     def ends(place: int, flag: str | None = None) -> Array:
         tokens = zip(patterns, step.tokens, strict=True)

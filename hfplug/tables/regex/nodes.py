@@ -37,7 +37,15 @@ class Repeat:
     greedy: bool = True
 
 
-Node = CharSet | Look | Sequence | Choice | Repeat
+@dataclass(frozen=True)
+class LookAhead:
+    """At more than one character."""
+
+    item: "Node"
+    negated: bool
+
+
+Node = CharSet | Look | LookAhead | Sequence | Choice | Repeat
 
 
 def may_be_empty(node: Node) -> bool:

@@ -8,13 +8,14 @@ from typing import NoReturn
 
 from hfplug.errors import UnsupportedError
 from hfplug.tables.charsets import CharSet
-from hfplug.tables.regex.nodes import Choice, Look, Node, Repeat, Sequence, may_be_empty
+from hfplug.tables.regex.nodes import Choice, Look, LookAhead, Node, Repeat, Sequence, may_be_empty
 from hfplug.tables.unicode import charset
 
 CONTROL_ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "f": "\f", "v": "\v", "a": "\a", "e": "\x1b"}
 QUANTIFIERS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 NEWLINE = CharSet.of("\n")
 MAX_DEPTH = 50
+CODE_ESCAPE = r"\\(?:x\{([\dA-Fa-f]{1,5})\}|x([0-7][\dA-Fa-f])|u([\dA-Fa-f]{4}))"
 
 # Without case, s and k also match the long s and the Kelvin sign, and these pairs match ligatures.
 OTHER_CASES = {"s": "\u017f", "k": "\u212a"}
@@ -31,14 +32,13 @@ class _Parser:
         self.at = 0
         self.depth = 0
         self.caseless = False
+        self.looks_ahead = 0  # how many look-aheads of several characters were read
 
     def parse(self) -> Node:
         self.caseless = bool(self.take(r"\(\?i\)"))
         node = self.choice()
         if self.at < len(self.pattern):
             self.refuse("an unmatched parenthesis")
-        if may_be_empty(node):
-            self.refuse("a match that may be empty")
         return node
 
     def refuse(self, what: str) -> NoReturn:
@@ -70,8 +70,7 @@ class _Parser:
         items = []
         while self.peek(r"[^|)]"):
             items.append(self.repeated(self.atom()))
-        literals = re.sub(r"\\.|\[[^]]*]", "x", self.pattern[start : self.at])
-        if self.caseless and LIGATURES.search(literals):
+        if self.caseless and LIGATURES.search(_literals(self.pattern[start : self.at])):
             self.refuse("caseless letters that also match a ligature")
         return items[0] if len(items) == 1 else Sequence(tuple(items))
 
@@ -118,7 +117,7 @@ class _Parser:
         if not opening and self.peek(r"[?*]"):
             self.refuse("this kind of group")
         kind = opening[0] if opening else ""
-        outer = self.caseless
+        outer, looked = self.caseless, self.looks_ahead
         self.caseless = outer or kind == "?i:"
         self.descend()
         node = self.choice()
@@ -129,7 +128,12 @@ class _Parser:
         if not kind.endswith(("=", "!")):
             return node
         if not isinstance(node, CharSet):
-            self.refuse("a look-around at more than one character")
+            if "<" in kind:
+                self.refuse("a look-behind at more than one character")
+            if self.looks_ahead > looked:
+                self.refuse("a look-ahead at several characters within another")
+            self.looks_ahead += 1
+            return LookAhead(node, negated=kind.endswith("!"))
         look = Look("<" in kind, node, at_edge=False)
         return ~look if kind.endswith("!") else look
 
@@ -187,7 +191,7 @@ class _Parser:
             self.refuse(f"the property {found[0]}")
 
     def literal(self) -> str:
-        if found := self.take(r"\\(?:x\{([\dA-Fa-f]{1,5})\}|x([0-7][\dA-Fa-f])|u([\dA-Fa-f]{4}))"):
+        if found := self.take(CODE_ESCAPE):
             return chr(int(found[1] or found[2] or found[3], 16))
         if found := self.take(r"\\([tnrfvae])"):
             return CONTROL_ESCAPES[found[1]]
@@ -203,6 +207,17 @@ class _Parser:
         letters = [letter.lower() for letter in ascii_letters if chars.holds(ord(letter))]
         cases = (letter + letter.upper() + OTHER_CASES.get(letter, "") for letter in letters)
         return chars | CharSet.of("".join(cases))
+
+
+def _literals(source: str) -> str:
+    """The source with each letter written plainly, and an x for any other escape or class."""
+    source = re.sub(CODE_ESCAPE + r"|\\.", _unescaped, source)
+    return re.sub(r"\[([^]]*)]", lambda found: found[1] if len(set(found[1])) == 1 else "x", source)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    char = chr(int(escape[escape.lastindex], 16)) if escape.lastindex else "x"
+    return char if char in ascii_letters else "x"
 
 
 def _anchor(sign: str) -> Node:
