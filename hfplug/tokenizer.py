@@ -10,7 +10,7 @@ from hfplug.arrays.flat import Int32s, Int64s
 from hfplug.core import Core
 from hfplug.inputs import Nulls, as_texts, one_text
 from hfplug.inputs.checks import check_nulls_option, encode_text
-from hfplug.inputs.containers import as_python, is_instance
+from hfplug.inputs.containers import as_builtin, is_instance
 from hfplug.spec.loading.config import Config
 from hfplug.spec.loading.files import TOKENIZER_FILE, Location
 from hfplug.spec.loading.live import describe, prepare_for_copying
@@ -138,7 +138,7 @@ class Tokenizer:
 
     def id_to_token(self, id: int) -> str | None:
         """The token as the vocabulary spells it, or None if no token has this id."""
-        return self._core.vocabulary.tokens.get(operator.index(as_python(id)))
+        return self._core.vocabulary.tokens.get(operator.index(as_builtin(id)))
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """The ids of one text."""
@@ -208,7 +208,7 @@ class Tokenizer:
 
     def decode(self, ids: Any, skip_special_tokens: bool = True) -> str:
         """The text of a list, array or tensor of ids, or of one row of `encode_batch`."""
-        ids = as_python(ids)
+        ids = as_builtin(ids)
         ids = [ids] if isinstance(ids, int) else list(ids)
         try:
             return str(self._core.reference.decode(ids, skip_special_tokens))
@@ -219,7 +219,7 @@ class Tokenizer:
 
     def decode_batch(self, rows: Any, skip_special_tokens: bool = True) -> list[str]:
         """The text of each row: of `encode_batch`, a `datasets` column, lists or a 2-D array."""
-        rows = list(map(as_python, as_python(rows)))
+        rows = list(map(as_builtin, as_builtin(rows)))
         try:
             return list(self._core.reference.decode_batch(rows, skip_special_tokens))
         except (TypeError, OverflowError) as error:

@@ -52,7 +52,7 @@ def as_rows(texts: Any) -> Any:
     return texts
 
 
-def as_python(values: Any) -> Any:
+def as_builtin(values: Any) -> Any:
     """An Arrow, numpy, torch or series value as plain lists and numbers. Others stay."""
     for method in ("as_py", "to_pylist", "tolist", "to_list"):
         if hasattr(values, method):

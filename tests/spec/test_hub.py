@@ -32,6 +32,8 @@ class Handler(BaseHTTPRequestHandler):
         files = hub.old_files if commit == COMMITS["old"] else hub.files
         if hub.faults.get(name) == "hang up" or hub.is_down:
             return None
+        if hub.outage:
+            return self.answer(hub.outage)
         if kind == "tree":
             listing = [{"type": "file", "path": file, "size": 1, "oid": "1"} for file in files]
             return self.answer(200, json.dumps(listing).encode()) if hub.lists else self.answer(404)
@@ -62,7 +64,7 @@ class Handler(BaseHTTPRequestHandler):
 def hub(monkeypatch, tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.files = {"tokenizer.json": tiny_bpe(), SETTINGS: {"eos_token": "<end>"}}
-    server.old_files, server.faults = {}, {}
+    server.old_files, server.faults, server.outage = {}, {}, None
     server.lists, server.is_mirror, server.is_down = True, False, False
     url = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setattr(constants, "ENDPOINT", url)
@@ -123,6 +125,12 @@ def test_offline_settings_that_are_known_to_be_absent_are_not_missed(hub):
     assert end_id() == GUESSED_END
     hub.is_down = True
     assert end_id() == GUESSED_END
+
+
+def test_what_has_loaded_once_loads_when_the_hub_only_gives_errors(hub):
+    assert end_id() == STATED_END
+    hub.outage = 503
+    assert end_id() == STATED_END
 
 
 def test_named_templates_are_fetched_and_found_again_offline(hub):

@@ -26,14 +26,14 @@ class HubFolder(Folder):
 
     def find(self, name: str) -> Path | None:
         file = self._in_repo(name)
-        # Most models have these two, so offline they are missed unless they are known not to.
+        # Most models have these two, so offline they must be cached, or known to be absent.
         expected = name in (TOKENIZER_FILE, SETTINGS_FILE)
         cached = self._cached(file)
         if self._pinned and cached is not None:
             return Path(cached) if isinstance(cached, str) else None
-        # An expected file is asked for in any case: the cache then remembers that it is absent.
-        if not expected and (self._unlisted(file) or (self._offline and cached is None)):
+        if self._offline and cached is None and not expected:
             return None
+        # Even a file that is not listed is asked for: the cache then remembers that it is absent.
         try:
             path = hf_hub_download(self._repo, file, revision=self._revision, token=self._token)
         except Exception as error:  # each release of huggingface_hub has other HTTP errors

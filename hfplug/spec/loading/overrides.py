@@ -3,7 +3,7 @@
 import copy
 from typing import NamedTuple
 
-from hfplug.spec.document import FLAGS, Json, added_token, components
+from hfplug.spec.document import FLAGS, STAGES, Json, added_token, components
 
 Token = str | Json  # its text, or the fields of an AddedToken
 
@@ -30,7 +30,7 @@ def content_of(token: Token) -> str:
 
 
 def with_options(head: Json, options: Json) -> Json:
-    head = copy.deepcopy(head)
+    head = head | {stage: copy.deepcopy(head[stage]) for stage in STAGES if stage in head}
     for option, value in options.items():
         stage, kind, field = OPTIONS[option]
         for part in components(head.get(stage)):

@@ -8,7 +8,7 @@ from hfplug.core import Core
 from hfplug.corpus.progress import show_progress
 from hfplug.corpus.read import Part, ReadOptions, open_corpus
 from hfplug.corpus.read.in_memory import StreamPart
-from hfplug.inputs.containers import as_python
+from hfplug.inputs.containers import as_builtin
 from hfplug.parallel.cores import resolve_workers
 from hfplug.tokenizer import Tokenizer, core_of
 from hfplug.training.options import whole_number
@@ -79,6 +79,6 @@ def _documents(items: Iterable[Any]) -> Iterator[Any]:
         if isinstance(item, str | bytes | Mapping) or not isinstance(item, Iterable):
             yield item
             continue
-        rows = list(as_python(item))
+        rows = list(as_builtin(item))
         is_chat = bool(rows) and isinstance(rows[0], Mapping)
         yield from [rows] if is_chat else rows
