@@ -12,10 +12,11 @@ import pytest
 from multiprocess import heap
 
 import hfplug
-from hfplug.arrays.flat import RowTemplate, Texts
+from hfplug.arrays.flat import BARE, RowTemplate, Texts
 from hfplug.backends.fallback import FallbackBackend
 from hfplug.parallel.batch import policy, pool
 from hfplug.parallel.batch.meanwhile import set_chore, waiting_chore
+from hfplug.parallel.batch.operations import Encode
 from hfplug.parallel.batch.scheduler import Scheduler
 from hfplug.parallel.batch.slots import Slots, new_memory
 from hfplug.parallel.cores import allowing
@@ -301,6 +302,24 @@ def test_a_chore_runs_once_while_the_worker_has_work(seconds, gpt2, scheduler, t
     assert waiting_chore.get() is None and as_lists(fresh.encode(texts)) == expected
     [count] = queued
     assert count >= 1 and (count > 2) == (seconds > 0)
+
+
+def test_a_small_batch_with_a_chore_takes_one_hand_off(gpt2, scheduler):
+    fresh, queued = watched_scheduler(gpt2), []
+    fresh.warm_up()
+    set_chore(lambda: queued.append(len(fresh._pool.workers[0].queue)), 60)
+    texts = Texts.from_strings(["Hello world"] * 20)
+    assert as_lists(fresh.encode(texts)) == [[15496, 995]] * 20 and queued == [1]
+
+
+def test_a_workers_ids_are_written_where_the_caller_reads_them(gpt2, documents, expected):
+    texts = Texts.from_strings(documents * 9)  # so that the bounds are a buffer of their own too
+    slots = Slots(new_memory(1, 1 << 20), 1)
+    slots.write_request(0, texts)
+    rows = Encode(BARE).run(gpt2._core.backend, slots.read(0, borrow=True), slots.room_for_ids(0))
+    slots.write_result(0, rows)
+    joined = slots.read(0, borrow=True)
+    assert as_lists(joined) == expected * 9 and joined.ids.ctypes.data == rows.ids.ctypes.data
 
 
 def test_a_sequential_batch_leaves_the_chore(scheduler):

@@ -62,15 +62,18 @@ class Dispatcher:
         """First give each worker enough to stay busy until the chore is done."""
         slicer, refused = self._slicer, None
         needs = {worker: int(chore.seconds / self.pace) for worker in self._workers if worker.free}
+        is_small = slicer.remaining < 3 * policy.SHARE
         while needs and slicer and not refused:
             worker = max(needs, key=needs.__getitem__)
             cost = min(needs[worker], slicer.remaining // len(needs))
-            if cost > 2 * policy.SHARE:
+            if is_small:  # one hand-off, of a size at which both sides finish together
+                cost = (slicer.remaining + needs[worker] - policy.COST_OF_HAND_OFF) // 2
+            elif cost > 2 * policy.SHARE:
                 cost //= 2  # so that what the caller may have to wait for afterwards is small
             sub_batch = slicer.take(max(_within_limits(cost), self._worker_share()))
             refused = None if self._submit(worker, sub_batch) else sub_batch
             needs[worker] -= sub_batch.cost
-            if needs[worker] < -sub_batch.cost // 2 or not worker.free:
+            if is_small or needs[worker] < -sub_batch.cost // 2 or not worker.free:
                 del needs[worker]
         start = time.perf_counter()
         chore.run()
@@ -80,9 +83,11 @@ class Dispatcher:
             self._work_here(refused)
 
     def _own_share(self) -> int:
+        remaining = self._slicer.remaining
+        if remaining < 2 * policy.SMALLEST_SUB_BATCH:  # no worker will get any of it
+            return remaining + 1
         # At most half of what a worker gets, so that no worker runs out of work meanwhile.
-        cost = min(self._slicer.remaining // self._processes, policy.LARGEST_SUB_BATCH // 2)
-        return _within_limits(cost)
+        return _within_limits(min(remaining // self._processes, policy.LARGEST_SUB_BATCH // 2))
 
     def _worker_share(self) -> int:
         return _within_limits(self._slicer.remaining // (2 * self._processes))

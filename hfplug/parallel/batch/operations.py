@@ -30,7 +30,7 @@ class Encode:
 
     def run(self, backend: Backend, texts: Texts, out: Int32s | None = None) -> Rows:
         """A worker passes its slot as `out`, which saves a copy of the ids."""
-        return backend.encode(texts, self.row_template)
+        return backend.encode(texts, self.row_template, out)
 
 
 class Count:

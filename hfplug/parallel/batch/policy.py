@@ -41,6 +41,8 @@ GRACE: Final = 0.02
 # Seconds for each unit of cost, until the caller has timed its own work.
 FIRST_PACE: Final = 1 / (100 * MB)
 
+# By the time a worker has woken and read its request, the caller has done this much.
+COST_OF_HAND_OFF: Final = 24 * KB
 # Finding a byte's offsets costs this many times as much as encoding it.
 COST_OF_ALIGNING: Final = 4
 # With a limit of n ids, a document costs at most n times this.
