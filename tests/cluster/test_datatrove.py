@@ -71,7 +71,7 @@ def test_the_tokenizing_step_writes_the_same_bytes(tmp_path, name, options):
         step = module.DocumentTokenizer(folder, str(tokenizer_path(name)), batch_size=7, **options)
         step.run(documents())
         totals.append(step.stats["tokens"].to_dict())
-    assert step._tok.backend == "native" and totals[0] == totals[1]
+    assert step.core.backend.name == "native" and totals[0] == totals[1]
     assert contents(tmp_path / steps.__name__) == contents(tmp_path / tokens.__name__) != {}
 
 

@@ -131,6 +131,13 @@ def test_a_command_joins_the_cluster_at_an_address(cluster, source, tmp_path):
     assert read_folder(tmp_path / "out", "parquet") == reference_ids("gpt2", TEXTS * 10)
 
 
+def test_a_shuffle_is_divided_into_tasks(cluster, source, gpt2, tmp_path):
+    options = {"min_shards": 5, "shuffle": True, "validation": 0.3, "keep": ["text"]}
+    local = hfplug.tokenize(source, gpt2, tmp_path / "local", workers=1, **options)
+    assert hfplug.tokenize(source, gpt2, tmp_path / "ray", executor="ray", **options).written == 5
+    assert contents(tmp_path / "ray") == contents(local.folder)
+
+
 def test_ray_data(cluster, gpt2):
     texts = [*TEXTS, "long " * 300_000]  # enough to start a pool, were that allowed
     blocks = ray.data.from_items([{"text": text} for text in texts], override_num_blocks=6)

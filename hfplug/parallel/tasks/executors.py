@@ -18,7 +18,7 @@ def executor_named(name: str, *, for_stream: bool = False) -> Callable[..., Iter
         return run_tasks
     if name == "ray":
         if for_stream:
-            raise ValueError(f"--executor ray {NEEDS_FILES}")
+            raise ValueError(f"`executor='ray'` {NEEDS_FILES}")
         from hfplug.parallel.tasks.ray import run_ray_tasks
 
         return run_ray_tasks
