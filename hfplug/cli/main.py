@@ -19,6 +19,7 @@ from hfplug.cli.output import note, with_flags
 COMMANDS = {
     "count": "count the documents, bytes and tokens of a corpus",
     "stats": "measure lengths, truncation and token frequencies, and write a report",
+    "head": "show the first documents with their tokens, or chats with what is trained",
     "verify": "check the ids of a corpus against tokenizers",
     "train": "train a BPE tokenizer on a corpus",
     "plan": "divide a corpus into shards",

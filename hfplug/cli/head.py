@@ -1,0 +1,81 @@
+"""Show the first documents with their tokens, chats with what is trained, or an output folder.
+
+examples:
+  hfplug head stories.jsonl --tokenizer openai-community/gpt2
+  hfplug head chats.jsonl -t HuggingFaceTB/SmolLM2-135M-Instruct -n 1
+  hfplug head tokens/
+"""
+
+import argparse
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from hfplug.cli import arguments
+from hfplug.cli.output import note
+
+if TYPE_CHECKING:
+    from hfplug.core import Core
+    from hfplug.corpus.write.stored import StoredOutput
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_source_arguments(parser)
+    arguments.add_tokenizer_arguments(parser, required=False)
+    arguments.add_special_tokens_argument(parser)
+    parser.set_defaults(column=None)
+    add = parser.add_argument
+    add("-n", "--rows", type=arguments.positive_int, default=3, metavar="N", help="default: 3")
+    add(
+        "--max-tokens",
+        type=arguments.positive_int,
+        default=400,
+        metavar="N",
+        help="leave out the middle of a longer document or turn (default: 400)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from hfplug.corpus.report.first_rows import documents, stored_rows, usual_column
+    from hfplug.corpus.report.preview import print_preview
+    from hfplug.corpus.write.stored import open_output
+
+    output = open_output(args.sources[0]) if len(args.sources) == 1 else None
+    if output:
+        core = _tokenizer_of(output, args)
+        previews = stored_rows(output)
+    elif args.tokenizer:
+        core = _load(args.tokenizer, args)
+        if args.column is None:
+            args.column = "text"
+            args.column = usual_column(args.sources, arguments.read_options_from(args), core)
+        previews = documents(arguments.corpus_from(args), core, args.add_special_tokens)
+    else:
+        raise ValueError("Name a tokenizer with --tokenizer. Only an output folder knows its own.")
+    shown = 0
+    for shown, preview in enumerate(islice(previews, args.rows), 1):
+        print(end="\n" * (shown > 1))
+        print_preview(preview, core, args.max_tokens)
+    if not shown:
+        note("warning: the sources hold no documents")
+    return 0
+
+
+def _load(name: str, args: argparse.Namespace) -> "Core":
+    from hfplug.tokenizer import core_of
+
+    return core_of(arguments.tokenizer_from(name, args))
+
+
+def _tokenizer_of(output: "StoredOutput", args: argparse.Namespace) -> "Core":
+    written = f"{args.sources[0]} was written with the tokenizer {output.tokenizer_name}"
+    try:
+        core = _load(args.tokenizer or output.tokenizer_name, args)
+    except (ValueError, OSError) as error:
+        if args.tokenizer:
+            raise
+        raise ValueError(f"{written}, which cannot be loaded. Name it with --tokenizer.") from error
+    if core.source.digest != output.tokenizer_digest:
+        note(f"warning: {written}. This one's file differs, so the text may be wrong.")
+    if not output.complete:
+        note(f"warning: {args.sources[0]} is not finished")
+    return core
