@@ -48,6 +48,10 @@ def find_chunks(text: str, curve: TokenCurve, room: int, overlap: int) -> Search
             raise NoRoomError(chunk)
         chunks.append(chunk)
         done = chunk.end
+    # The estimate is far too high where a very long word is one unknown token, as in BERT.
+    seems_small = len(chunks) > 1 and sum(chunk.tokens - _SLACK for chunk in chunks) <= room
+    if seems_small and not may_fit and (tokens := (yield text)) <= room:
+        return [Chunk(0, len(text), tokens)]
     return chunks
 
 

@@ -35,7 +35,7 @@ class PackSummary:
                 f"pack {fate} {self.long_rows:,} of {self.rows:,} rows, which were longer than a "
                 f"block, and so lost {self.lost_ids:,} of {self.ids + self.lost_ids:,} ids. "
                 'overflow="split" keeps them all.',
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def report(self, blocks: int) -> None:

@@ -116,6 +116,10 @@ def test_a_run_of_one_character_is_counted_a_bounded_number_of_times(name, unit,
     assert all(row["text"].startswith(unit) for row in chunks)
 
 
+def test_a_long_document_with_few_tokens_is_one_chunk():
+    assert len(chunks_of("bert", ["a" * 50_000], max_tokens=512)[0]) == 1
+
+
 def test_a_character_that_cannot_fit(gpt2):
     assert count("gpt2", "𓀀") == 4
     with pytest.raises(ValueError, match="'𓀀', at 3 in row 1 .* takes 4 tokens"):

@@ -1,12 +1,16 @@
 """A model learns the same from packed rows as from the rows themselves."""
 
+from copy import deepcopy
+
 import datasets
 import pytest
 import torch
 import transformers
+import trl
 from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
 
 import hfplug
+from tests import references
 
 
 @pytest.fixture(scope="module")
@@ -51,5 +55,15 @@ def test_the_loss_with_position_ids(model, rows):
 
 def test_the_loss_through_trls_collator(model, rows):
     batch = DataCollatorForLanguageModeling(0, padding_free=True)(list(hfplug.pack(rows, 16)))
+    unpacked = summed_loss(model, tensors(rows, ["input_ids", "labels"]))
+    assert summed_loss(model, [batch]) == pytest.approx(unpacked, rel=1e-5)
+
+
+def test_the_loss_in_trls_trainer(model, rows, tmp_path):
+    settings = trl.SFTConfig(tmp_path, max_length=None, use_cpu=True, bf16=False, report_to=[])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(references.HUB["gpt2"], pad_token="!")
+    packed = hfplug.pack(rows, 16)
+    trainer = trl.SFTTrainer(deepcopy(model), settings, None, packed, processing_class=tokenizer)
+    (batch,) = trainer.get_train_dataloader()
     unpacked = summed_loss(model, tensors(rows, ["input_ids", "labels"]))
     assert summed_loss(model, [batch]) == pytest.approx(unpacked, rel=1e-5)
