@@ -4,12 +4,15 @@
 
 Each tokenizer runs sequentially, in parallel and with a cache that evicts, with and without special
 tokens. The reference takes minutes, so `--keep FOLDER` stores its ids for the next run.
+
+`--large` names a corpus to encode whole. Its last `--share` is compared, with a grown cache.
 """
 
 import argparse
 import hashlib
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +28,7 @@ from hfplug.backends.native import NativeBackend
 from hfplug.inputs import as_texts
 
 BATCH = 500
+SMALL_CACHE = 1 << 13  # buckets: it grows twice, and then evicts
 
 
 def read(path: Path) -> list[str]:
@@ -78,17 +82,41 @@ def failed_routes(path: Path, texts: list[str], keep: Path | None) -> list[str]:
     return [route for route, same in results.items() if not same]
 
 
+def failed_on_large(path: Path, corpus: Path, share: float, keep: Path | None) -> list[str]:
+    tok = hfplug.Tokenizer.from_file(path, workers=1, strict=True)
+    evicting = NativeBackend(load_tables(tok._core.source), SMALL_CACHE)
+    file = pq.ParquetFile(corpus)
+    first = int(file.num_row_groups * (1 - share))
+    failed = set()
+    for group in range(file.num_row_groups):
+        texts = file.read_row_group(group, ["text"])["text"]
+        results = {"grown": tok.encode_batch(texts)}
+        if group >= first - 2:
+            rows = evicting.encode(as_texts(texts), evicting.row_template)
+            results["evicting"] = list_array(rows.ids, rows.bounds)
+        if group >= first:
+            expected = reference_ids(tok, texts.to_pylist(), keep)
+            failed |= {route for route, ids in results.items() if not ids.equals(expected)}
+    return sorted(failed)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokenizers", type=Path, nargs="+", required=True)
     parser.add_argument("--corpora", type=Path, nargs="*", default=[])
+    parser.add_argument("--large", type=Path)
+    parser.add_argument("--share", type=float, default=1.0)
     parser.add_argument("--keep", type=Path)
     args = parser.parse_args()
-    corpora = {path.stem: read(path) for path in args.corpora} | {"code points": every_code_point()}
+    corpora = {path.stem: read(path) for path in args.corpora}
+    corpora |= {} if args.large else {"code points": every_code_point()}
     failures = 0
     for path in args.tokenizers:
-        for name, texts in corpora.items():
-            failed = failed_routes(path, texts, args.keep)
+        checks = {name: partial(failed_routes, path, texts) for name, texts in corpora.items()}
+        if args.large:
+            checks[args.large.stem] = partial(failed_on_large, path, args.large, args.share)
+        for name, check in checks.items():
+            failed = check(args.keep)
             failures += len(failed)
             print(f"{path.stem}, {name}:", f"DIFFERS in {failed}" if failed else "same", flush=True)
     return int(failures > 0)
