@@ -2,7 +2,6 @@
 
 from hfplug.errors import TokenizerFileError
 from hfplug.spec.document import Json, parse
-from hfplug.spec.document import damage_explained as damage_explained
 from hfplug.spec.models import read_model
 from hfplug.spec.pipeline import AddedToken, AddedTokens, Model, Pipeline, Step, Unigram
 from hfplug.spec.post_processors import read_post_processor

@@ -36,6 +36,9 @@ def read_vocabulary(source: Source) -> Vocabulary:
 
 def with_head_and_tokens(source: Source, head: Json) -> Source:
     """With another head, whose new added tokens are numbered as `add_tokens` would number them."""
+    stored = {entry["content"] for entry in source.added_tokens()}
+    if all(entry["content"] in stored for entry in head["added_tokens"]):
+        return Source(with_head(source.text, head))
     document = parse_without_merges(source.text)
     model_ids, size = _model_ids(document["model"]), len(document["model"]["vocab"])
     ids = added_ids(source, document.get("added_tokens", []), model_ids, size)
