@@ -17,6 +17,8 @@ from hfplug.engine.ints import Ints
 from hfplug.engine.output import NO_LIMIT, Sink
 from hfplug.engine.tables import Tables
 
+HEADROOM = 1.3
+
 
 class Engine(NamedTuple):
     encoder: Encoder
@@ -35,6 +37,7 @@ class NativeBackend:
         self.composes = tables.composes
         self._tables = tables
         self._buckets = buckets
+        self._ids_per_byte = 0.5  # in the last batch, which sizes the next one's buffer
         self._idle: Engine | None = self._new_engine()
         self._lock = Lock()
         _BACKENDS.add(self)
@@ -43,11 +46,13 @@ class NativeBackend:
         self, texts: Texts, row_template: RowTemplate = BARE, out: Int32s | None = None
     ) -> Rows:
         special = len(texts) * row_template.special_tokens
-        expected = texts.nbytes // 2
+        expected = int(texts.nbytes * self._ids_per_byte * HEADROOM)
         if row_template.limit is not None:
             expected = min(expected, len(texts) * row_template.limit)
         ids = _IdBuffer(expected + special, out)
         bounds = self._run(texts, row_template, ids.append)
+        if row_template.limit is None and texts.nbytes > 0:
+            self._ids_per_byte = min(bounds.item(-1) / texts.nbytes, 1.0)
         return Rows(ids.finish(), bounds)
 
     def count(self, texts: Texts) -> Int64s:
@@ -116,14 +121,15 @@ class _IdBuffer:
     def append(self, block: Any, count: int) -> None:
         start, end = self._size, self._size + count
         if end > len(self._ids):
-            grown = np.empty(2 * end, np.int32)
+            grown = np.empty(end + end // 2, np.int32)
             grown[:start] = self._ids[:start]
             self._ids = grown
         self._ids[start:end] = np.frombuffer(block, np.int32, count)
         self._size = end
 
     def finish(self) -> Int32s:
-        if self._ids is self._out:
+        # A buffer that is freed at its full size can be used again without touching new pages.
+        if self._ids is self._out or len(self._ids) < 2 * self._size:
             return self._ids[: self._size]
         self._ids.resize(self._size, refcheck=False)
         return self._ids
