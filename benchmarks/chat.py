@@ -1,7 +1,8 @@
 """Chats with assistant masks: `chat_fn` and `plug` against transformers, and TRL's preparation.
 
 The chats have 2 to 9 turns and about 2 KB, and are cut from a corpus. No text is used twice: each
-round has its own chats. The first round pays for loading and compiling, and is shown apart.
+round has its own chats. The first round pays for compiling templates and starting workers, and is
+shown apart. Ratios are to the baseline's best round.
 
     python -m benchmarks.chat prose.parquet -t llama3.json qwen3.json \\
         --templates llama3_training qwen3_training
@@ -12,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -91,61 +93,56 @@ def preparation(tokenizer: Any, ours: Any, folder: str) -> dict[str, Job]:
     }
 
 
-def compare(jobs: dict[str, Job], chats: list[Any], rounds: int, share: int) -> Iterator[list[Any]]:
-    """The first job is the baseline. It is slow, so it gets one chat in `share`."""
+def compare(jobs: dict[str, Job], chats: list[Any], rounds: int) -> Iterator[list[Any]]:
+    """The first job is the baseline, which the others must equal."""
     size = len(chats) // rounds
     speeds: dict[str, list[float]] = {name: [] for name in jobs}
     for start in range(0, size * rounds, size):
-        right = None
+        ds, right = datasets.Dataset(pa.Table.from_pylist(chats[start : start + size])), None
         for name, job in jobs.items():
-            rows = chats[start : start + (size // share if right is None else size)]
-            ds = datasets.Dataset(pa.Table.from_pylist(rows))
             began = time.perf_counter()
             result = job(ds)
-            speeds[name].append(len(rows) / (time.perf_counter() - began))
-            found = result[: size // share]
-            right = right or found
-            if found != right:
+            speeds[name].append(size / (time.perf_counter() - began))
+            found = result.with_format("arrow")[:]
+            right = found if right is None else right
+            if not all(found[c].cast(right[c].type).equals(right[c]) for c in right.column_names):
                 raise SystemExit(f"{name} differs from the baseline")
     baseline = max(next(iter(speeds.values())))
-    for name, (first, *warm) in speeds.items():
-        yield [name, first, max(warm), first / baseline, max(warm) / baseline]
+    for name, (first, *later) in speeds.items():
+        warm = max(later, default=None)
+        yield [name, first, warm, first / baseline, warm and warm / baseline]
 
 
 def main() -> None:
     parser = harness.argument_parser(__doc__)
     parser.add_argument("--templates", nargs="+", required=True, help="TRL's, one a tokenizer")
     parser.add_argument("--chats", type=int, default=6000, help="in each round")
-    parser.add_argument("--jobs", nargs="+", default=["plain", "tools", "trl"])
+    parser.add_argument("--job", choices=["plain", "tools", "trl"], default="plain")
     args = parser.parse_args()
     datasets.disable_progress_bars()
     text = "\n\n".join(harness.read_corpus(args.corpora[0], args.column).to_pylist())
-    text = text[: (args.chats * args.rounds + 1) * CHAT_CHARACTERS]
+    chats = list(islice(cut_chats(text, args.job == "tools"), args.chats * args.rounds))
     folder = Path(find_spec("trl").origin).parent / "chat_templates"
     for name, template in zip(args.tokenizers, args.templates, strict=True):
-        table = []
-        for kind in args.jobs:
-            # Loaded anew, so that no job finds the text of another in a cache.
-            tokenizer = PreTrainedTokenizerFast(
-                tokenizer_file=str(harness.tokenizer_file(name)),
-                chat_template=(folder / f"{template}.jinja").read_text("utf-8"),
-            )
-            first, second = list(tokenizer.get_added_vocab())[:2]
-            tokenizer.add_special_tokens({"bos_token": first, "eos_token": second})
-            ours = hfplug.Tokenizer.from_hf(tokenizer, strict=True)
-            chats = list(cut_chats(text, kind == "tools"))
-            with tempfile.TemporaryDirectory() as scratch:
-                jobs = {
-                    "apply_chat_template": mapping(through(tokenizer)),
-                    "chat_fn": mapping(hfplug.chat_fn(ours, **MASK)),
-                }
-                if kind == "plain":
-                    jobs["plugged"] = mapping(through(hfplug.plug(tokenizer)))
-                if kind == "trl":
-                    jobs = preparation(tokenizer, ours, scratch)
-                table += [[kind, *row] for row in compare(jobs, chats, args.rounds, share=6)]
-        header = ["Chats", "Job", "First, chats/s", "Warm, chats/s", "First, times", "Warm, times"]
-        harness.print_table(header, table, f"{harness.label(name)}, {template}")
+        tokenizer = PreTrainedTokenizerFast(
+            tokenizer_file=str(harness.tokenizer_file(name)),
+            chat_template=(folder / f"{template}.jinja").read_text("utf-8"),
+        )
+        first, second = list(tokenizer.get_added_vocab())[:2]
+        tokenizer.add_special_tokens({"bos_token": first, "eos_token": second})
+        ours = hfplug.Tokenizer.from_hf(tokenizer, strict=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            jobs = {
+                "apply_chat_template": mapping(through(tokenizer)),
+                "chat_fn": mapping(hfplug.chat_fn(ours, **MASK)),
+            }
+            if args.job == "plain":
+                jobs["plugged"] = mapping(through(hfplug.plug(tokenizer)))
+            if args.job == "trl":
+                jobs = preparation(tokenizer, ours, scratch)
+            header = ["Job", "First, chats/s", "Warm, chats/s", "First, times", "Warm, times"]
+            title = f"{harness.label(name)}, {template}, {args.job}"
+            harness.print_table(header, compare(jobs, chats, args.rounds), title)
 
 
 if __name__ == "__main__":
