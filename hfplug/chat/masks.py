@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hfplug.arrays.flat import Bytes, Int64s, Rows, Texts
-from hfplug.chat.widths import Widths, token_widths
+from hfplug.backends.native import NativeBackend
 from hfplug.core import Core
 from hfplug.postprocess.arrow import encode_columns
 from hfplug.postprocess.options import Options
 from hfplug.postprocess.sequences import Sequences
+from hfplug.spec.post_processors import read_template
 
 Mask = NDArray[np.bool_]
 
@@ -47,9 +48,10 @@ def assistant_mask(core: Core, texts: Texts, rows: Rows, spans: Spans) -> Mask:
     """For each of the bare ids in `rows`, whether its token overlaps a span of its text."""
     if not len(spans.rows):
         return np.zeros(len(rows.ids), np.bool_)
-    if (widths := token_widths(core.original_source)) is None:
+    backend = core.backend
+    if not isinstance(backend, NativeBackend) or not _has_widths(backend):
         return _by_alignment(core, texts, spans)
-    mask, inexact = _by_widths(widths, texts, rows, spans)
+    mask, inexact = _by_widths(backend, texts, rows, spans)
     if inexact.any():
         others = Texts.from_strings(text_of(texts, row) for row in np.flatnonzero(inexact).tolist())
         found = _by_alignment(core, others, spans.of_rows(inexact))
@@ -57,14 +59,22 @@ def assistant_mask(core: Core, texts: Texts, rows: Rows, spans: Spans) -> Mask:
     return mask
 
 
-def _by_widths(widths: Widths, texts: Texts, rows: Rows, spans: Spans) -> tuple[Mask, Mask]:
-    """The mask, and the rows for which it may be wrong."""
+def _has_widths(backend: NativeBackend) -> bool:
+    """Widths know nothing of a post-processor that trims spaces off the offsets."""
+    trims = read_template(backend.post_processor, False, False).trims
+    return len(backend.token_widths) > 0 and not trims
+
+
+def _by_widths(backend: NativeBackend, texts: Texts, rows: Rows, spans: Spans) -> tuple[Mask, Mask]:
+    """The mask, and the rows for which it may be wrong. See tables/widths.py."""
     data, bounds = texts.data[texts.bounds[0] : texts.bounds[-1]], texts.bounds - texts.bounds[0]
     offsets = np.zeros(len(rows.ids) + 1, np.int32)  # a batch has fewer than 2**31 bytes
-    widths.of_id.take(rows.ids, out=offsets[1:], mode="wrap")  # the mode that needs no buffer
+    backend.token_widths.take(
+        rows.ids, out=offsets[1:], mode="wrap"
+    )  # the mode that needs no buffer
     offsets.cumsum(out=offsets, dtype=np.int32)
     inexact = np.diff(offsets[rows.bounds]) != np.diff(bounds)
-    if widths.composes:
+    if backend.composes:
         for row in np.flatnonzero(np.diff(_places(data >= _FIRST_COMBINING_BYTE, bounds))).tolist():
             inexact[row] |= not unicodedata.is_normalized("NFC", text_of(texts, row))
 

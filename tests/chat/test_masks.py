@@ -4,8 +4,6 @@ import pytest
 
 import hfplug
 from hfplug.chat import masks
-from hfplug.chat.widths import token_widths
-from hfplug.tokenizer import core_of
 from tests.chat.chats import CHAT, HARD_CHATS, dialogue, expected, ours
 
 # Its spans start and end inside words, and some are empty, nested or out of place.
@@ -29,7 +27,6 @@ def test_masks(name, hard_texts):
 
 @pytest.mark.parametrize("name", ["gpt2", "llama3", "qwen3", "gemma3"])
 def test_usual_text_is_never_aligned(name, monkeypatch):
-    assert token_widths(core_of(ours(name)).source) is not None
     monkeypatch.delattr(masks, "_by_alignment")
     found = hfplug.chat_fn(ours(name), return_assistant_tokens_mask=True)({"messages": [CHAT]})
     assert dict(found) == expected([CHAT], name, return_assistant_tokens_mask=True)
