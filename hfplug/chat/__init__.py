@@ -3,7 +3,8 @@
 from hfplug.chat.cleaning import is_chat
 from hfplug.chat.encoding import encode_chats
 from hfplug.chat.options import ChatError, ChatOptions
-from hfplug.chat.rendering import Rendered, render_chats, rendering_settings
+from hfplug.chat.rendering import Rendered, render_chats
+from hfplug.chat.settings import rendering_settings
 
 __all__ = [
     "ChatError",

@@ -5,7 +5,7 @@ or print them. So those nulls go. A null that was written out in JSON is the use
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,16 +39,9 @@ def read_chats(chats: Any, tools: Any = None, variables: Any = None) -> ChatColu
     stored = read_values(chats)
     if tools is None and variables is None and _is_clean(as_rows(chats)):
         return ChatColumn(stored)
-    filled = _filled_rows(chats, stored)
-    for row in filled:
-        stored[row] = _without_nulls(stored[row])
-    beside = []
-    for given in (tools, variables):
-        values = [None] * len(stored) if given is None else read_values(given)
-        if given is not None and not is_arrow(as_rows(given)):
-            for row in filled:
-                values[row] = _without_nulls(values[row])
-        beside.append(values)
+    beside = [[None] * len(stored) if c is None else read_values(c) for c in (tools, variables)]
+    if not is_arrow(as_rows(chats)):
+        _drop_filled_keys(stored, beside)
 
     column = ChatColumn([None] * len(stored))
     for row, (chat, own_tools, own_variables) in enumerate(zip(stored, *beside, strict=True)):
@@ -85,12 +78,6 @@ def _is_clean(column: Any) -> bool:
     return set(pc.unique(roles).to_pylist()) <= STANDARD_ROLES
 
 
-def _filled_rows(column: Any, chats: list[Any]) -> list[int]:
-    if is_arrow(as_rows(column)):
-        return []
-    return [row for row, chat in enumerate(chats) if _may_be_filled(chat)]
-
-
 def _cleaner(array: Any) -> Cleaner | None:
     """What cleans one value of `array`, or None if they are all clean."""
     kind = array.type
@@ -117,19 +104,25 @@ def _cleaner(array: Any) -> Cleaner | None:
     return None
 
 
-def _without_nulls(value: Any) -> Any:
-    """Python data less its null keys at any depth. pandas holds lists as numpy arrays."""
-    if isinstance(value, Mapping):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+def _drop_filled_keys(chats: list[Any], beside: list[list[Any]]) -> None:
+    """Python data can have come out of Arrow only if all the messages have the same keys."""
+    for row, chat in enumerate(chats):
+        if not isinstance(chat, list | np.ndarray):
+            continue
+        if all(isinstance(message, dict) and message.keys() == chat[0].keys() for message in chat):
+            # With no filled key in the messages to go by, a tool's null default is taken as meant.
+            is_certain = any(value is None for message in chat for value in message.values())
+            chats[row] = _without_nulls(chat)
+            for column in beside:
+                column[row] = _without_nulls(column[row], None if is_certain else "default")
 
 
-def _may_be_filled(chat: Any) -> bool:
-    """Whether a chat of Python data can have come out of Arrow: its messages have the same keys."""
-    if not isinstance(chat, list | tuple | np.ndarray):
-        return False
-    return all(
-        isinstance(message, Mapping) and message.keys() == chat[0].keys() for message in chat
-    )
+def _without_nulls(value: Any, kept: str | None = None) -> Any:
+    """Plain data, less its null keys at any depth. Formats give arrays, tensors and NaN."""
+    if type(value) is str:
+        return value
+    if isinstance(value, dict):
+        items = ((key, _without_nulls(item, kept)) for key, item in value.items())
+        return {key: item for key, item in items if key == kept or not is_null(item)}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return [_without_nulls(item, kept) for item in value] if isinstance(value, list) else value

@@ -12,13 +12,19 @@ from hfplug.chat import cleaning, sandbox
 from hfplug.chat.columns import ChatColumn, read_chats
 from hfplug.chat.control_tokens import Pieces, has_markers, sanitizer
 from hfplug.chat.masks import Mask, Spans
-from hfplug.chat.options import Chat, ChatError, ChatOptions, Variables
+from hfplug.chat.options import Chat, ChatOptions, Variables
+from hfplug.chat.settings import choose_template
 from hfplug.core import Core
 from hfplug.inputs.checks import check_size
-from hfplug.spec.loading.config import chat_templates, named_tokens
+from hfplug.spec.loading.config import named_tokens
 
 if TYPE_CHECKING:
     from hfplug.chat.template import ChatTemplate
+
+_PARTS_WARNING = (
+    "These contents are lists of text parts, which this chat template drops or prints as Python "
+    "lists, here as in transformers. Join each content's parts into one string."
+)
 
 
 @dataclass(frozen=True)
@@ -68,14 +74,14 @@ def render_chats(
 
 def render_column(core: Core, column: ChatColumn, options: ChatOptions) -> Rendered:
     size = len(column.chats)
-    batch = _Batch(core, options, size, dict(column.refused))
+    renderer = _Renderer(core, options, size, dict(column.refused))
     by_source: dict[str, dict[int, Chat]] = defaultdict(dict)
     usual = None
     for row, chat in enumerate(column.chats):
         if not chat:
             continue
         if own := column.variables.get(row):
-            given = batch.variables[row] = {**options.variables, **own}
+            given = renderer.variables[row] = {**options.variables, **own}
             name = given.pop("chat_template", options.chat_template)
             source = choose_template(core, name, given.get("tools"))
         else:
@@ -84,49 +90,13 @@ def render_column(core: Core, column: ChatColumn, options: ChatOptions) -> Rende
             )
         by_source[source][row] = chat
     for source, chats in by_source.items():
-        batch.render(source, chats)
+        renderer.render(source, chats)
     nulls = np.array([chat is None for chat in column.chats], np.bool_)
     nulls[list(column.refused)] = False
-    return batch.finish(nulls)
+    return renderer.finish(nulls)
 
 
-def choose_template(core: Core, name: str | None, tools: Any) -> str:
-    """A template's text, by the rules of `get_chat_template`."""
-    templates = chat_templates(core.config)
-    if name is not None:
-        if name not in templates and "{{" not in name and "{%" not in name:
-            raise ChatError(
-                f"chat_template={name!r:.80} is no Jinja template, nor the name of one of this "
-                f"tokenizer's: {sorted(templates)}. For a file, pass its text."
-            )
-        return templates.get(name, name)
-    if tools is not None and "tool_use" in templates:
-        return templates["tool_use"]
-    if "default" in templates:
-        return templates["default"]
-    if templates:
-        raise ChatError(
-            f"The tokenizer has no default chat template. Pass one of {sorted(templates)} as "
-            "chat_template=."
-        )
-    raise ChatError(
-        "The column holds chat messages, but the tokenizer has no chat template. Use the hub name "
-        "or folder of a chat model as the tokenizer, or choose a text column with `column=`. "
-        "chat_fn also takes a template's text."
-    )
-
-
-def rendering_settings(core: Core) -> dict[str, Any]:
-    """All of a tokenizer's settings that decide the ids of a chat."""
-    return {
-        "templates": chat_templates(core.config),
-        "tokens": named_tokens(core.config),
-        "sanitize": bool(core.config.get("sanitize_control_tokens")),
-        "control_tokens": core.config.get("chat_control_tokens"),
-    }
-
-
-class _Batch:
+class _Renderer:
     """The rows of a `Rendered`, while they are gathered."""
 
     def __init__(
@@ -143,7 +113,7 @@ class _Batch:
 
     def render(self, source: str, chats: dict[int, Chat]) -> None:
         sandbox.has_marks(source)  # which reports bad syntax, and a missing library
-        from hfplug.chat.template import ChatTemplate
+        from hfplug.chat.template import ChatTemplate  # only now, as it imports jinja2
 
         core, options = self._core, self._options
         template = ChatTemplate(
@@ -207,9 +177,3 @@ class _Batch:
         spans = Spans.of(self._edges) if self._options.spans else None
         refused, unmasked = (dict(sorted(r.items())) for r in (self._refused, self._unmasked))
         return Rendered(texts, nulls, self._compiled, spans, refused, unmasked, self._sanitized)
-
-
-_PARTS_WARNING = (
-    "These contents are lists of text parts, which this chat template drops or prints as Python "
-    "lists, here as in transformers. Join each content's parts into one string."
-)

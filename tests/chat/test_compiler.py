@@ -126,6 +126,7 @@ def test_without_the_internals_of_transformers_all_goes_to_jinja(monkeypatch):
     monkeypatch.setattr(sandbox, "environment", lambda: None)
     tracing._template.cache_clear()
     assert compare(MARKED, [CHAT], "all") == 0
+    tracing._template.cache_clear()
 
 
 def test_memory_and_tracing_are_bounded_when_no_shape_repeats(monkeypatch):

@@ -140,3 +140,15 @@ def test_a_slice_is_those_rows_rendered_alone():
 def test_arrow_maps():
     chats = pa.array([CHAT], pa.list_(pa.map_(pa.string(), pa.string())))
     assert texts(chats) == right([CHAT])
+
+
+def test_a_null_default_in_tools_from_json_lines():
+    tools = [{"name": "f", "parameters": {"unit": {"type": "string", "default": None}}}]
+    assert texts([CHAT, CALLS[0]], [tools] * 2) == right([CHAT, CALLS[0]], tools=tools)
+
+
+def test_numpy_values():
+    chats = [[user("When?"), tool_call(day=2, hours=[1, 2])]]
+    ds = datasets.Dataset.from_dict({"messages": chats}).with_format("numpy")
+    rendered = render_chats(core_of(ours()), ds[:]["messages"], ChatOptions(DUMP))
+    assert rendered.texts.strings() == right(chats)

@@ -32,6 +32,7 @@ from hfplug.chat.options import Chat, Variables
 
 _RENDERING = "the rendering"  # a variable that no template can name
 _UNTRACED_NODES = (nodes.EvalContextModifier, nodes.Block, nodes.Extends, nodes.Include)
+_NAMED = (nodes.Name, nodes.Filter)
 _RANDOM = ("random", "lipsum")
 # These only move or count the items of a container, or hand them to other filters and tests.
 _MOVING_FILTERS = (
@@ -53,9 +54,11 @@ def render(
     marked: bool = False,
 ) -> tuple[Any, list[Any]]:
     """`sandbox.render` for a chat that holds symbols."""
+    if (template := _template(source)) is None:
+        raise Untraceable
     rendering = _Rendering(trace, marked)
     given = {"tools": None, "documents": None, **variables, _RENDERING: rendering}
-    for block in _template(source).generate(
+    for block in template.generate(
         given, messages=sandbox.as_templates_see(chat), add_generation_prompt=add_generation_prompt
     ):
         rendering.blocks.append(block)
@@ -111,11 +114,11 @@ class _WithoutConcat(NodeTransformer):
 @lru_cache(maxsize=64)
 def _template(source: str) -> Any:
     if not sandbox.environment():
-        raise Untraceable
+        return None
     environment = _environment()
     tree = environment.parse(source)
-    if tree.find(_UNTRACED_NODES) or any(n.name in _RANDOM for n in tree.find_all(nodes.Name)):
-        raise Untraceable
+    if tree.find(_UNTRACED_NODES) or any(n.name in _RANDOM for n in tree.find_all(_NAMED)):
+        return None
     return environment.from_string(_WithoutConcat().visit(tree).set_environment(environment))
 
 

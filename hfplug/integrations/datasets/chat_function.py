@@ -11,8 +11,9 @@ from hfplug.chat import ChatError, ChatOptions, encode_chats, is_chat
 from hfplug.chat.checking import spot_check_chats
 from hfplug.chat.columns import ChatColumn, read_chats, read_values
 from hfplug.chat.masks import Mask
-from hfplug.chat.rendering import choose_template, render_column
+from hfplug.chat.rendering import render_column
 from hfplug.chat.sandbox import tool_schema
+from hfplug.chat.settings import choose_template
 from hfplug.core import Core
 from hfplug.inputs import Nulls, as_texts
 from hfplug.inputs.containers import is_arrow

@@ -5,6 +5,7 @@ import pickle
 import warnings
 
 import datasets
+import pyarrow as pa
 import pytest
 from datasets.fingerprint import Hasher
 from hypothesis import given
@@ -176,6 +177,13 @@ def test_nulls():
         hfplug.chat_fn(ours(), nulls="empty", return_labels=True), messages=[None, CHAT, []]
     )
     assert found["input_ids"] == [[], *expected([CHAT])["input_ids"], []]
+
+
+def test_no_rows_and_only_nulls():
+    function = hfplug.chat_fn(ours(), nulls="empty", return_labels=True, **MASK)
+    for chats in ([], [None]):
+        found = function(pa.table({"messages": chats}))
+        assert found["labels"].to_pylist() == found["input_ids"].to_pylist() == [[]] * len(chats)
 
 
 def test_named_templates(tmp_path):
