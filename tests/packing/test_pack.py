@@ -1,5 +1,6 @@
 import itertools
 import pickle
+import sys
 import warnings
 
 import datasets
@@ -203,6 +204,13 @@ def endless():
 def test_an_endless_stream():
     packed = hfplug.pack(datasets.IterableDataset.from_generator(endless), 7, "concatenate")
     assert blocks_of(packed.take(2)) == [[[0] * 3, [1] * 3, [2]], [[2] * 2, [3] * 3, [4] * 2]]
+
+
+def test_a_stream_without_the_internals_of_datasets(monkeypatch):
+    stream = dataset_of(rows_of([1, 2, 3, 4, 5])).to_iterable_dataset()
+    expected = packed_blocks(stream, 8)
+    monkeypatch.setitem(sys.modules, "hfplug.integrations.datasets.stream_internals", None)
+    assert packed_blocks(stream, 8) == expected
 
 
 def test_a_stream_is_sharded_and_resumed():
