@@ -46,7 +46,6 @@ class SpillWriter:
         def spill() -> None:
             name = f"{ordinal:06}-{len(shard.files)}.arrow"
             shard.files[name] = _save(_sorted(held), folder / name)
-            held.clear()
 
         for batch in batches:
             shard.documents += len(batch.rows)
@@ -82,13 +81,13 @@ class Spills:
             low, high = ((n << 64) // (self.shards * passes) for n in (index, index + 1))
             pieces = [_load(self.folder / name, low, high - 1) for name in self.names]
             if pieces := [piece for piece in pieces if len(piece)]:
-                table = _sorted(pieces)
-                del pieces
-                yield TokenBatch.from_arrow(table)
+                yield TokenBatch.from_arrow(_sorted(pieces))
 
 
 def _sorted(tables: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Empties `tables`, so that no more than two copies are held."""
     [table] = pa.Table.from_batches(tables).combine_chunks().to_batches()
+    tables.clear()
     return table.take(flat_array(np.argsort(np.from_dlpack(table["key"]), kind="stable")))
 
 

@@ -214,7 +214,7 @@ def test_kept_columns_stay_beside_their_ids(tmp_path, out, tiny, options):
                 {"url": f"u{n}", "tags": [n] * (n % 3)} if n % 7 else None for n in range(400)
             ],
             "kind": pa.array([f"k{n // 50}" for n in range(400)]).dictionary_encode(),
-            "view": pa.array(NUMBERS, pa.string_view()),
+            "raw": pa.array(NUMBERS, pa.large_binary()),
             "at": pa.array(range(400), pa.timestamp("ms")),
         }
     )
@@ -277,7 +277,7 @@ class TestChats:
         """Each chat's pairs of id and label, with one end-of-text id."""
         rows = []
         for chat in self.CHATS:
-            row = tok.apply_chat_template(chat, return_assistant_tokens_mask=True)
+            row = tok.apply_chat_template(chat, return_dict=True, return_assistant_tokens_mask=True)
             pairs = zip(row["input_ids"], row["assistant_masks"], strict=True)
             rows.append([(each, each if is_label else -100) for each, is_label in pairs])
         rows[-1].append((GPT2_EOS, -100))  # the others end with it already
