@@ -11,6 +11,7 @@ from typing import Any
 # `datasets`, Arrow and Spark pass over a folder of this name when they load its parent.
 STATE = "__hfplug__"
 MANIFEST = f"{STATE}/manifest.json"
+MANIFEST_VERSIONS = (1, 2)  # that can be read; the last is written
 RECEIPTS = f"{STATE}/receipts"
 SPILLS = f"{STATE}/shuffle"
 
@@ -59,6 +60,8 @@ def own_files(folder: Path) -> set[str] | None:
 
 
 def _claimed(folder: Path, manifest: dict[str, Any]) -> set[str]:
+    if manifest["version"] not in MANIFEST_VERSIONS:
+        raise ValueError("its names cannot be known")
     options, shards = manifest["options"], manifest["shards"]
     count = len(shards) or manifest["plan"]["shards"]
     if count is None:  # a stream, which may have written one shard past its last receipt

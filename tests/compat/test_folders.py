@@ -31,17 +31,20 @@ def run(case, folder, corpus, server):
     return lambda tok=TOKENIZER, **more: cases.tokenize(case, tok, folder, corpus, server, **more)
 
 
-def expected_rows(case, reference):
+def expected_rows(case, reference, new):
     texts = cases.TEXTS
     if case.source == "chat":
         texts = [f"<s>user: {text}</s>assistant: on</s>" for text in texts]
     rows = [reference.encode(t, add_special_tokens=case.source != "chat").ids for t in texts]
-    return rows if case.format == "parquet" else [[*row, EOS] for row in rows]
+    # Only a folder that the release began gives a second end-of-text id to a chat.
+    if case.format == "parquet" or (new and case.source == "chat"):
+        return rows
+    return [[*row, EOS] for row in rows]
 
 
-def assert_whole(output, case, reference):
+def assert_whole(output, case, reference, new=False):
     """Read the files as a trainer would."""
-    rows = expected_rows(case, reference)
+    rows = expected_rows(case, reference, new)
     lengths = [len(row) for row in rows]
     assert (output.complete, output.documents, output.tokens) == (True, len(rows), sum(lengths))
     assert set(output.files) == {path for path in output.folder.iterdir() if path.is_file()}
@@ -150,7 +153,7 @@ def test_a_plan_is_followed(kind, tmp_path, corpus, server, reference):
         case, TOKENIZER, tmp_path / "tokens", corpus, server, plan=plan, min_shards=1
     )
     assert output.shards == cases.SHARDS
-    assert_whole(output, case, reference)
+    assert_whole(output, case, reference, new=True)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from hfplug.corpus.names import MANIFEST_VERSIONS
 from hfplug.corpus.read.urls import without_secrets
 from hfplug.corpus.write.formats.files import Checksum
 
-VERSION = 2  # of the manifest and of the bytes of the files that it describes
+VERSION = MANIFEST_VERSIONS[-1]  # of the manifest and of the bytes of the files that it describes
 # An option of the jobs that release 0.1.0 began. Their shards may differ in compression.
 FIRST_RELEASE = "first_release"
 _TOTALS = (
@@ -137,8 +138,10 @@ class Manifest:
         """Raises ValueError with the cause if the file cannot be used."""
         try:
             saved = json.loads(path.read_bytes())
-            if saved["version"] not in (1, VERSION):
-                raise ValueError(f"its version is {saved['version']!r}, not 1 or {VERSION}")
+            if saved["version"] not in MANIFEST_VERSIONS:
+                raise ValueError(
+                    f"its version is {saved['version']!r}, and this hfplug reads up to {VERSION}"
+                )
             job = Job(saved["tokenizer"], saved["options"], saved["sources"], saved["plan"])
             shards = [ShardInfo.from_dict(shard) for shard in saved["shards"]]
             merged = saved["merged"] and ShardInfo.from_dict(saved["merged"])
