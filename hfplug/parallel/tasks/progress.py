@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-OnProgress = Callable[[int], None]
+OnProgress = Callable[[int], object]
 
 _listener: ContextVar[OnProgress | None] = ContextVar("listener", default=None)
 
