@@ -4,7 +4,7 @@ import io
 import pickle
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,8 +20,9 @@ def pickled(content: Any, in_band: Callable[[pickle.PickleBuffer], bool] | None 
 
 class _SlicePickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
+        # The same array as numpy's own pickle gives, but quicker.
         if type(obj) is np.ndarray and obj.dtype.kind in "iu" and obj.strides == (obj.itemsize,):
-            return np.frombuffer, (pickle.PickleBuffer(obj), obj.dtype.str)  # quicker than numpy's
+            return np.frombuffer, (pickle.PickleBuffer(cast(Any, obj)), obj.dtype.str)
         if isinstance(obj, Texts):
             start, end = obj.bounds.item(0), obj.bounds.item(-1)
             return Texts, (obj.data[start:end], obj.bounds - start, obj.continued, obj.unfinished)

@@ -92,7 +92,7 @@ def _install(module: ModuleType) -> None:
     def set_state(tokenizer: Any, state: dict[str, Any]) -> None:
         """Pickles do not name hfplug, yet the workers of `num_proc` get tokenizers by pickle."""
         vars(tokenizer).update(state)
-        if state.get("_tokenizer") is not None:
+        if getattr(tokenizer, "backend_tokenizer", None) is not None:
             _plug(tokenizer)
 
     methods: dict[str, Any] = {
