@@ -142,11 +142,9 @@ def corpus_from(args: argparse.Namespace) -> "Corpus":
     return open_locations(args.sources, read_options_from(args))
 
 
-def tokenizer_from(name: str, args: argparse.Namespace | int | None) -> "Tokenizer":
+def tokenizer_from(name: str, args: argparse.Namespace) -> "Tokenizer":
     from hfplug.tokenizer import Tokenizer
 
-    if not isinstance(args, argparse.Namespace):
-        return Tokenizer.from_pretrained(name, workers=args)
     return Tokenizer.from_pretrained(
         name, revision=args.revision, subfolder=args.subfolder, workers=args.workers
     )

@@ -7,6 +7,7 @@
                 core.count(batch.texts)
 
 A `Corpus` is an ordered list of `Part`s. A `one_shot` corpus cannot be pickled or read twice.
+`storage` gives a file's bytes, `formats` its records, and `part` makes batches of those.
 Bad input raises `SourceError`, or with `skip_bad` is listed in `DocumentBatch.skipped`.
 """
 

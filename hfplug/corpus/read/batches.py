@@ -14,7 +14,7 @@ from hfplug.core import Core
 from hfplug.corpus.read.columns import BESIDE_CHATS
 from hfplug.corpus.read.faults import Fault
 from hfplug.corpus.read.records import Chats, LongDocument, Records
-from hfplug.corpus.read.typed import offsets_of
+from hfplug.corpus.read.sizes import offsets_of
 from hfplug.errors import SourceError
 from hfplug.streaming import divide_stream
 

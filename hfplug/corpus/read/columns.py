@@ -14,6 +14,7 @@ BESIDE_CHATS = ("tools", "chat_template_kwargs")  # these apply row by row, as i
 _CHAT_NAMES = re.compile(
     r"messages|conversation|chat|dialog|turns|prompt|completion|chosen|rejected", re.IGNORECASE
 )
+MAPPINGS = (dict, Mapping)  # the first is much quicker to test for
 _NAMES_SHOWN = 20
 
 
@@ -101,5 +102,5 @@ def record_paths(record: Mapping[str, Any], depth: int) -> Iterator[ColumnPath]:
 
 def record_value(record: Any, path: ColumnPath) -> Any:
     for name in path:
-        record = record.get(name) if isinstance(record, Mapping) else None
+        record = record.get(name) if isinstance(record, MAPPINGS) else None
     return record

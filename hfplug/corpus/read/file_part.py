@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read import files
 from hfplug.corpus.read.faults import until_damage
-from hfplug.corpus.read.files import File
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.records import Item
+from hfplug.corpus.read.storage.files import File
 from hfplug.corpus.read.urls import public_url
 
 
@@ -66,8 +65,3 @@ class FilePart(Part):
         address, size, version = self.file.first_release
         measured = self.size if self.stop is not None else size
         return replace(self, identity=f"{address}:{size}:{version}", size=measured)
-
-
-# Until corpus/write/job.py uses `local_paths`.
-files.FilePart = FilePart  # type: ignore[attr-defined]
-File.filesystem = property(lambda file: file.is_remote)  # type: ignore[attr-defined]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from hfplug.corpus.read.in_memory import ROWS_AT_ONCE, advancing
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part, gather
 from hfplug.corpus.read.records import Item, from_objects
-from hfplug.corpus.read.typed import STRINGS, find_columns, from_arrow, offsets_of, stored_column
+from hfplug.corpus.read.sizes import STRINGS, offsets_of
+from hfplug.corpus.read.typed import find_columns, from_arrow, stored_column
 
 
 def dataset_part(name: str, dataset: Any, options: ReadOptions) -> Part:
@@ -27,9 +29,7 @@ def dataset_part(name: str, dataset: Any, options: ReadOptions) -> Part:
     }
     part = DatasetPart(identity=identity, **common)
     if dataset.format["type"] == "custom":
-        import dill  # a transform is often a lambda
-
-        transform = dill.dumps(dataset.format, recurse=True)
+        transform = _Format(dataset.format)
         part = TransformedPart(identity=f"{identity}:transformed", transform=transform, **common)
     return replace(part, size=sum(int(sizes.sum()) for sizes in part.row_sizes()))
 
@@ -91,11 +91,24 @@ class DatasetPart(Part):
         return {**self.__dict__, "dataset": dataset, "first_row": self.start}
 
 
+@dataclass
+class _Format:
+    """A dataset's format. It travels by dill, since its transform is often a lambda."""
+
+    settings: dict[str, Any]
+
+    def __getstate__(self) -> bytes:
+        return bytes(import_module("dill").dumps(self.settings, recurse=True))
+
+    def __setstate__(self, state: bytes) -> None:
+        self.settings = import_module("dill").loads(state)
+
+
 @dataclass(frozen=True, kw_only=True)
 class TransformedPart(DatasetPart):
     """The rows that `with_transform` gives. It may read any column, and make the wanted ones."""
 
-    transform: bytes  # the dataset's format, pickled
+    transform: _Format
 
     def _column_names(self) -> list[str]:
         return list(self.dataset.column_names)
@@ -109,9 +122,7 @@ class TransformedPart(DatasetPart):
         return advancing(items, advance)
 
     def _rows(self) -> Iterator[dict[str, Any]]:
-        import dill
-
-        given = dill.loads(self.transform)
+        given = self.transform.settings
         dataset = self.dataset.with_transform(
             given["format_kwargs"]["transform"], given["columns"], given["output_all_columns"]
         )

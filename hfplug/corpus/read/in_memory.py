@@ -11,7 +11,8 @@ from hfplug.corpus.progress import Advance
 from hfplug.corpus.read.faults import by_row
 from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.records import BATCH_BYTES, Chats, Item, Records, from_objects
-from hfplug.corpus.read.typed import bounded, find_columns, from_arrow
+from hfplug.corpus.read.sizes import bounded
+from hfplug.corpus.read.typed import find_columns, from_arrow
 
 ROWS_AT_ONCE = 1000
 

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from hfplug.corpus.read.files import File
-from hfplug.corpus.read.formats import format_by_suffix
-from hfplug.corpus.read.local import list_local
+from hfplug.corpus.read.formats.table import format_by_suffix
 from hfplug.corpus.read.options import ReadOptions
+from hfplug.corpus.read.storage.files import File
+from hfplug.corpus.read.storage.local import list_local
 from hfplug.corpus.read.urls import public_url
 from hfplug.errors import SourceError
 
@@ -57,11 +57,11 @@ def list_files(location: str, options: ReadOptions) -> Listing | None:
 
 def _list(location: str) -> tuple[list[File], bool] | None:
     if location.lower().startswith(("http://", "https://")):
-        from hfplug.corpus.read.web import list_web
+        from hfplug.corpus.read.storage.web import list_web
 
         return list_web(location)
     if "://" in location:
-        from hfplug.corpus.read.stores import list_store
+        from hfplug.corpus.read.storage.stores import list_store
 
         return list_store(location)
     try:

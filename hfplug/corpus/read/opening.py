@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from hfplug.corpus.read.corpus import Corpus
-from hfplug.corpus.read.files import suffixes_of
-from hfplug.corpus.read.formats import FORMATS, file_part, format_by_suffix
+from hfplug.corpus.read.formats.table import FORMATS, file_part, format_by_suffix
 from hfplug.corpus.read.listing import Listing, choose_splits, list_files, shown
 from hfplug.corpus.read.objects import object_parts
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
+from hfplug.corpus.read.storage.files import suffixes_of
 from hfplug.errors import SourceError
 
 _HUB_NAME = re.compile(r"\w[\w-]*(/\w[\w.-]*)?")

@@ -14,10 +14,10 @@ from hfplug.corpus.read import batches
 from hfplug.corpus.read.batches import DocumentBatch
 from hfplug.corpus.read.columns import Wanted
 from hfplug.corpus.read.faults import Fault
-from hfplug.corpus.read.files import ignore
 from hfplug.corpus.read.kept import Kept, labels
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.records import Chats, Item, LongDocument, Records, Values
+from hfplug.corpus.read.storage.files import ignore
 from hfplug.corpus.read.typed import as_python
 from hfplug.errors import SourceError
 

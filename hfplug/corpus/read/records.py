@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from hfplug.arrays.flat import bounds_of
 from hfplug.chat import is_chat
 from hfplug.corpus.read.columns import (
     BESIDE_CHATS,
+    MAPPINGS,
     ColumnPath,
     Columns,
     Wanted,
@@ -27,7 +28,7 @@ BATCH_BYTES = 1 << 21
 BATCH_ROWS = 1 << 15
 RECORDS_SEARCHED = 1000  # for a column, when records have no schema
 
-Values = pa.Array | list[Any]  # a column, typed or as Python objects
+Values: TypeAlias = pa.Array | list[Any]  # a column, typed or as Python objects
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ def search_columns(
         elif item[1] is not None and not known:
             wanted.refuse_others("a list of documents")
             break
-    unseen = {name: (name,) for name in wanted.others}  # a later record may still have them
+    # A later record may still have the optional ones.
+    unseen: dict[str, ColumnPath] = {name: (name,) for name in wanted.others}
     if not known:
         return head, Columns((wanted.text,), unseen)
     try:
@@ -116,7 +118,7 @@ def rows_of(objects: Iterable[Numbered], columns: Columns) -> Iterator[Row]:
             yield item
             continue
         position, record = item
-        if not isinstance(record, Mapping):
+        if not isinstance(record, MAPPINGS):
             yield position, record, {}
             continue
         document = record_value(record, columns.text)

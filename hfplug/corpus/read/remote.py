@@ -1,16 +1,11 @@
-"""Read from a server that may fail: try again what may pass, and go on from the same byte."""
+"""Ask a server that may fail: try again what may pass, and explain what does not."""
 
-import io
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
 from http.client import responses
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import tenacity
 
-from hfplug.corpus.read.files import File
 from hfplug.corpus.read.urls import without_secrets
 from hfplug.errors import SourceError
 
@@ -81,111 +76,3 @@ def _explain(error: BaseException) -> str:
     if _may_pass(error):
         return f"{cause}, in {ATTEMPTS} attempts. Run again when the server answers."
     return f"{cause}. Check the URL."
-
-
-class RemoteStream(io.RawIOBase):
-    """Asks for what is read, or for all up to `until` at once if the reader will get there."""
-
-    def __init__(self, file: Any, until: int) -> None:
-        self.file = file
-        self.failure: SourceError | None = None
-        self._until = until
-        self._position = 0
-        self._body: Any = None  # the unread rest of the last answer
-
-    @abstractmethod
-    def _fetch(self, start: int, stop: int) -> Any:
-        """A stream of the bytes from `start`, which may end before or after `stop`."""
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        position: int = offset + (0, self._position, self.file.size)[whence]
-        if position != self._position:
-            self._drop_body()
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        view, filled = memoryview(buffer).cast("B"), 0
-        try:
-            while (left := len(view) - filled) and not self._has_ended():
-                if not (data := retrying(self.file.name, lambda: self._next(left))):
-                    break
-                view[filled : filled + len(data)] = data
-                filled += len(data)
-                self._position += len(data)
-        except SourceError as error:
-            self.failure = error
-            raise
-        return filled
-
-    def _has_ended(self) -> bool:
-        return bool(self._position >= self.file.size and (self.file.size or self.file.has_ranges))
-
-    def _next(self, size: int) -> bytes:
-        try:
-            data: bytes = self._body.read1(size) if self._body else b""
-            if not data and (self.file.size or not self._body):
-                self._drop_body()
-                stop = min(max(self._position + size, self._until), self.file.size)
-                self._body = self._fetch(self._position, stop)
-                if not (data := self._body.read1(size)) and self.file.size:
-                    self.file.check_unchanged()
-                    raise ConnectionError("the answer ended early")
-            return data
-        except Exception:
-            self._drop_body()
-            raise
-
-    def _drop_body(self) -> None:
-        if self._body is not None:
-            self._body.close()
-        self._body = None
-
-    def close(self) -> None:
-        self._drop_body()
-        super().close()
-
-
-@dataclass(frozen=True, kw_only=True)
-class RemoteFile(File):
-    as_first_listed: tuple[str, int, str] = field(repr=False)
-
-    is_remote = True
-
-    @abstractmethod
-    def _stream(self, until: int) -> RemoteStream: ...
-
-    @property
-    def identity(self) -> str:
-        return f"{self.name}:{self.size}:{self.version}"
-
-    @property
-    def first_release(self) -> tuple[str, int, str]:
-        return self.as_first_listed
-
-    @property
-    def plain_path(self) -> str:
-        return self.path.partition("?")[0]
-
-    @contextmanager
-    def open_stored(
-        self, start: int = 0, stop: int | None = None, *, glance: bool = False
-    ) -> Iterator[io.BufferedReader]:
-        with closing(self._stream(0 if glance else stop or self.size)) as stream:
-            stream.seek(start)
-            yield io.BufferedReader(stream)
-
-    @contextmanager
-    def open_seekable(self) -> Iterator[IO[bytes]]:
-        stream: Any = self._stream(0)
-        with closing(stream):
-            try:
-                yield stream
-            except Exception as error:  # Arrow may report a failed read as a damaged file
-                raise stream.failure or error from None

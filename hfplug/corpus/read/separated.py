@@ -10,9 +10,9 @@ from typing import IO
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read.faults import Fault
 from hfplug.corpus.read.file_part import FilePart
-from hfplug.corpus.read.files import as_utf8
 from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.records import BATCH_BYTES
+from hfplug.corpus.read.storage.files import as_utf8
 
 _FIRST_SEARCH_BYTES = 1 << 9  # a server sends what is asked for, so the search starts small
 

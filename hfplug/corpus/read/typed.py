@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from hfplug.chat import is_chat
@@ -21,19 +20,16 @@ from hfplug.corpus.read.columns import (
 )
 from hfplug.corpus.read.faults import by_row
 from hfplug.corpus.read.records import (
-    BATCH_BYTES,
-    BATCH_ROWS,
     Chats,
     Item,
     Records,
     Values,
     from_rows,
 )
+from hfplug.corpus.read.sizes import STRINGS, VIEWS, row_sizes, slices
 from hfplug.errors import SourceError
 
-STRINGS = (pa.string(), pa.large_string())
-_VIEWS = (pa.string_view(), pa.binary_view())
-_CAST_TO_TEXT = (*_VIEWS, pa.binary(), pa.large_binary(), pa.null())
+_CAST_TO_TEXT = (*VIEWS, pa.binary(), pa.large_binary(), pa.null())
 
 
 def _is_json(kind: pa.DataType) -> bool:
@@ -120,7 +116,7 @@ def from_arrow(
             advance(stored_column(table, columns.text).nbytes)
         else:
             sizes = row_sizes(documents)
-            for start, stop in _slices(sizes):
+            for start, stop in slices(sizes):
                 beside = {name: values[start:stop] for name, values in others.items()}
                 yield from _typed(documents[start:stop], beside, row + start, wanted, columns)
                 advance(int(sizes[start:stop].sum()))
@@ -180,36 +176,3 @@ def is_plain_text(strings: pa.Array, columns: Columns) -> bool:
     import pyarrow.compute as pc
 
     return not pc.any(pc.match_substring_regex(strings, r'^\s*\[\s*["{]')).as_py()
-
-
-def offsets_of(strings: pa.Array) -> Any:
-    width = np.int32 if strings.type in (pa.string(), pa.binary()) else np.int64
-    offsets = np.frombuffer(strings.buffers()[1], width, strings.offset + len(strings) + 1)
-    return offsets[strings.offset :]
-
-
-def row_sizes(column: pa.Array) -> Any:
-    """The bytes of each row once it is decoded, or their mean if that is costly to know."""
-    if not len(column):
-        return np.zeros(0, np.int64)
-    if column.type in (*STRINGS, pa.binary(), pa.large_binary()):
-        return np.diff(offsets_of(column))
-    if column.type in _VIEWS:  # each view takes 16 bytes, and starts with its length
-        return np.frombuffer(column.buffers()[1], np.uint32)[::4][column.offset :][: len(column)]
-    if pa.types.is_dictionary(column.type) and len(column.dictionary):
-        return row_sizes(column.dictionary)[column.indices.fill_null(0).to_numpy()]
-    return np.full(len(column), column.nbytes // len(column))
-
-
-def _slices(sizes: Any) -> Iterator[tuple[int, int]]:
-    """Rows of up to twice BATCH_BYTES at a time, since a file's own batches can be of any size."""
-    start = 0
-    while start < len(sizes):
-        ends = np.cumsum(sizes[start : start + BATCH_ROWS], dtype=np.int64)
-        stop = start + max(1, int(np.searchsorted(ends, 2 * BATCH_BYTES, "right")))
-        yield start, stop
-        start = stop
-
-
-def bounded(strings: pa.Array) -> Iterator[Records]:
-    return (Records(strings[start:stop]) for start, stop in _slices(row_sizes(strings)))

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hfplug.corpus.read import ReadOptions, listing, open_corpus, separated
-from hfplug.corpus.read.json_text import MAX_DEPTH
+from hfplug.corpus.read.formats.json_text import MAX_DEPTH
 from hfplug.errors import SourceError
 from tests.corpus.read.writing import CODECS, WRITERS, any_core, batches, json_lines, read, write
 
@@ -280,7 +280,7 @@ def test_parquet_takes_a_new_batch_size_while_it_is_read(tmp_path):
 @pytest.mark.parametrize("name", ["a.jsonl.gz", "a.csv.zst", "a.json", "a.parquet", "a.arrow"])
 def test_progress_moves_inside_a_file_and_adds_up_to_its_size(tmp_path, monkeypatch, name):
     monkeypatch.setattr(separated, "BATCH_BYTES", 20_000)
-    monkeypatch.setattr("hfplug.corpus.read.parquet.BATCH_BYTES", 20_000)
+    monkeypatch.setattr("hfplug.corpus.read.formats.parquet.BATCH_BYTES", 20_000)
     records = [{"text": os.urandom(2000).hex()} for _ in range(300)]
     (part,) = open_corpus(write(tmp_path / name, records)).parts
     steps = []

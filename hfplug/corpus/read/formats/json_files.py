@@ -7,7 +7,7 @@ from typing import Any
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read.columns import Columns, match
 from hfplug.corpus.read.faults import READ_ERRORS, Fault, Flaw, by_row, until_damage
-from hfplug.corpus.read.json_text import BadJsonError, JsonReader
+from hfplug.corpus.read.formats.json_text import BadJsonError, JsonReader
 from hfplug.corpus.read.records import Item, Numbered, from_objects
 from hfplug.corpus.read.separated import SequentialPart
 from hfplug.errors import SourceError
@@ -32,10 +32,11 @@ class JsonPart(SequentialPart):
         try:
             for record in records:
                 is_bad = isinstance(record, Flaw)
-                yield Fault(self.name, *record, row=row) if is_bad else (row, record)
+                yield by_row(self.name)(row, *record) if is_bad else (row, record)
                 row += 1
         except BadJsonError as error:
-            yield Fault(self.name, *error.args[:2], row=row, ends_file=True)  # type: ignore[misc]
+            cause, fix = error.args
+            yield Fault(self.name, cause, fix, row=row, ends_file=True)
 
     def _records(self, reader: JsonReader, field: str | None) -> Iterator[Any]:
         is_empty, found = not reader.peek(), False
@@ -67,9 +68,7 @@ class JsonPart(SequentialPart):
                     reader.skip()
                     continue
                 documents = _documents(reader, Columns((key,)).named_like_chats)
-                if not (has_texts := next(documents, True)):
-                    return []
-                if not all(documents):
+                if not (has_texts := next(documents, True)) or not all(documents):
                     return []
             return keys if has_texts and not reader.peek() else []
         except BadJsonError:
@@ -98,7 +97,7 @@ def _documents(reader: JsonReader, named_like_chats: bool) -> Iterator[bool]:
 def _cells(reader: JsonReader, column: str) -> Iterator[Any]:
     for key in reader.members():
         if key == column:
-            yield from (reader.value() for _ in reader.members())
+            yield from reader.values()
         else:
             reader.skip()
 
@@ -116,11 +115,11 @@ def _listed(reader: JsonReader, field: str | None) -> Iterator[Any]:
     """The members of the list that the next value is, or holds under a dotted `field`."""
     if reader.peek() != ("{" if field else "["):
         reader.skip()
-        return
-    for key in reader.members():
-        if not field:
-            yield reader.value()
-        elif f"{field}.".startswith(f"{key}."):
-            yield from _listed(reader, field[len(f"{key}.") :])
-        else:
-            reader.skip()
+    elif not field:
+        yield from reader.values()
+    else:
+        for key in reader.members():
+            if f"{field}.".startswith(f"{key}."):
+                yield from _listed(reader, field[len(f"{key}.") :])
+            else:
+                reader.skip()

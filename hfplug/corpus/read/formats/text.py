@@ -18,7 +18,8 @@ from hfplug.corpus.read.separated import (
     line_blocks,
     separator_pattern,
 )
-from hfplug.corpus.read.typed import bounded, is_valid
+from hfplug.corpus.read.sizes import bounded
+from hfplug.corpus.read.typed import is_valid
 from hfplug.errors import SourceError
 
 
@@ -97,7 +98,9 @@ class SplitTextPart(SeparatedPart):
                 yield from bounded(_without_blanks(lines))
             else:
                 numbered = enumerate(block.split(b"\n"), line)
-                rows = ((number, text, {}) for number, text in numbered if text.strip())
+                rows: Iterator[Row] = (
+                    (number, text, {}) for number, text in numbered if text.strip()
+                )
                 yield from from_rows(rows, self._fault)
             line += len(lines) - 1
 

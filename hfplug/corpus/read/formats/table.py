@@ -5,17 +5,17 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from hfplug.corpus.read.columnar import ArrowPart
-from hfplug.corpus.read.delimited import CsvPart, TsvPart
 from hfplug.corpus.read.faults import READ_ERRORS
 from hfplug.corpus.read.file_part import FilePart
-from hfplug.corpus.read.files import File, as_utf8
-from hfplug.corpus.read.json_files import JsonPart
-from hfplug.corpus.read.json_lines import JsonLinesPart
+from hfplug.corpus.read.formats.columnar import ArrowPart
+from hfplug.corpus.read.formats.delimited import CsvPart, TsvPart
+from hfplug.corpus.read.formats.json_files import JsonPart
+from hfplug.corpus.read.formats.json_lines import JsonLinesPart
+from hfplug.corpus.read.formats.parquet import ParquetPart
+from hfplug.corpus.read.formats.text import TextPart
 from hfplug.corpus.read.options import ReadOptions
-from hfplug.corpus.read.parquet import ParquetPart
 from hfplug.corpus.read.part import Part
-from hfplug.corpus.read.text import TextPart
+from hfplug.corpus.read.storage.files import File, as_utf8
 from hfplug.errors import SourceError
 
 

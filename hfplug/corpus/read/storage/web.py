@@ -18,8 +18,9 @@ import fsspec
 import requests
 import xxhash
 
-from hfplug.corpus.read.files import CHUNK_BYTES, File
-from hfplug.corpus.read.remote import RemoteFile, RemoteStream, retrying
+from hfplug.corpus.read.remote import retrying
+from hfplug.corpus.read.storage.files import CHUNK_BYTES, File
+from hfplug.corpus.read.storage.remote_file import RemoteFile, RemoteStream
 from hfplug.corpus.read.urls import public_url
 from hfplug.errors import SourceError
 
@@ -173,13 +174,14 @@ class _Links(HTMLParser):
 def _links_below(file: WebFile, response: Any) -> list[str] | None:
     """What a folder's index page links to within the folder. None if the URL is no folder."""
     served = response.url.partition("?")[0]  # after redirects
-    is_page = response.headers.get("Content-Type", "text/html").startswith("text/html")
-    if not is_page or (not served.endswith("/") and PurePosixPath(file.plain_path).suffix):
+    kind = response.headers.get("Content-Type", "text/html" * served.endswith("/"))
+    has_suffix = not served.endswith("/") and PurePosixPath(file.plain_path).suffix
+    if has_suffix or not kind.startswith("text/html"):
         return None
     page = _Links()
     page.feed(retrying(file.name, lambda: _get(file.path).text))
     base, folder = served.rstrip("/") + "/", file.plain_path.rstrip("/") + "/"
-    links = {}  # by their paths, since a page may link to a file in several ways
+    links: dict[str, str] = {}  # by their paths, since a page may link to a file in several ways
     for target in page.targets:
         link = urldefrag(urljoin(base, target)).url
         rest = next((link[len(b) :] for b in (base, public_url(base)) if link.startswith(b)), "")

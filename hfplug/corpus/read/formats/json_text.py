@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ MAX_DEPTH = 256
 TOO_DEEP = Flaw(f"the JSON is nested more than {MAX_DEPTH} levels deep", "Flatten the record")
 
 _DECODER = json.JSONDecoder()
+_CONTAINERS = (dict, list)
+_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _LONGEST_TOKEN = (
@@ -27,16 +30,14 @@ def invalid(detail: object, fix: str = "Mend it, or check `encoding=`") -> Flaw:
     return Flaw(f"this is not valid JSON ({detail})", fix)
 
 
-def within_depth(value: Any, text: str, start: int, end: int) -> Any:
-    """The value that `text[start:end]` spells, or the flaw that it is too deep."""
-    if end - start <= 2 * MAX_DEPTH or not isinstance(value, dict | list):
-        return value
-    if text.count("{", start, end) + text.count("[", start, end) <= MAX_DEPTH:
+def within_depth(value: Any, characters: int) -> Any:
+    """A value that took so many characters to spell, or the flaw that it is too deep."""
+    if characters <= 2 * MAX_DEPTH or not isinstance(value, _CONTAINERS):
         return value
     level = [value]
     for _ in range(MAX_DEPTH):
         below = (each.values() if isinstance(each, dict) else each for each in level)
-        if not (level := [v for values in below for v in values if isinstance(v, dict | list)]):
+        if not (level := [v for values in below for v in values if isinstance(v, _CONTAINERS)]):
             return value
     return TOO_DEEP
 
@@ -80,7 +81,8 @@ class JsonReader:
 
     def value(self) -> Any:
         """The next value, or a `Flaw` if it is bad but the text can be read on after it."""
-        self.peek()
+        if not self._text.startswith("{", self._at):
+            self.peek()
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
@@ -94,13 +96,13 @@ class JsonReader:
             except ValueError as error:  # a number of thousands of digits
                 raise BadJsonError(*invalid(error)) from None
             length = end - self._at
-            may_go_on = isinstance(value, int | float) and end + _LONGEST_TOKEN > len(self._text)
+            may_go_on = end + _LONGEST_TOKEN > len(self._text) and isinstance(value, int | float)
             if not (may_go_on and self._read_more()):
                 break
         start, self._at = self._at, self._at + length
         if self._utf8.errors != "strict" and _BAD_BYTE.search(self._text, start, self._at):
             return NOT_UTF8
-        return within_depth(value, self._text, start, self._at)
+        return within_depth(value, length)
 
     def members(self) -> Iterator[str | None]:
         """Enter a list or an object. Yields each key, and the caller then reads its value."""
@@ -119,10 +121,17 @@ class JsonReader:
             if self._take("," + closer) == closer:
                 return
 
+    def values(self) -> Iterator[Any]:
+        """The values of a list or an object."""
+        for key in self.members():
+            yield self.value()
+            while key is None and (comma := _COMMA.match(self._text, self._at)):  # a short cut
+                self._at = comma.end()
+                yield self.value()
+
     def skip(self) -> None:
         """Pass a value, and hold only one member of it at a time."""
-        for _ in self.members() if self.peek() in ("[", "{") else [None]:
-            self.value()
+        deque(self.values() if self.peek() in ("[", "{") else [self.value()], maxlen=0)
 
     def _take(self, expected: str) -> str:
         if not (found := self.peek()) or found not in expected:

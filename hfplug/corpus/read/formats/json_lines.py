@@ -13,8 +13,8 @@ import pyarrow.json
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read.columns import Columns, record_value
 from hfplug.corpus.read.faults import NOT_UTF8, Fault, Flaw, until_damage
-from hfplug.corpus.read.json_files import JsonPart
-from hfplug.corpus.read.json_text import TOO_DEEP, invalid, within_depth
+from hfplug.corpus.read.formats.json_files import JsonPart
+from hfplug.corpus.read.formats.json_text import TOO_DEEP, invalid, within_depth
 from hfplug.corpus.read.records import Item, Numbered, Records, from_rows, rows_of, search_columns
 from hfplug.corpus.read.separated import SeparatedPart, line_blocks
 from hfplug.corpus.read.typed import is_plain_text, is_valid, stored_column
@@ -63,7 +63,7 @@ class JsonLinesPart(SeparatedPart, JsonPart):
 def _parse_line(data: bytes) -> Any:
     try:
         text = data.decode().removeprefix("\ufeff")  # files that were joined have several
-        return within_depth(json.loads(text), text, 0, len(text))
+        return within_depth(json.loads(text), len(text))
     except UnicodeDecodeError:
         return NOT_UTF8
     except RecursionError:

@@ -12,8 +12,9 @@ from urllib.parse import unquote
 import fsspec
 
 from hfplug.corpus.names import without_output
-from hfplug.corpus.read.files import File
-from hfplug.corpus.read.remote import RemoteFile, RemoteStream, retrying
+from hfplug.corpus.read.remote import retrying
+from hfplug.corpus.read.storage.files import File
+from hfplug.corpus.read.storage.remote_file import RemoteFile, RemoteStream
 from hfplug.corpus.read.urls import public_url
 
 # Each kind of store has its own word for what changes when a file does.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hfplug.corpus.names import without_output
-from hfplug.corpus.read.files import File
+from hfplug.corpus.read.storage.files import File
 from hfplug.errors import SourceError
 
 STANDARD_INPUT = "-"

@@ -13,7 +13,7 @@ from typing import IO, Any, ClassVar
 from urllib.parse import unquote
 
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read.compression import Codec, codec_by_magic, codec_by_suffix
+from hfplug.corpus.read.storage.compression import Codec, codec_by_magic, codec_by_suffix
 from hfplug.errors import SourceError
 
 CHUNK_BYTES = 1 << 21

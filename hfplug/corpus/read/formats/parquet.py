@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read.columnar import ChunkedPart
+from hfplug.corpus.read.formats.columnar import ChunkedPart
 from hfplug.corpus.read.records import BATCH_BYTES, BATCH_ROWS, Item
 from hfplug.corpus.read.typed import find_columns, from_arrow, stored_path
 
-_MOST_ROWS_AT_ONCE = 128
+_MOST_ROWS_AT_ONCE = 256
 _CATEGORICAL_ROWS_AT_ONCE = 4096
 _LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 20, 8 << 20
 
