@@ -58,7 +58,10 @@ class ChatFunction(MapFunction):
         ]
         column = read_chats(batch.column(name), *beside)
         for row, reason in column.refused.items():
-            raise ChatError(f"Row {row} of this batch of column {name!r}: {reason}.")
+            raise ChatError(
+                f"Row {row} of this batch of column {name!r}: {reason}. A chat is a list of "
+                'messages with "role" and "content", or its JSON. For plain text, use tokenize_fn.'
+            )
         for row, chat in enumerate(column.chats):
             if not chat and self.nulls == "error":
                 raise ChatError(
