@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import datasets
+import numpy as np
 import pyarrow as pa
 import pytest
 import transformers
@@ -14,7 +15,7 @@ from hfplug.errors import FallbackWarning
 from hfplug.integrations import tokenizers_internals
 from hfplug.integrations.datasets import internals
 from hfplug.integrations.transformers import probe
-from hfplug.parallel.batch.meanwhile import waiting_chore
+from hfplug.parallel.batch.meanwhile import set_chore, waiting_chore
 from tests.integrations.transformers.comparing import assert_same_call
 from tests.integrations.transformers.test_lifecycle import MODELS, TEXT, assert_follows, tiny
 from tests.references import reference_ids, tokenizer_path
@@ -99,6 +100,7 @@ def test_a_write_that_waits_keeps_its_place(gpt2, run_early):
         if chore := waiting_chore.get():
             waited.append(indices[0])
             for _ in range(2 * run_early):
+                set_chore(None)
                 chore.run()
         result = tokenize(batch)
         return pa.table({"text": batch["text"], **result}) if indices[0] == 6 else result
@@ -106,11 +108,12 @@ def test_a_write_that_waits_keeps_its_place(gpt2, run_early):
     ds = datasets.Dataset.from_dict({"text": TEXTS})
     ds = ds.map(function, batched=True, batch_size=2, with_indices=True, new_fingerprint="a")
     assert (ds[:]["text"], ds[:]["input_ids"]) == (TEXTS, reference_ids("gpt2", TEXTS))
-    assert waited == [4, 6, 10] and waiting_chore.get() is None
+    assert waited == [2, 4, 6, 10] and waiting_chore.get() is None
 
 
-def test_a_buffer_that_the_user_fills_again_is_written_at_once(gpt2):
-    tokenize, buffer = hfplug.tokenize_fn(gpt2), pa.array([0, 0]).to_numpy().copy()
+@pytest.mark.parametrize("buffer", [np.zeros(2, int), [0, 0]])
+def test_a_buffer_that_the_user_fills_again_is_written_as_it_was(gpt2, buffer):
+    tokenize = hfplug.tokenize_fn(gpt2)
 
     def function(batch, indices):
         buffer[:] = indices
@@ -123,26 +126,21 @@ def test_a_buffer_that_the_user_fills_again_is_written_at_once(gpt2):
     assert ds[:]["index"] == list(range(12))
 
 
-@pytest.mark.parametrize("failing", [1, 5])
+@pytest.mark.parametrize("failing", [1, 3, 6])
 def test_a_write_that_fails_late_stops_the_map(gpt2, monkeypatch, failing):
     tokenize, written = hfplug.tokenize_fn(gpt2), []
 
-    class FullDisk:
-        def write_table(self, *args):
-            written.append(args)
-            if len(written) == failing:
-                raise OSError("No space left on device")
-
-        def close(self):
-            pass
+    def write_to_a_full_disk(*args):
+        written.append(args)
+        if len(written) == failing:
+            raise OSError("No space left on device")
 
     def function(batch):
         if chore := waiting_chore.get():
             chore.run()
         return tokenize(batch)
 
-    start = internals._LateStream.__init__
-    monkeypatch.setattr(internals._LateStream, "__init__", lambda late, _: start(late, FullDisk()))
+    monkeypatch.setattr(internals.MapWriter, "_write_converted", write_to_a_full_disk)
     ds = datasets.Dataset.from_dict({"text": TEXTS})
     with pytest.raises(OSError, match="No space"):
         ds.map(function, batched=True, batch_size=2, new_fingerprint="a")

@@ -6,11 +6,10 @@ also honours `remove_columns`. So `Dataset.map` is given a subclass of its write
 only for batches that hold a column of hfplug's.
 """
 
-import os
-import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -18,10 +17,11 @@ from datasets import __version__, arrow_dataset, formatting
 
 from hfplug.arrays.flat import Int64s
 from hfplug.errors import FallbackWarning
+from hfplug.integrations.datasets.late_write import LateWrite
 from hfplug.integrations.lazy import UnreadColumn, read
-from hfplug.parallel.batch.meanwhile import set_chore
 from hfplug.postprocess.lists import Column
 
+_SCALARS = {str, bytes, int, float, bool, type(None)}
 _KEPT_COLUMNS = (
     "The rows that this function gives are not the rows that it was given, so the old columns {} "
     "do not belong beside them. Map it with remove_columns=ds.column_names."
@@ -80,7 +80,14 @@ class EmptyRow(list[Any]):
 
 
 class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[misc]
+    """One batch may wait to be written until the workers have the next. All writes keep order."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._late = LateWrite()
+
     def write_batch(self, batch_examples: Any, *args: Any, **kwargs: Any) -> Any:
+        self._late.finish()
         if not any(isinstance(rows, UnreadColumn | Column) for rows in batch_examples.values()):
             return super().write_batch(batch_examples, *args, **kwargs)
         _check_kept_columns(batch_examples)
@@ -89,15 +96,26 @@ class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[
             name: read(rows) if name in as_json else _converted(name, rows)  # JSON is made by row
             for name, rows in batch_examples.items()
         }
-        if self.pa_writer is None:
-            return super().write_batch(batch, *args, **kwargs)
-        if not isinstance(self.pa_writer, _LateStream):
-            self.pa_writer: Any = _LateStream(self.pa_writer)
-        # Arrow copies lists. It shares a tensor's memory, which the user may write to again.
-        self.pa_writer.may_wait = all(isinstance(c, list | pa.ChunkedArray) for c in batch.values())
-        if table := _finished_table(batch, self.schema):
-            return self.write_table(table)
-        return super().write_batch(batch, *args, **kwargs)
+        if not all(
+            isinstance(rows, _Converted | tuple | pa.ChunkedArray) for rows in batch.values()
+        ):
+            return self._write_converted(batch, args, kwargs)  # the user may change these later
+        return self._late.put_off(partial(self._write_converted, batch, args, kwargs))
+
+    def _write_converted(self, batch: dict[str, Any], args: Any, kwargs: Any) -> None:
+        if self.pa_writer is not None and (table := _finished_table(batch, self.schema)):
+            super().write_table(table)
+        else:
+            lists = {n: list(rows) if type(rows) is tuple else rows for n, rows in batch.items()}
+            super().write_batch(lists, *args, **kwargs)
+
+    def write_table(self, *args: Any, **kwargs: Any) -> Any:
+        self._late.finish()
+        return super().write_table(*args, **kwargs)
+
+    def finalize(self, *args: Any, **kwargs: Any) -> Any:
+        self._late.finish()
+        return super().finalize(*args, **kwargs)
 
     def write(self, example: Any, *args: Any, **kwargs: Any) -> Any:
         if any(type(row) in (EmptyRow, UnreadColumn) for row in example.values()):
@@ -121,79 +139,38 @@ def _check_kept_columns(batch: dict[str, Any]) -> None:
 class _Converted(list[Any]):
     """Takes a list's way through the writer, but shows it one null to look at."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, size: int, to_arrow: Callable[[], Any]) -> None:
         super().__init__([None])
-        self.array = array
+        self._size, self.to_arrow = size, cache(to_arrow)
 
     def __len__(self) -> int:
-        return len(self.array)
+        return self._size
 
     def __arrow_array__(self, type: Any = None) -> Any:
-        return self.array if type is None else self.array.cast(type)
+        return self.to_arrow() if type is None else self.to_arrow().cast(type)
 
 
 def _converted(name: str, rows: Any) -> Any:
+    """Where that is cheap, a column in a form that no later change to `rows` can reach."""
     # Under another name, `datasets` would give the values another type.
     if type(rows) is UnreadColumn and not rows.is_read and rows.name == name:
-        return _Converted(rows.to_arrow())
+        return _Converted(len(rows), rows.to_arrow)
     rows = read(rows)
-    array = rows.to_arrow() if isinstance(rows, Column) else None
-    return rows if array is None else _Converted(array)
+    if isinstance(rows, Column) and (array := rows.to_arrow()) is not None:
+        return _Converted(len(array), lambda: array)
+    return tuple(rows) if type(rows) is list and set(map(type, rows)) <= _SCALARS else rows
 
 
 def _finished_table(batch: dict[str, Any], schema: Any) -> Any:
     """The batch as a table, if every column already has the type that the file needs."""
     arrays = {
-        name: rows.array if type(rows) is _Converted else rows for name, rows in batch.items()
+        name: rows.to_arrow() if type(rows) is _Converted else rows for name, rows in batch.items()
     }
     if not all(isinstance(array, pa.Array | pa.ChunkedArray) for array in arrays.values()):
         return None
     if {name: array.type for name, array in arrays.items()} != {f.name: f.type for f in schema}:
         return None
     return pa.Table.from_arrays([arrays[name] for name in schema.names], schema=schema)
-
-
-class _LateStream:
-    """Arrow's stream writer, but one table may wait until the workers have the next batch."""
-
-    def __init__(self, stream: Any) -> None:
-        self.may_wait = False
-        self._stream = stream
-        self._waiting: tuple[Any, ...] | None = None
-        self._error: Exception | None = None
-        self._seconds = 0.0
-        self._process = os.getpid()
-
-    def write_table(self, table: Any, max_chunksize: int | None = None) -> None:
-        self._flush()
-        self._waiting = table, max_chunksize
-        if self.may_wait:
-            self.may_wait = False
-            set_chore(self._write_waiting, self._seconds)
-        else:
-            self._flush()
-
-    def close(self) -> None:
-        self._flush()
-        self._stream.close()
-
-    def _write_waiting(self) -> None:
-        """This runs inside the user's function, which must not see or catch the writer's error."""
-        waiting, self._waiting = self._waiting, None
-        if waiting is not None and os.getpid() == self._process:
-            start = time.perf_counter()
-            try:
-                self._stream.write_table(*waiting)
-            except Exception as error:
-                self._error = error
-            self._seconds = time.perf_counter() - start
-
-    def _flush(self) -> None:
-        set_chore(None)
-        self._write_waiting()
-        error, self._error = self._error, None
-        if error is not None:
-            raise error
 
 
 def _assumptions_hold() -> bool:
