@@ -12,8 +12,8 @@ from datasets.fingerprint import Hasher
 
 import hfplug
 from hfplug.errors import FallbackWarning
+from hfplug.integrations import datasets_internals as internals
 from hfplug.integrations import tokenizers_internals
-from hfplug.integrations.datasets import internals
 from hfplug.integrations.transformers import probe
 from hfplug.parallel.batch.meanwhile import set_chore, waiting_chore
 from tests.integrations.transformers.comparing import assert_same_call

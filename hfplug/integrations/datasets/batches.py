@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from hfplug.integrations.datasets.internals import (
+from hfplug.integrations.datasets_internals import (
     EmptyRow,
     arrow_input,
     is_default_format,

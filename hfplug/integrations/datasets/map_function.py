@@ -13,7 +13,7 @@ from hfplug.core import Core
 from hfplug.inputs import Nulls, as_texts
 from hfplug.inputs.checks import check_nulls_option
 from hfplug.integrations.datasets.batches import Columns, MapBatch, is_one_value
-from hfplug.integrations.datasets.internals import hash_as
+from hfplug.integrations.datasets_internals import hash_as
 from hfplug.postprocess.sequences import Sequences
 from hfplug.tokenizer import Tokenizer, core_of, tokenizer_of
 from hfplug.verification.spot_checks import spot_check_rows

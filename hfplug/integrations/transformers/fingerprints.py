@@ -31,7 +31,7 @@ def works_with_datasets() -> bool:
 
 @cache
 def _teach_datasets() -> bool:
-    from hfplug.integrations.datasets.internals import IS_KNOWN, hash_as
+    from hfplug.integrations.datasets_internals import IS_KNOWN, hash_as
 
     hash_as(_LeftoverDict, lambda leftover: "")
     hash_as(_LeftoverList, lambda leftover: "")
