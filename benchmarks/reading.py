@@ -29,7 +29,8 @@ def _lines(texts: list[str]) -> bytes:
 
 def _parquet(texts: list[str]) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table({"text": pa.array(texts, pa.large_string())}), sink)
+    rows = len(texts) * 8 * MB // sum(map(len, texts))  # in a group, which polars holds whole
+    pq.write_table(pa.table({"text": pa.array(texts, pa.large_string())}), sink, rows)
     return sink.getvalue().to_pybytes()
 
 

@@ -66,11 +66,13 @@ def _scan_frame(frame: Any, names: list[str]) -> Iterator[pa.Table]:
 
 
 def _scan_dataset(dataset: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
-    # By default Arrow reads many batches and files ahead.
-    yield from dataset.to_batches(
-        columns=names,
-        batch_size=ROWS_AT_ONCE,
-        batch_readahead=0,
-        fragment_readahead=0,
-        use_threads=False,
-    )
+    """One row group or file at a time, since a scan decodes all that it can ahead of its reader."""
+    try:
+        fragments = dataset.get_fragments()
+    except ValueError:  # it has a filter, which only a scan of the whole applies
+        yield from dataset.to_batches(columns=names, batch_size=ROWS_AT_ONCE, use_threads=False)
+        return
+    for fragment in fragments:
+        is_parquet = hasattr(fragment, "split_by_row_group")
+        for piece in fragment.split_by_row_group() if is_parquet else [fragment]:
+            yield from piece.to_batches(dataset.schema, columns=names, use_threads=False)

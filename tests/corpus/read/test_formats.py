@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hfplug.corpus.read import open_corpus, separated
 from tests.corpus.read.writing import WRITERS, batches, json_lines, read, write
 
+ARROW = int(pa.__version__.partition(".")[0])
 TEXTS = ["NA", "007", "1e5", "2024-01-02", "", "null", 'a "b", c;\td', "x\ny\r\nz", "é 日本 🙂"] * 3
 RECORDS = [{"id": index, "text": text} for index, text in enumerate(TEXTS)]
 
@@ -52,8 +53,10 @@ def test_nested_columns_and_nulls(tmp_path, suffix):
 )
 def test_every_arrow_type_of_text(tmp_path, kind):
     table = pa.table({"text": pa.array([*TEXTS, None], kind)})
-    pq.write_table(table, tmp_path / "a.parquet")
-    assert read(table) == read(tmp_path / "a.parquet") == [*TEXTS, None]
+    assert read(table) == [*TEXTS, None]
+    if kind != pa.string_view() or ARROW >= 21:  # older ones cannot write views to Parquet
+        pq.write_table(table, tmp_path / "a.parquet")
+        assert read(tmp_path / "a.parquet") == [*TEXTS, None]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +98,9 @@ def test_tsv_whose_quotes_are_text(tmp_path):
         '\n{"text":"a"}\n  \n\n{"text":"b"}',
         '{"Text":"a","x":1}\n{"x":[{}],"Text":"b"}\n',
         '"a"\n"b"\n',
+        '{"text":"a"}\r{"text":"b"}\r',
+        '[\n{"text":"a"},\n{"text":"b"}\n]\n',
+        '{\n"text": [\n"a",\n"b"\n]\n}\n',
     ],
 )
 def test_json_lines_as_people_save_them(tmp_path, content, suffix):

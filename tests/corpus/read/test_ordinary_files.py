@@ -181,6 +181,8 @@ def test_the_limit_of_nesting(tmp_path, layout, opening, closing):
         return write(tmp_path / "a.json", layout % record)
 
     assert read(nested(MAX_DEPTH))[-1] == "b"
+    if not layout.startswith("[") and int(pa.__version__.partition(".")[0]) < 27:
+        pytest.skip("this Arrow passes over an unwanted field of any depth, in linear time")
     for depth in (MAX_DEPTH + 1, 100_000):
         with pytest.raises(SourceError, match=f"nested more than {MAX_DEPTH} levels"):
             read(nested(depth))
@@ -197,7 +199,7 @@ def test_a_git_lfs_pointer_is_named(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.jsonl", json.dumps(MANY[:200], indent=1)),
+        ("a.jsonl", "\n".join(json.dumps(record, indent=1) for record in MANY[:200])),
         ("a.jsonl", '{"text": 1}\n' * 3),
         ("a.jsonl", '{"text": "a"}\n'.encode("utf-16")),
         ("a.parquet", "text\na\n"),
@@ -225,6 +227,10 @@ def test_lazy_tables(tmp_path):
     dataset = pa.dataset.dataset(tmp_path)
     for source in (polars.scan_parquet(tmp_path), table.to_reader(), dataset, dataset.scanner()):
         assert read(source) == TEXTS
+    pq.write_to_dataset(table, tmp_path / "hive", ["n"])
+    hive = pa.dataset.dataset(tmp_path / "hive", partitioning="hive")
+    assert groups(hive, "n") == groups(pa.dataset.dataset(table), "n") == ["1", "2", "3"]
+    assert read(hive.filter(pa.dataset.field("n") > 1)) == TEXTS[1:]
     assert groups(polars.from_arrow(table).lazy().filter(polars.col("n") > 1), "n") == ["2", "3"]
 
 

@@ -49,7 +49,7 @@ class JsonPart(SequentialPart):
 
     def _table(self, advance: Advance) -> Iterator[Item] | None:
         """The rows, if the file's only record is an object of columns. Each has its own reader."""
-        if not (keys := self._column_keys(JsonReader(self._glance()))):
+        if not (keys := self._column_keys()):
             return None
         first, *others = [key for key in keys if self.wanted.could_be_in(key)]
         # A pipe keeps what a glance reads, and the search for keys has read all of it.
@@ -59,8 +59,8 @@ class JsonPart(SequentialPart):
             _rows(dict.fromkeys(keys), dict(zip([first, *others], columns, strict=True)))
         )
 
-    def _column_keys(self, reader: JsonReader) -> list[str]:
-        keys, has_texts = [], False
+    def _column_keys(self) -> list[str]:
+        reader, keys, has_texts = JsonReader(self._glance()), [], False
         try:
             for key in map(str, reader.members() if reader.peek() == "{" else ()):
                 keys += [key] * (reader.peek() in _CONTAINERS)

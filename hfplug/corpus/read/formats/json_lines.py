@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -10,27 +11,56 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
+from hfplug.chat import is_chat
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read.columns import Columns, record_value
-from hfplug.corpus.read.faults import NOT_UTF8, Fault, Flaw, until_damage
+from hfplug.corpus.read.faults import NOT_UTF8, READ_ERRORS, Fault, Flaw, until_damage
 from hfplug.corpus.read.formats.json_files import JsonPart
-from hfplug.corpus.read.formats.json_text import TOO_DEEP, invalid, within_depth
+from hfplug.corpus.read.formats.json_text import (
+    TOO_DEEP,
+    BadJsonError,
+    JsonReader,
+    invalid,
+    within_depth,
+)
+from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.records import Item, Numbered, Records, from_rows, rows_of, search_columns
 from hfplug.corpus.read.separated import SeparatedPart, line_blocks
+from hfplug.corpus.read.storage.files import File, as_utf8
 from hfplug.corpus.read.typed import is_plain_text, is_valid, stored_column
 
 _FIX = "Mend the line, or use `input_format='json'` if records span lines"
+_HEAD_BYTES = 1 << 20
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 
 
 class JsonLinesPart(SeparatedPart, JsonPart):
     """Arrow parses each block. One that it refuses is read line by line, to find the fault."""
 
+    def split(self, target_bytes: int) -> list[Part]:
+        is_cut = round(self.size / target_bytes) > 1 and self._is_line_based()
+        return super().split(target_bytes) if is_cut else [self]
+
+    def _is_line_based(self) -> bool:
+        """Under this suffix there may also be one list, one table, or lines that end in CR."""
+        line, rest = head_of(self.file, self.options.encoding)
+        if is_record(line) and rest.strip():
+            return True
+        if self._column_keys():
+            return False
+        with suppress(BadJsonError, *READ_ERRORS):  # reading meets these again
+            if (reader := JsonReader(self._glance())).peek() == "[":
+                first = next(reader.values(), None)
+                has_texts = isinstance(first, dict) and any(map(self.wanted.could_be_in, first))
+                return not has_texts or is_chat([first])
+            return not next(line_blocks(self._glance()), b"").endswith(b"}\r")
+        return True
+
     def _read_file(self, advance: Advance) -> Iterator[Item]:
-        # Every range takes its columns from the start of the file, so that they all agree.
-        if table := self._table(advance):
-            yield from () if self.start else table
+        if self.stop is None and not self._is_line_based():
+            yield from super()._read_file(advance)
             return
+        # Every range takes its columns from the start of the file, so that they all agree.
         lines = chain.from_iterable(
             map(io.BytesIO, line_blocks(self._glance(), cr_ends_line=False))
         )
@@ -58,6 +88,25 @@ class JsonLinesPart(SeparatedPart, JsonPart):
                 yield line, record
             else:
                 yield Fault(self.name, *record, line) if from_top else self._fault(line, *record)
+
+
+def head_of(file: File, encoding: str) -> tuple[bytes, bytes]:
+    """The first line that is not blank, and a little of what follows."""
+    head = b""
+    with suppress(*READ_ERRORS):  # the format's reader reports these
+        for chunk in as_utf8(file.chunks(glance=True), encoding):
+            head = (head + chunk).lstrip()
+            if b"\n" in head[:-16] or len(head) >= _HEAD_BYTES or head[:1] not in b"{[":
+                break
+    line, _, rest = head.partition(b"\n")
+    return line, rest
+
+
+def is_record(line: bytes) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _parse_line(data: bytes) -> Any:
