@@ -71,6 +71,11 @@ def test_a_cut_in_any_codec(tmp_path, codec):
     assert len(found) > 20_000 and content.startswith(json_lines([{"text": t} for t in found]))
 
 
+def test_a_cut_among_the_first_rows_of_a_csv_file(tmp_path):
+    (path := tmp_path / "a.csv.gz").write_bytes(CODECS["gz"](WRITERS["csv"](RECORDS))[:-8])
+    assert read(path, skip_bad=True) == TEXTS
+
+
 def test_a_text_file_that_is_cut_off_keeps_its_start(tmp_path):
     (path := tmp_path / "a.txt.gz").write_bytes(CODECS["gz"](content := json_lines(MANY))[:3000])
     (text,) = read(path, skip_bad=True)

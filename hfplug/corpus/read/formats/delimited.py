@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec, module_from_spec
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from hfplug.corpus.progress import Advance
@@ -39,14 +39,24 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[str]:
         yield from (line.decode(errors="surrogateescape") for line in block.splitlines(True))
 
 
-def _head(lines: Iterator[str]) -> list[str]:
-    """The lines among which the header must be. Nothing if all are blank."""
+def _head(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
+    """The lines among which the header must be, or none if all are blank, and the rest."""
     head: list[str] = []
-    while more := list(islice(lines, _HEADER_LINES)):
-        head += more
-        if "".join(more).strip():
-            return head
-    return []
+    try:
+        for line in lines:
+            head.append(line)
+            if len(head) % _HEADER_LINES == 0 and "".join(head[-_HEADER_LINES:]).strip():
+                break
+    except READ_ERRORS as error:
+        if not "".join(head).strip():
+            raise
+        lines = _raising(error)  # after the rows that came before it
+    return head if "".join(head).strip() else [], lines
+
+
+def _raising(error: Exception) -> Iterator[str]:
+    yield from ()
+    raise error
 
 
 class CsvPart(SequentialPart):
@@ -55,7 +65,7 @@ class CsvPart(SequentialPart):
     def inspected(self) -> FilePart:
         """With one column, a title looks just like a header above a row that says "text"."""
         with suppress(*READ_ERRORS):  # reading meets these again
-            if head := _head(_lines(self._glance())):
+            if head := _head(_lines(self._glance()))[0]:
                 above, delimiter = self._find_header(head)
                 header = next(self._reader(head[above:], delimiter))
                 passed = [line.strip()[:60] for line in head[:above] if line.strip()]
@@ -99,7 +109,8 @@ class CsvPart(SequentialPart):
         raise SourceError(f"{error} If that line is a title and not the header, remove it.")
 
     def _rows(self, lines: Iterator[str]) -> Iterator[Row]:
-        if not (head := _head(lines)):
+        head, lines = _head(lines)
+        if not head:
             return
         above, delimiter = self._find_header(head)
         # Where the header has a space after each delimiter, that space belongs to no cell.
