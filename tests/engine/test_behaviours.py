@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import tokenizers
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from hfplug.spec.source import Source
@@ -63,8 +64,12 @@ class TestUnicodeVersions:
         assert pieces("a\u1c89\u088f", None, split(r"\p{L}+")) == ["a\u1c89", "\u088f"]
 
     def test_digits_and_lowercase_follow_17(self):
-        assert pieces("a\U00011de0", None, pre_tokenizers.Digits()) == ["a", "\U00011de0"]
-        assert pieces("\ua7ce", normalizers.Lowercase()) == ["\ua7cf"]
+        digits = pieces("a\U00011de0", None, pre_tokenizers.Digits())
+        lowered = pieces("\ua7ce", normalizers.Lowercase())
+        if tokenizers.__version__ in ("0.22.0", "0.22.1"):  # built by a Rust that knew only 16
+            assert (digits, lowered) == (["a\U00011de0"], ["\ua7ce"])
+        else:
+            assert (digits, lowered) == (["a", "\U00011de0"], ["\ua7cf"])
 
     def test_normal_forms_follow_9(self):
         assert pieces("\u32ff\u338f", normalizers.NFKC()) == ["\u32ffkg"]
@@ -209,7 +214,10 @@ class TestUnigram:
         assert real_tokens("t5", "＜/s＞")[-1] == "</s>"
 
     def test_scores_are_those_that_the_reference_holds(self):
-        live = references.auto_tokenizer("t5").backend_tokenizer
+        # Python reads the file's scores exactly, as transformers 5 does, and `tokenizers` does not.
+        text = references.tokenizer_path("t5").read_text("utf-8")
+        live, model = Tokenizer.from_str(text), json.loads(text)["model"]
+        live.model = models.Unigram(list(map(tuple, model["vocab"])), model["unk_id"], False)
         source = Source.from_live(live)
         [ids] = checks.assert_same_ids(checks.native(source), live, ["-------"])
         assert source.reference().encode("-------", add_special_tokens=False).ids == ids
