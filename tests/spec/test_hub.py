@@ -23,19 +23,23 @@ GUESSED_END, STATED_END = 0, 260
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(self.path.partition("?")[0])
-        if not (
-            found := re.fullmatch(f"(?:/api/models)?/{REPO}/(tree|resolve)/(\\w+)/?(.*)", path)
-        ):
+        if path == f"/api/models/{REPO}":
+            path += "/revision/main"
+        route = f"(?:/api/models)?/{REPO}/(revision|resolve)/(\\w+)/?(.*)"
+        if not (found := re.fullmatch(route, path)):
             return self.answer(404)
         kind, revision, name = found.groups()
         commit = COMMITS.get(revision, revision)
         files = hub.old_files if commit == COMMITS["old"] else hub.files
         if hub.faults.get(name) == "hang up" or hub.is_down:
             return None
+        if hub.is_silent:
+            hub.kept_waiting |= not hub.ending.wait(20)
+            return None
         if hub.outage:
             return self.answer(hub.outage)
-        if kind == "tree":
-            listing = [{"type": "file", "path": file, "size": 1, "oid": "1"} for file in files]
+        if kind == "revision":
+            listing = {"id": REPO, "siblings": [{"rfilename": file} for file in files]}
             return self.answer(200, json.dumps(listing).encode()) if hub.lists else self.answer(404)
         if name in hub.faults:
             return self.answer(hub.faults[name])
@@ -66,6 +70,7 @@ def hub(monkeypatch, tmp_path):
     server.files = {"tokenizer.json": tiny_bpe(), SETTINGS: {"eos_token": "<end>"}}
     server.old_files, server.faults, server.outage = {}, {}, None
     server.lists, server.is_mirror, server.is_down = True, False, False
+    server.is_silent, server.kept_waiting, server.ending = False, False, threading.Event()
     url = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setattr(constants, "ENDPOINT", url)
     template = url + "/{repo_id}/resolve/{revision}/{filename}"
@@ -76,6 +81,7 @@ def hub(monkeypatch, tmp_path):
     monkeypatch.setattr("time.sleep", lambda _: None)  # between the client's retries
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     yield server
+    server.ending.set()
     server.shutdown()
     server.server_close()
 
@@ -131,6 +137,14 @@ def test_what_has_loaded_once_loads_when_the_hub_only_gives_errors(hub):
     assert end_id() == STATED_END
     hub.outage = 503
     assert end_id() == STATED_END
+
+
+def test_what_has_loaded_once_loads_when_the_hub_never_answers(hub, monkeypatch):
+    assert end_id() == STATED_END
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.2)
+    hub.is_silent = True
+    assert end_id() == STATED_END
+    assert not hub.kept_waiting
 
 
 def test_named_templates_are_fetched_and_found_again_offline(hub):

@@ -4,7 +4,7 @@ import posixpath
 from functools import cached_property
 from pathlib import Path
 
-from huggingface_hub import HfApi, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import HfApi, constants, hf_hub_download, try_to_load_from_cache
 
 from hfplug.spec.loading.files import (
     SETTINGS_FILE,
@@ -74,11 +74,14 @@ class HubFolder(Folder):
 
     @cached_property
     def _listing(self) -> list[str] | None:
+        # `list_repo_files` takes no timeout, so it would hang where a firewall drops packets.
+        api, timeout = HfApi(token=self._token), constants.HF_HUB_ETAG_TIMEOUT
         try:
-            return HfApi(token=self._token).list_repo_files(self._repo, revision=self._revision)
+            files = api.model_info(self._repo, revision=self._revision, timeout=timeout).siblings
         except Exception as error:  # offline, or a mirror that serves only files
             self._listing_status = _status(error)
             return None
+        return [file.rfilename for file in files] if files else None
 
     def _failure(self, file: str, error: Exception) -> OSError:
         cause = error.__cause__ or error
