@@ -28,10 +28,10 @@ class AutoComparison:
 
     differing: int = 0
     mismatches: list[Mismatch] = field(default_factory=list)  # the first few
-    error: str | None = None  # why there was no comparison
+    error: str | None = None  # why the comparison did not start, or did not finish
 
     def __str__(self) -> str:
-        if self.error:
+        if self.error is not None:
             return f"AutoTokenizer was not compared: {self.error}"
         if not self.differing:
             return "AutoTokenizer gives the same ids"
@@ -98,8 +98,11 @@ class Comparer:
             found = (row, strings[row], expected, ours[row], len(row_template.prefix))
             return locate_mismatch(self.core, reference.name, *found)
 
-        if self.auto and self._auto_tokenizer:
-            differing = differences(self._auto_tokenizer)
+        if self.auto and self._auto_tokenizer and self.auto.error is None:
+            try:
+                differing = differences(self._auto_tokenizer)
+            except Exception as error:  # some classes refuse some texts
+                differing, self.auto.error = [], str(error)
             self.auto.differing += len(differing)
             for row, ids in differing[: _SHOWN_MISMATCHES - len(self.auto.mismatches)]:
                 mismatch = located(self._auto_tokenizer, row, ids)

@@ -10,6 +10,7 @@ import hfplug
 from hfplug.cli.main import main
 from hfplug.errors import MismatchError
 from hfplug.verification import comparison
+from hfplug.verification.references import Reference
 from tests.references import HUB, auto_tokenizer, reference, reference_ids, tokenizer_path
 
 FAULTY_TEXT = "é" * 60 + " and then the needle went in"
@@ -106,3 +107,13 @@ def test_verify_does_without_auto_tokenizer(bert, tmp_path, monkeypatch):
     assert report.ok and "AutoTokenizer was not compared" in str(report)
     monkeypatch.setitem(sys.modules, "transformers", None)
     assert hfplug.verify(tmp_path, ["a"]).auto_tokenizer is None
+
+
+def test_a_text_that_auto_tokenizer_refuses_does_not_stop_the_check(bert, monkeypatch):
+    def refuse(*_):
+        raise ValueError("too many fill tokens")
+
+    monkeypatch.setattr(comparison, "auto_tokenizer_of", lambda _: Reference("Auto", refuse))
+    report = hfplug.verify(bert, ["a", "b"])
+    assert report.ok and report.documents == 2
+    assert "AutoTokenizer was not compared: too many fill tokens" in str(report)
