@@ -7,6 +7,7 @@ import numpy as np
 
 from hfplug.arrays.flat import BARE, Int64s, Rows, RowTemplate, Texts
 from hfplug.backends.loading import load_backend
+from hfplug.errors import TokenizerFileError
 from hfplug.parallel.batch.scheduler import Scheduler
 from hfplug.spec.loading.config import Config
 from hfplug.spec.loading.files import Location
@@ -30,6 +31,10 @@ class Core:
         self.config = config
         self.workers = workers
         self.backend = load_backend(source, strict=strict)
+        if self.backend.name != "native" and self.id_limit > 2**31:  # the engine's limit is lower
+            raise TokenizerFileError(
+                f"the tokenizer has the id {self.id_limit - 1}, and ids must be below 2**31"
+            )
         self.scheduler = Scheduler(source, self.backend, workers)
 
     def __reduce__(self) -> tuple[Any, ...]:

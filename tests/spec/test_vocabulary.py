@@ -7,10 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, processors
 
+import hfplug
+from hfplug.errors import TokenizerFileError
 from hfplug.spec.document import added_token, parse_head, with_head
 from hfplug.spec.source import Source
 from hfplug.spec.vocabulary import read_vocabulary
 from tests import references
+from tests.spec.folders import tiny_bpe, write
 
 KEYS = ["model", "merges", "vocab", '"model":{', '"merges":[']
 
@@ -46,3 +49,14 @@ def test_any_order_of_keys_and_any_added_tokens(data, added):
     assert parse_head(text) | {"model": document["model"]} == document
     changes = {"post_processor": None}
     assert json.loads(with_head(text, changes)) == document | changes
+
+
+@pytest.mark.filterwarnings("ignore::hfplug.errors.FallbackWarning")
+def test_an_id_that_int32_cannot_hold_is_refused(tmp_path):
+    document = tiny_bpe()
+    document["model"]["vocab"]["ab"] = 2**31 - 1
+    tok = hfplug.Tokenizer.from_pretrained(write(tmp_path, {"tokenizer.json": document}))
+    assert tok.encode_batch(["ab"]).to_pylist() == [[2**31 - 1]]
+    document["model"]["vocab"]["ab"] = 2**31
+    with pytest.raises(TokenizerFileError, match="has the id 2147483648"):
+        hfplug.Tokenizer.from_pretrained(write(tmp_path, {"tokenizer.json": document}))
