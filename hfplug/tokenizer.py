@@ -15,6 +15,7 @@ from hfplug.spec.loading.config import Config
 from hfplug.spec.loading.files import TOKENIZER_FILE, Location
 from hfplug.spec.loading.live import describe, prepare_for_copying
 from hfplug.spec.loading.stored import load, named_in_errors
+from hfplug.spec.saving import save_source
 from hfplug.spec.source import Source
 from hfplug.version import ENGINE_VERSION
 
@@ -234,11 +235,7 @@ class Tokenizer:
                 "A tokenizer.json cannot describe greedy encoding: whoever loaded it would get "
                 "BPE's ids. Save the original tokenizer, and call greedy() after loading it."
             )
-        file = Path(path).expanduser()
-        if file.is_dir() or not os.path.basename(path):
-            file /= TOKENIZER_FILE
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(self._core.source.text)
+        save_source(self._core.source, path)
 
     def __repr__(self) -> str:
         name = self._core.source.digest[:12] + " greedy" * self._core.is_greedy

@@ -127,6 +127,7 @@ def test_any_ranks_merge_as_in_tiktoken(tokens, texts):
     assert core_of(tok).source.encoding.encode_ordinary("bbb") == encoding.encode_ordinary("bbb")
 
 
+@pytest.mark.filterwarnings("error:.*other ids")
 def test_special_tokens_keep_their_ids(tmp_path):
     encoding = make(r"(?s:.)", BYTES, {"<a>": 300, "<b>": 310})
     tok = hfplug.Tokenizer.from_tiktoken(encoding)
@@ -134,6 +135,19 @@ def test_special_tokens_keep_their_ids(tmp_path):
     for each in (tok, pickle.loads(pickle.dumps(tok)), hfplug.Tokenizer.from_pretrained(tmp_path)):
         assert each.encode("<b>é<a>") == encoding.encode("<b>é<a>", allowed_special="all")
         assert each.decode(each.encode("<b>é<a>"), skip_special_tokens=False) == "<b>é<a>"
+
+
+@pytest.mark.parametrize(
+    ("ranks", "split", "lost"),
+    [(BYTES, True, "split_special_tokens"), (BYTES | {b"xyz": 256}, False, "the id 300 of '<a>'")],
+)
+def test_saving_warns_of_what_a_file_cannot_keep(tmp_path, ranks, split, lost):
+    encoding = make(r"\S+", ranks, {"<a>": 300})
+    tok = hfplug.Tokenizer.from_tiktoken(encoding, split_special_tokens=split)
+    with pytest.warns(UserWarning, match=lost):
+        tok.save(tmp_path)
+    assert hfplug.Tokenizer.from_pretrained(tmp_path).encode("<a>") != tok.encode("<a>")
+    assert pickle.loads(pickle.dumps(tok)).encode("<a>") == tok.encode("<a>")
 
 
 def test_two_special_tokens_may_share_an_id():
