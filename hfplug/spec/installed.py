@@ -1,4 +1,4 @@
-"""How the installed `tokenizers`, which defines the right ids, differs from its other releases."""
+"""Which releases are installed of the libraries that define the right ids."""
 
 from functools import cache
 from importlib.util import find_spec
@@ -26,6 +26,14 @@ def build_key() -> str:
     spec = find_spec("tokenizers")
     files = Path(spec.origin).parent.iterdir() if spec and spec.origin else ()
     return f"{sum(file.stat().st_size for file in files if file.is_file()):x}"
+
+
+def has_transformers_4() -> bool:
+    """Without importing it, which takes seconds."""
+    from importlib.metadata import distributions
+
+    found = next(iter(distributions(name="transformers")), None)
+    return found is not None and found.version.startswith("4.")
 
 
 def follows_unicode_16(table: str) -> bool:

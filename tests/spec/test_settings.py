@@ -6,11 +6,12 @@ import pytest
 import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from transformers import AutoTokenizer
 
 import hfplug
 from hfplug.errors import TokenizerFileError
+from hfplug.spec import installed
 from hfplug.spec.document import FLAGS
 from hfplug.spec.loading.config import chat_templates, named_tokens
 from hfplug.spec.loading.live import live_config
@@ -145,6 +146,32 @@ def test_berts_options_win_over_its_file(tmp_path, option):
     assert hfplug.Tokenizer.from_file(tmp_path / "tokenizer.json").encode("É 中中") != expected
 
 
+@pytest.mark.parametrize("name", ["Llama", "Gemma", "Cohere", "GPTNeoX", "GPT2"])
+@pytest.mark.parametrize(
+    "flags", [{}, {"add_bos_token": True}, {"add_bos_token": False, "add_eos_token": True}]
+)
+def test_bos_and_eos_are_added_as_by_the_installed_transformers(tmp_path, name, flags):
+    stated = {"tokenizer_class": f"{name}TokenizerFast", "bos_token": "<new>", "eos_token": "<end>"}
+    write(tmp_path, {"tokenizer.json": tiny_bpe(), "tokenizer_config.json": stated | flags})
+    expected, core = AutoTokenizer.from_pretrained(tmp_path), core_of(tmp_path)
+    assert hfplug.Tokenizer.from_pretrained(tmp_path).encode("a") == expected.encode("a")
+    ours, theirs = core.reference.encode("a", "b"), expected.backend_tokenizer.encode("a", "b")
+    assert (ours.ids, ours.type_ids) == (theirs.ids, theirs.type_ids)
+
+
+@pytest.mark.parametrize("single", [f"{END} $A", f"$A {END}", "<end> $A"])
+def test_a_template_that_the_settings_agree_with_is_kept(tmp_path, monkeypatch, single):
+    monkeypatch.setattr(installed, "has_transformers_4", lambda: True)
+    tokenizer = Tokenizer.from_str(json.dumps(tiny_bpe()))
+    special = [(END, 0), ("<end>", 260)]
+    tokenizer.post_processor = processors.TemplateProcessing(single, special_tokens=special)
+    stated = {"tokenizer_class": "LlamaTokenizer", "bos_token": END}
+    write(tmp_path, {"tokenizer.json": tokenizer.to_str(), "tokenizer_config.json": stated})
+    assert hfplug.Tokenizer.from_pretrained(tmp_path).encode("ab") == [0, 258]
+    is_kept = core_of(tmp_path).source.digest == core_of(tmp_path / "tokenizer.json").source.digest
+    assert is_kept == single.startswith(END)
+
+
 def test_a_token_is_added_after_a_gap_in_the_ids(tmp_path):
     document = tiny_bpe()
     document["model"]["vocab"]["<plain>"] = 500
@@ -167,8 +194,8 @@ def test_a_token_that_only_becomes_special_leaves_the_digest_alone(tmp_path):
 def test_a_versioned_file_is_taken(tmp_path):
     newer = tiny_bpe() | {"normalizer": {"type": "Lowercase"}}
     stated = {"tokenizer_class": "PreTrainedTokenizerFast"}
-    stated["fast_tokenizer_files"] = ["tokenizer.4.0.0.json"]
-    files = {"tokenizer.4.0.0.json": newer, "tokenizer_config.json": stated}
+    files = {"tokenizer.4.0.0.json": newer, "tokenizer.42.0.0.json": tiny_bpe()}
+    files["tokenizer_config.json"] = stated | {"fast_tokenizer_files": list(files)}
     write(tmp_path, files | {"tokenizer.json": tiny_bpe()})
     expected = AutoTokenizer.from_pretrained(tmp_path).encode("AB")
     assert hfplug.Tokenizer.from_pretrained(tmp_path).encode("AB") == expected == [258]
@@ -218,3 +245,12 @@ def test_settings_with_a_byte_order_mark_are_read(tmp_path):
     stated = json.dumps(dict.fromkeys(STANDARD_TOKENS, "<end>")).encode("utf-8-sig")
     write(tmp_path, {"tokenizer.json": tiny_bpe(), "tokenizer_config.json": stated})
     assert hfplug.Tokenizer.from_pretrained(tmp_path).eos_token_id == 260
+
+
+@pytest.mark.parametrize(
+    ("file", "advice"), [("tokenizer_config.json", "its folder"), ("m.model", "as tokenizer.model")]
+)
+def test_one_file_that_is_no_tokenizer_json_is_explained(tmp_path, file, advice):
+    write(tmp_path, {file: "{}"})
+    with pytest.raises(TokenizerFileError, match=advice):
+        hfplug.Tokenizer.from_pretrained(tmp_path / file)

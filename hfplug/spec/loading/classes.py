@@ -17,15 +17,19 @@ class TokenizerClass:
     rebuilds: bool = False  # whether it makes its own pipeline, and adds every token anew
 
 
+def class_name(settings: Json, model: Json) -> str:
+    """The class that a tokenizer_config.json or a config.json names, or else the model's usual."""
+    stated = settings.get("tokenizer_class") or model.get("tokenizer_class")
+    name = stated or _table()["model_types"].get(model.get("model_type"), "")
+    return str(name).removesuffix("Fast")
+
+
 def tokenizer_class(settings: Json, model: Json, byte_level: bool) -> TokenizerClass:
     """The class that AutoTokenizer takes, given a tokenizer_config.json and a config.json."""
-    table = _table()
-    stated = settings.get("tokenizer_class") or model.get("tokenizer_class") or ""
-    name = str(stated).removesuffix("Fast")
+    table, name = _table(), class_name(settings, model)
     usual = table["model_types"].get(model.get("model_type"))
-    if not name:
-        name = usual
-    elif "auto_map" not in settings:
+    is_stated = settings.get("tokenizer_class") or model.get("tokenizer_class")
+    if is_stated and "auto_map" not in settings:
         if model.get("model_type") in table["often_misnamed"]:
             name = usual
         elif usual in _GENERIC or (name == "LlamaTokenizer" and byte_level):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.spec import installed
 from hfplug.spec.loading.files import SETTINGS_FILE, TOKENIZER_FILE, Folder, Location, read_file
 from hfplug.spec.loading.settings import read_json
 
@@ -64,12 +65,10 @@ def load_older(location: Location, folder: Folder) -> Any:
 
 def _guessed_kind(folder: Folder, file: str) -> str | None:
     """None if transformers can tell by itself."""
-    import transformers
-
     stated = read_json(folder, SETTINGS_FILE) | read_json(folder, "config.json")
     if stated.keys() & {"tokenizer_class", "model_type"}:
         return None
-    if file == "tokenizer.model" and not transformers.__version__.startswith("4."):
+    if file == "tokenizer.model" and not installed.has_transformers_4():
         return None
     return OLDER_FILES[file]
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from hfplug.errors import TokenizerFileError
 from hfplug.spec.document import Json, is_byte_level, parse
-from hfplug.spec.loading.classes import tokenizer_class
+from hfplug.spec.loading.bos_eos import with_bos_and_eos
+from hfplug.spec.loading.classes import class_name, tokenizer_class
 from hfplug.spec.loading.config import Config, make_config
 from hfplug.spec.loading.files import Folder, read_file
 from hfplug.spec.loading.overrides import (
@@ -45,7 +46,8 @@ def apply_settings(
     source: Source, head: Json, folder: Folder, stated: Json
 ) -> tuple[Source, Config]:
     """`stated` is the tokenizer_config.json. A source that it does not change keeps its bytes."""
-    cls = tokenizer_class(stated, read_json(folder, "config.json"), is_byte_level(head))
+    model = read_json(folder, "config.json")
+    cls = tokenizer_class(stated, model, is_byte_level(head))
     settings = _normalized(stated)
     if "added_tokens_decoder" not in settings:  # saved by a transformers that had three files
         _merge_token_map(settings, read_json(folder, "special_tokens_map.json"))
@@ -67,8 +69,9 @@ def apply_settings(
     if changed != {"added_tokens": []} | head:
         file_digest = "" if changes_ids(head, changed) else source.digest
         source = replace(with_head_and_tokens(source, changed), file_digest=file_digest)
-    source = replace(source, split_special_tokens=bool(settings.get("split_special_tokens")))
     named = {name: content_of(token) for name, token in special.named.items()}
+    source = with_bos_and_eos(source, head, class_name(stated, model), settings, named)
+    source = replace(source, split_special_tokens=bool(settings.get("split_special_tokens")))
     return source, make_config(settings, named, list(map(content_of, special.extra)))
 
 

@@ -1,6 +1,6 @@
 """Load a saved tokenizer: a file, a folder or a hub model."""
 
-import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +14,9 @@ from hfplug.spec.loading.older import OLDER_FILES, load_older
 from hfplug.spec.loading.settings import apply_settings, damaged, read_json
 from hfplug.spec.source import Source
 
+# As in tokenizer.4.0.0.json. transformers passes over those for a release later than its own.
+_VERSIONED_FILE = re.compile(r"tokenizer\.[0-5](?:\.\d+)*\.json")
+
 
 def load(location: Location) -> tuple[Source, Config]:
     if location.is_file:
@@ -24,8 +27,8 @@ def load(location: Location) -> tuple[Source, Config]:
         prepare_for_copying(converted)
         return describe(converted)
     stated = read_json(folder, SETTINGS_FILE)
-    if versions := stated.get("fast_tokenizer_files"):  # as in tokenizer.4.0.0.json
-        path = folder.find(os.path.basename(max(versions))) or path
+    if versions := _VERSIONED_FILE.findall(str(stated.get("fast_tokenizer_files"))):
+        path = folder.find(max(versions)) or path
     source = Source(read_file(path))
     with named_in_errors(path), damage_explained():
         head = parse_head(source.text)
@@ -63,6 +66,12 @@ def _bare_file(location: Location) -> Source:
     if location.subfolder:
         raise ValueError(f"{path} is a file, so it has no subfolder {location.subfolder!r}.")
     text = read_file(path)
-    if path.name in OLDER_FILES and b'"added_tokens"' not in text:
-        raise TokenizerFileError(f"{path} is only part of a tokenizer. Pass its folder instead.")
+    if b'"added_tokens"' not in text:
+        if path.name in (*OLDER_FILES, SETTINGS_FILE):
+            raise TokenizerFileError(f"{path} is only part of a tokenizer. Pass its folder.")
+        if path.suffix == ".model":
+            raise TokenizerFileError(
+                f"{path} is not a {TOKENIZER_FILE}. If it is a SentencePiece model, put it in a "
+                "folder as tokenizer.model, and pass the folder."
+            )
     return Source(text)
