@@ -94,3 +94,17 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "sentencepiece", None)
     with pytest.raises(ImportError, match="pip install transformers sentencepiece"):
         hfplug.Tokenizer.from_pretrained(write(tmp_path, {"spiece.model": "x"}))
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"vocab.txt": "\ufeff[PAD]\n[UNK]\na\nb"}, "vocab.txt starts with a byte order mark"),
+        ({"vocab.txt": ""}, "vocab.txt is empty"),
+        ({"merges.txt": "a b"}, "not its vocab.json"),
+        ({"vocab.json": {"a": 0, "b": 1}}, "also needs its merges.txt"),
+    ],
+)
+def test_a_faulty_vocabulary_is_named(tmp_path, files, cause):
+    with pytest.raises(TokenizerFileError, match=cause):
+        hfplug.Tokenizer.from_pretrained(write(tmp_path, files))

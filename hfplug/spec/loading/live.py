@@ -10,7 +10,7 @@ from hfplug.spec.source import Source
 
 _ONLY_CHECKS = {"_encode_plus", "_batch_encode_plus"}  # as many classes of transformers 4 have
 _ENCODING_METHODS = {"__call__", "encode", "encode_plus", "batch_encode_plus", *_ONLY_CHECKS}
-_ENCODING_METHODS |= {"_convert_encoding", "_switch_to_input_mode"}
+_ENCODING_METHODS |= {"_call_one", "_convert_encoding", "_switch_to_input_mode"}
 _BASE_CLASSES = ("TokenizersBackend", "PreTrainedTokenizerFast")
 _SAMPLE = " Two  wörds,\n中文的词 12"
 

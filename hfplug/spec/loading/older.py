@@ -1,5 +1,6 @@
 """Have transformers convert a tokenizer that was saved without a tokenizer.json."""
 
+import codecs
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,14 +33,17 @@ def load_older(location: Location, folder: Folder) -> Any:
             "Check the name, the revision and the subfolder. For a tokenizer in another form, load "
             "it with transformers, and pass that to Tokenizer.from_hf."
         )
-    for path in files:
-        read_file(path)  # to name a Git LFS pointer
+    _check_files(location, files)
     _require_packages(location, files[0])
     kind = _guessed_kind(folder, files[0].name)
     try:
         tokenizer = location.auto_tokenizer(tokenizer_type=kind)
     except Exception as error:  # each converter fails in its own way
-        raise TokenizerFileError(f"transformers cannot convert {location}: {error}") from error
+        names = " and ".join(path.name for path in files)
+        hint = " A BPE vocabulary also needs its merges.txt." if names == "vocab.json" else ""
+        raise TokenizerFileError(
+            f"transformers cannot convert {location}, which has {names}.{hint}\n{error}"
+        ) from error
     name = type(tokenizer).__name__
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise UnsupportedError(
@@ -61,6 +65,20 @@ def load_older(location: Location, folder: Folder) -> Any:
             stacklevel=4,
         )
     return tokenizer
+
+
+def _check_files(location: Location, files: list[Path]) -> None:
+    """Name the faults that transformers would misread, or blame on something else."""
+    for path in files:
+        if not read_file(path):
+            raise TokenizerFileError(f"{path} is empty. Download or save it again.")
+        if path.read_bytes().startswith(codecs.BOM_UTF8):
+            raise TokenizerFileError(
+                f"{path} starts with a byte order mark, which transformers would take for part of "
+                "a token. Save it as UTF-8 without one."
+            )
+    if [path.name for path in files] == ["merges.txt"]:
+        raise TokenizerFileError(f"{location} has merges.txt, but not its vocab.json. Add that.")
 
 
 def _guessed_kind(folder: Folder, file: str) -> str | None:
