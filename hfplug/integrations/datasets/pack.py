@@ -8,8 +8,8 @@ import pyarrow as pa
 from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 
 from hfplug.arrays.flat import Int64s
-from hfplug.integrations.datasets.internals import table_and_indices
 from hfplug.integrations.datasets.packed_stream import pack_stream
+from hfplug.integrations.datasets_internals import table_and_indices
 from hfplug.packing.columns import IDS, TokenColumns
 from hfplug.packing.options import Overflow, PackOptions, Strategy
 from hfplug.packing.placement import Placement, kept_lengths, place
