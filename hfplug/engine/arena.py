@@ -1,12 +1,15 @@
 """What does not fit in a slot of the cache: the text of a long chunk, and then the chunk's ids."""
 
-from typing import final
+from typing import Final, final
 
 from librt.strings import read_i32_le
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
 from hfplug.engine.ints import Ints
+
+# More than any record, so that the size only ever doubles, and ends at the capacity.
+FIRST_SIZE: Final = 1 << 13
 
 
 @final
@@ -15,6 +18,7 @@ class Arena:
 
     def __init__(self, capacity: i64) -> None:
         self.numbers = Ints()
+        self.numbers.reserve(FIRST_SIZE)
         self.capacity = capacity
 
     def has_room(self, text_size: i64, count: i64) -> bool:

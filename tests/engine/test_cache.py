@@ -36,6 +36,14 @@ def test_the_stated_bound_holds_even_while_it_grows():
     assert table + table // 2 + table // 4 < 256e6
 
 
+def test_the_arena_only_doubles():
+    reference = split_at_spaces(models.BPE({"a": 0, "b": 1}, []))
+    backend = checks.native(reference, FIRST_BUCKETS)
+    words = ["a" * 300 + f"{n:b}".translate({48: "a", 49: "b"}) for n in range(99)]
+    checks.assert_same_ids(backend, reference, [" ".join(words)])
+    assert len(cache_of(backend).arena.numbers.items) <= cache_of(backend).arena.capacity
+
+
 def test_chunks_that_differ_only_in_trailing_nulls():
     words = ["a" + "\0" * size for size in range(20)]
     reference = split_at_spaces(models.WordLevel({w: n for n, w in enumerate(words)}, "a"))

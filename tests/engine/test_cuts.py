@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import pytest
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
@@ -70,7 +71,7 @@ def test_cuts_by_a_random_pattern_are_safe(seed):
     try:
         backend = checks.native(reference)
     except UnsupportedError as error:
-        assert "normalize to nothing" in str(error) or "too large" in str(error)
+        assert re.search("normalize to nothing|too large|an assertion before", str(error))
         pytest.skip(str(error))
     expected = checks.assert_same_ids(backend, reference, texts)
     assert [checks.encode_in_parts(backend, text) for text in texts[:8]] == expected[:8]

@@ -36,7 +36,7 @@ def test_a_random_pipeline_gives_the_reference_ids(seed):
     try:
         backend = checks.native(reference, buckets=rng.choice([1, 64]))
     except UnsupportedError as error:
-        assert re.search("normalize to nothing|too large", str(error))
+        assert re.search("normalize to nothing|too large|an assertion before", str(error))
         pytest.skip(str(error))
     texts = [random_text(rng) for _ in range(TEXTS)]
     # These cross the engine's spans of 4 KB and its blocks of 64 KB.

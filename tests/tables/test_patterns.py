@@ -15,6 +15,7 @@ OUTSIDE = [
     *(r"(?=a(?=bc))a", r"(?<=ab)c", r"(a)\1", r"(?>a+)b", r"(?:ab)++", r"(?m:.)", r"\Xa"),
     *(r"[[:alpha:]]", r"\p{Runic}", r"(?i:ss)", r"(?i:é)", r"(?i:[^a])", r"a(?i)b", r"\h", "[]a]"),
     *(r"(?:a*)+b", r"[a-c-e]", r"(?<name>a)", r"[ab]*a[ab]{20}", r"(?i:s(?:t))", r"a{"),
+    *(r"\b.*a", r"(?=\S).*#", r"\b(?:.+)?a", r"(?:\b.*a)+", r"\b(?:.*a|.*b)", r"(?:\b)(.*)a"),
     *(r"(?i:\x73\x73)", r"(?i:\x{66}\u0069)", r"(?i:s\x74)", r"(?i:[s][s])"),
 ]
 LOOKING_AHEAD = [
@@ -30,9 +31,13 @@ def splitting_at(pattern, behavior="isolated", invert=False):
     return tokenizer
 
 
-def assert_splits_alike(pattern, rng, *how):
+def assert_splits_alike(pattern, rng, *how, may_be_refused=False):
     reference = splitting_at(pattern, *how)
-    backend = checks.native(reference)
+    try:
+        backend = checks.native(reference)
+    except UnsupportedError as error:
+        assert may_be_refused and "an assertion before" in str(error)
+        return
     texts = [random_text(rng) for _ in range(40)] + ["".join(RARE)]
     texts += [f"a{'1' * size} {'2' * size}.{'٣' * size}" for size in range(11)]
     texts = [text for text in texts if unless_it_panics(reference.encode, text) is not None]
@@ -73,7 +78,7 @@ def test_a_replacement_of_no_text_falls_back():
 @pytest.mark.parametrize("seed", range(60 if hfplug.COMPILED else 10))
 def test_random_patterns(seed):
     rng = random.Random(seed)
-    assert_splits_alike(random_regex(rng), rng)
+    assert_splits_alike(random_regex(rng), rng, may_be_refused=True)
 
 
 @pytest.mark.parametrize("pattern", OUTSIDE)

@@ -2,6 +2,7 @@
 
 import re
 from functools import reduce
+from itertools import takewhile
 from operator import and_, or_
 from string import ascii_letters
 from typing import NoReturn
@@ -72,6 +73,10 @@ class _Parser:
             items.append(self.repeated(self.atom()))
         if self.caseless and LIGATURES.search(_literals(self.pattern[start : self.at])):
             self.refuse("caseless letters that also match a ligature")
+        # After one failed attempt, Oniguruma takes such a pattern to fail on the whole line.
+        asserts = any(map(_is_assertion, takewhile(may_be_empty, items)))
+        if asserts and _opens_with_dots(Sequence(tuple(items))):
+            self.refuse("an assertion before a leading .* or .+")
         return items[0] if len(items) == 1 else Sequence(tuple(items))
 
     def repeated(self, node: Node) -> Node:
@@ -207,6 +212,23 @@ class _Parser:
         letters = [letter.lower() for letter in ascii_letters if chars.holds(ord(letter))]
         cases = (letter + letter.upper() + OTHER_CASES.get(letter, "") for letter in letters)
         return chars | CharSet.of("".join(cases))
+
+
+def _is_assertion(node: Node) -> bool:
+    """Whether a node that may be empty may also fail."""
+    return not (isinstance(node, Repeat) and node.least == 0)
+
+
+def _opens_with_dots(node: Node) -> bool:
+    match node:
+        case Repeat(item, _, most):
+            return (item == ~NEWLINE and most is None) or _opens_with_dots(item)
+        case Choice(options):
+            return any(map(_opens_with_dots, options))
+        case Sequence(items) if items:
+            rest = Sequence(items[1:])
+            return _opens_with_dots(items[0]) or (may_be_empty(items[0]) and _opens_with_dots(rest))
+    return False
 
 
 def _literals(source: str) -> str:
