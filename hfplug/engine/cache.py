@@ -48,7 +48,8 @@ MOST_IDS: Final = 2048
 HASH_MASK: Final = 0x7FF_FFF8  # the first word of a pair
 PLACE_MASK: Final = (1 << 31) - 1  # shows the C compiler that an index is not negative
 SILVER: Final[u64] = 0xC2B2_AE3D_27D4_EB4F  # a second odd multiplier
-# Marks a document's first chunk, whose ids may differ. It makes 0xDF of 0xFF: no text ends so.
+# Marks a document's first chunk, whose ids may differ. It turns a short key's last byte from 0xFF
+# into 0xDF, which no other key has there.
 OPENING: Final[u64] = 0x20 << 56
 
 
@@ -253,7 +254,7 @@ class Cache:
                     slots[slot + word] = old[source + word]
 
     def _empty_arena(self) -> None:
-        """Forget each chunk that has a record. One behind such a hole is merely stored again."""
+        """Forget each chunk that has a record. A search ends at a hole, which costs only a miss."""
         slots = self.slots
         for slot in range(self.base, self.base + BUCKET * self.buckets, SLOT):
             if slots[slot + HASH] != EMPTY and slots[slot + VALUE] >= SPILLED:

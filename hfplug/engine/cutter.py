@@ -45,7 +45,8 @@ POSITION_MASK: Final = (1 << 31) - 1
 BYTE_VALUES: Final = 1 << 8
 PAIRS: Final = 1 << 16  # of bytes, read as one number
 HIGH_BITS: Final[u64] = 0x8080_8080_8080_8080
-# A cut is certain only if the three characters after it were seen.
+# A cut is certain only after three more characters: its right one, the next, which the automaton
+# judges by, and one that may combine with that.
 LOOKAHEAD: Final = 12
 
 
@@ -82,12 +83,19 @@ class Cutter:
         self.pair_moves: vec[u8] = table.pair_moves  # by such a class and a state
         # A state of `pair_moves` is one of `moves`, together with the two verdicts that led to it.
         self.plain_states: vec[u8] = table.plain_states
-        self.is_cut: vec[u8] = (
-            table.is_cut
-        )  # each state's first verdict, and then each one's second
+        self.is_cut: vec[u8] = table.is_cut  # all the first verdicts, and then all the second
+        self.uses_automaton = len(self.pair_moves) > 0  # for ASCII
         self.state: i64 = 0
         self.start: i64 = 0
         self.leads = _leads()
+
+    def find_one(self, text: bytes, start: i64, stop: i64, chunks: Chunks) -> i64:
+        """A cut after any `start`, or 0. Pairs can also cut within a piece of any length."""
+        self.uses_automaton = False
+        self.find(text, start, stop, False, chunks)
+        self.uses_automaton = len(self.pair_moves) > 0
+        found, chunks.count = chunks.count, 0
+        return chunks.end(0) * i64(found > 0)
 
     def find(self, text: bytes, start: i64, stop: i64, complete: bool, chunks: Chunks) -> None:
         """Add the chunks from `start` on. If the text is `complete`, the last ends at `stop`.
@@ -100,7 +108,7 @@ class Cutter:
         self.start = start
         at = self._find_in_unicode(text, start, stop, True, chunks)
         while at < stop:
-            if len(self.pair_moves):
+            if self.uses_automaton:
                 at = self._find_by_automaton(text, at, stop, chunks)
             else:
                 at = self._find_by_pairs(text, at, stop, chunks)
@@ -113,7 +121,7 @@ class Cutter:
             chunks.count -= 1
 
     def _find_by_automaton(self, text: bytes, at: i64, stop: i64, chunks: Chunks) -> i64:
-        """Go on by eights. The two bytes before `at` are ASCII, and their seam is yet to judge."""
+        """Go on by eights, from the seam between the two ASCII bytes before `at`."""
         cuts = chunks.cuts
         classes = self.pair_classes
         moves = self.pair_moves
@@ -141,7 +149,7 @@ class Cutter:
         return at
 
     def _find_by_pairs(self, text: bytes, at: i64, stop: i64, chunks: Chunks) -> i64:
-        """The same where there is no automaton."""
+        """The same by pairs. The automaton does not see this text, so it must start over."""
         cuts = chunks.cuts
         safe = self.safe_pairs
         assert len(safe) == PAIRS and len(cuts) == CUTS
@@ -164,6 +172,7 @@ class Cutter:
                 odd >>= 16
             at += 8
         chunks.count = count
+        self.state = 0
         return at
 
     def _find_in_unicode(self, text: bytes, at: i64, stop: i64, first: bool, chunks: Chunks) -> i64:
@@ -193,7 +202,7 @@ class Cutter:
             previous = at - 1
             left = traits[i64(text[previous])]
             by_pair = i64(self.safe_pairs[i64(read_u64_le(text, at - 2) & 0xFFFF)])
-            revocable = i64(len(self.pair_moves) > 0 and i64(cuts[count]) == at - 2)
+            revocable = i64(self.uses_automaton and i64(cuts[count]) == at - 2)
             revocable &= i64(at - 2 > self.start)
         last_exit = (stop - 8) * i64(not self.ascii_combines)
         while at < stop:

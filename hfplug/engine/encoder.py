@@ -101,8 +101,7 @@ class Encoder:
         return ids
 
     def next_cut(self, data: memoryview, start: i64, end: i64) -> i64:
-        """The first safe cut after `start` that holds whatever follows `end`, or else `end`."""
-        chunks = self.chunks  # none waits, so their room is free
+        """A safe cut soon after `start` that holds whatever follows `end`, or else `end`."""
         span: i64 = SHORTEST_SPAN
         while end - start > LOOKAHEAD:
             stop = min(start + span, end)
@@ -110,10 +109,9 @@ class Encoder:
             first: i64 = 0
             while utf8.is_continuation(text[first]):
                 first += 1
-            self.cutter.find(text, first, stop - start, False, chunks)
-            if chunks.count > 0:
-                chunks.count = 0
-                return start + chunks.end(0)
+            cut = self.cutter.find_one(text, first, stop - start, self.chunks)  # no chunk waits
+            if cut > 0:
+                return start + cut
             if stop == end:
                 break
             start = stop - 2 * LOOKAHEAD

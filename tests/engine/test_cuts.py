@@ -85,6 +85,14 @@ def test_code_has_nearly_a_chunk_for_each_piece(name):
     assert sum(len(chunks(backend, text)) for text in texts) > 0.9 * pieces
 
 
+def test_a_long_piece_is_cut_where_no_token_spans():
+    reference = Tokenizer(models.BPE({letter: id for id, letter in enumerate("acgt")}, []))
+    reference.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend = checks.native(reference)
+    assert len(checks.parts(backend, "acgt" * 50)) > 100
+    checks.assert_same_ids(backend, reference, ["acgt" * 1100])
+
+
 def test_cuts_that_a_pair_cannot_see():
     backend = references.load("llama3")._core.backend
     right = [

@@ -21,6 +21,7 @@ from hfplug.tables.regex.minimizing import state_groups
 
 FEWEST_PATTERN_STATES = 5  # pairs tell all there is to know of a smaller pattern
 MOST_MOVES = 100_000
+NO_CHAR = -1
 REFUSED = -1
 
 
@@ -37,7 +38,7 @@ NO_AUTOMATON = CutAutomaton(np.zeros_like(CHARS), np.zeros((1, 1), int), np.zero
 
 
 class _State(NamedTuple):
-    last: int  # the class of the last character, or OPAQUE at the start
+    last: int  # the class of the last character, or NO_CHAR at the start
     guesses: int
     against: int  # the guesses that allow no cut before that character, or REFUSED
     tokens: int  # two bits for each shape: one character into such a token, and more than one
@@ -75,7 +76,7 @@ def build_automaton(
 
 def _determinize(context: Context, guesses: Guesses) -> CutAutomaton:
     width = len(context.kinds)
-    states = [_State(OPAQUE, guesses.all, REFUSED, _any_token(context))]
+    states = [_State(NO_CHAR, guesses.all, REFUSED, _any_token(context))]
     numbers = {states[0]: 0}
     after, cuts = [], []
     for state in states:  # it grows on the way
@@ -97,7 +98,7 @@ def _determinize(context: Context, guesses: Guesses) -> CutAutomaton:
 
 
 def _may_end(context: Context, state: _State, char: int) -> bool:
-    return state.last == OPAQUE or context.ends_after[state.last] or context.ends_before[char]
+    return state.last == NO_CHAR or context.ends_after[state.last] or context.ends_before[char]
 
 
 def _is_safe(context: Context, guesses: Guesses, state: _State, char: int) -> bool:
@@ -118,11 +119,13 @@ def _follow(context: Context, guesses: Guesses, state: _State, char: int) -> _St
         tokens, in_token = _any_token(context), state.tokens != 0
     else:
         reached, against = guesses.step(state.guesses, kind)
-        if _may_end(context, state, char):  # a new piece may start with a prefix, so in any way
+        # Where a new piece starts, a prefix may have been added, so any guess may hold. This leaves
+        # `against` alone: if a piece does start here, the seam is safe anyway.
+        if _may_end(context, state, char):
             reached = guesses.step(guesses.all, kind)[0]
         tokens, in_token = _follow_tokens(context, state.tokens, char)
     # A space goes with the next word. A cut after it too would only make more chunks.
-    if state.last == OPAQUE or state.last == context.space != char or in_token:
+    if state.last == NO_CHAR or state.last == context.space != char or in_token:
         against = REFUSED
     elif context.after_steps[state.last][char] == BETWEEN:
         against = 0
