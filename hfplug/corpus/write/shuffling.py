@@ -4,11 +4,15 @@ The first phase gives each document a 64-bit key, and writes spills: files of a 
 sorted by key. In the second, shard j of n takes the j-th n-th of all keys from every spill. It does
 so in passes that fit in memory, and sorts each. So the order depends on the keys alone, and those
 on the seed and the plan.
+
+With many shards, opening every spill for each would take quadratic time. So a group of shards first
+copies its keys into a few spills of its own.
 """
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import isqrt
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +26,7 @@ from hfplug.corpus.write.tokens import TokenBatch
 _LEAST_MEMORY = 16 << 20
 _MOST_MEMORY = 256 << 20
 _PASSES_WANTED = 1024
+_MOST_UNGROUPED = 64  # shards
 
 
 def _memory_for(corpus_bytes: int) -> int:
@@ -40,24 +45,14 @@ class SpillWriter:
         self, batches: Iterable[TokenBatch], folder: Path, ordinal: int, shard: ShardInfo
     ) -> None:
         keys = np.random.PCG64([self.seed, ordinal])  # numpy keeps its raw stream stable
-        held: list[pa.RecordBatch] = []
-        size = 0
 
-        def spill() -> None:
-            name = f"{ordinal:06}-{len(shard.files)}.arrow"
-            shard.files[name] = _save(_sorted(held), folder / name)
-
-        for batch in batches:
+        def keyed(batch: TokenBatch) -> pa.RecordBatch:
             shard.documents += len(batch.rows)
             shard.tokens += len(batch.rows.ids)
             own = flat_array(keys.random_raw(len(batch.rows)))
-            held.append(batch.to_arrow().append_column("key", own))
-            size += held[-1].nbytes
-            if size >= _memory_for(self.corpus_bytes):
-                spill()
-                size = 0
-        if held:
-            spill()
+            return batch.to_arrow().append_column("key", own)
+
+        shard.files = _spill(map(keyed, batches), _memory_for(self.corpus_bytes), folder, ordinal)
 
 
 @dataclass(frozen=True)
@@ -74,14 +69,51 @@ class Spills:
         files = {name: file.bytes for shard in shards for name, file in shard.files.items()}
         return cls(folder, tuple(files), sum(files.values()), len(shards))
 
+    def groups(self) -> list[range]:
+        """The shuffled shards that are written together."""
+        step = isqrt(self.shards) // 2 if self.shards > _MOST_UNGROUPED else 1
+        return [range(self.shards)[at : at + step] for at in range(0, self.shards, step)]
+
+    def narrowed(self, ordinals: list[int], scratch: Path) -> "Spills":
+        """Spills that are enough for these shards, which are in order."""
+        if len(ordinals) < 2:
+            return self
+        pieces = self._pieces(ordinals[0], ordinals[-1] + 1, self.shards)
+        files = _spill(pieces, _memory_for(self.size), scratch, ordinals[0])
+        return replace(self, folder=scratch, names=tuple(files))
+
     def read(self, ordinal: int) -> Iterator[TokenBatch]:
         """The documents of one shuffled shard."""
         passes = max(1, -(-self.size // (self.shards * _memory_for(self.size))))
         for index in range(ordinal * passes, (ordinal + 1) * passes):
-            low, high = ((n << 64) // (self.shards * passes) for n in (index, index + 1))
-            pieces = [_load(self.folder / name, low, high - 1) for name in self.names]
-            if pieces := [piece for piece in pieces if len(piece)]:
+            if pieces := list(self._pieces(index, index + 1, self.shards * passes)):
                 yield TokenBatch.from_arrow(_sorted(pieces))
+
+    def _pieces(self, start: int, stop: int, count: int) -> Iterator[pa.RecordBatch]:
+        """What each spill has in the ranges `start:stop`, of `count` equal ranges of keys."""
+        low, high = ((n << 64) // count for n in (start, stop))
+        return filter(len, (_load(self.folder / name, low, high - 1) for name in self.names))
+
+
+def _spill(
+    tables: Iterable[pa.RecordBatch], memory: int, folder: Path, ordinal: int
+) -> dict[str, Checksum]:
+    files: dict[str, Checksum] = {}
+    held: list[pa.RecordBatch] = []
+    size = 0
+
+    def save() -> None:
+        name = f"{ordinal:06}-{len(files)}.arrow"
+        files[name] = _save(_sorted(held), folder / name)
+
+    for table in tables:
+        held.append(table)
+        if (size := size + table.nbytes) >= memory:
+            save()
+            size = 0
+    if held:
+        save()
+    return files
 
 
 def _sorted(tables: list[pa.RecordBatch]) -> pa.RecordBatch:
