@@ -12,6 +12,7 @@ from hfplug.chat import ChatOptions, encode_chats
 from hfplug.core import Core
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read import DocumentBatch, Part
+from hfplug.corpus.write.kept_types import without_views
 from hfplug.corpus.write.manifest import ShardInfo
 from hfplug.corpus.write.tokens import Flags, TokenBatch
 from hfplug.errors import SourceError
@@ -45,7 +46,8 @@ class DocumentEncoder:
             if len(texts):
                 rows, mask = self._chats(batch) if batch.templated else self._texts(texts)
                 held_out = _held_out(texts, self.validation) if self.validation else None
-                yield TokenBatch(rows, texts.unfinished, mask, held_out, batch.kept)
+                kept = None if batch.kept is None else without_views(batch.kept)
+                yield TokenBatch(rows, texts.unfinished, mask, held_out, kept)
 
     def _texts(self, texts: Texts) -> tuple[Rows, Flags | None]:
         if self.labels and texts.nbytes:  # rows that are all null do not say what they would be

@@ -9,10 +9,16 @@ from typing import Any
 
 from hfplug.core import Core
 from hfplug.corpus.plan.plan import whole_number
+from hfplug.corpus.read import Corpus
+from hfplug.corpus.read.formats.text import TextPart
 from hfplug.corpus.write.encoder import DocumentEncoder
 from hfplug.corpus.write.formats import FORMATS
 from hfplug.corpus.write.formats.base import WriterOptions
+from hfplug.corpus.write.kept_types import refuse_unstorable
 from hfplug.corpus.write.shard_writer import ShardWriter
+from hfplug.errors import SourceError
+
+_LARGEST_WHOLE_FILE = 2 << 30  # a Parquet row of it takes about 10 GB of memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +79,19 @@ class OutputOptions:
             raise ValueError(f"`seed=` cannot be negative, as {self.seed} is.")
         if self.seed and not self.shuffle:
             warnings.warn("`seed=` has no effect without `shuffle=True`.", stacklevel=5)
+
+    def check_corpus(self, corpus: Corpus) -> None:
+        """Refuse what the output could not hold."""
+        if corpus.parts and (kept := corpus.parts[0].kept):
+            refuse_unstorable(kept.types)
+        is_one_row = self.format == "parquet" and self.block_size is None
+        for part in corpus.parts if is_one_row or self.shuffle or self.validation else ():
+            if isinstance(part, TextPart) and part.size > _LARGEST_WHOLE_FILE:
+                raise SourceError(
+                    f"{part.name} is one document of {part.size:,} bytes, and at most 2 GiB can be "
+                    "shuffled, held out or written as one row of Parquet. Divide it with "
+                    "`lines=True` or `separator=`, or give `block_size=` alone."
+                )
 
     def encoder(self, core: Core) -> DocumentEncoder:
         usual = FORMATS[self.format].appends_eos or self.block_size or self.eos_token is not None

@@ -21,7 +21,7 @@ class Output:
     tokens: int
     bytes: int  # of text
     nulls: int  # rows that were written as empty documents
-    skipped: int  # bad shards, under `skip_bad`
+    skipped: int  # bad records, under `skip_bad`
     messages: list[str] = field(repr=False)  # about the first few of them in each shard
     files: list[Path] = field(repr=False)  # in the order of the documents; for training first
     blocks: int | None = None  # if blocks were written
