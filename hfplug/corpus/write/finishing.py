@@ -1,13 +1,14 @@
 """What the last run does: shuffle, merge, and complete the manifest."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hfplug.corpus.names import SUFFIXES, file_names, stems
+from hfplug.corpus.names import SUFFIXES, file_names, own_files, stems
+from hfplug.corpus.plan.plan import digest_of
 from hfplug.corpus.progress import show_progress
-from hfplug.corpus.read import Corpus
 from hfplug.corpus.write.folder import Folder
 from hfplug.corpus.write.manifest import Manifest, ShardInfo, totals_of
 from hfplug.corpus.write.ownership import refuse_foreign
@@ -21,7 +22,11 @@ from hfplug.parallel.tasks.progress import report_progress
 
 
 def finish(
-    folder: Folder, corpus: Corpus, writer: ShardWriter, runner: TaskRunner, done: list[Outcome]
+    folder: Folder,
+    check_sources: Callable[[list[ShardInfo]], None],
+    writer: ShardWriter,
+    runner: TaskRunner,
+    done: list[Outcome],
 ) -> tuple[Manifest | None, list[Outcome]]:
     """The manifest, or None while shards are missing, and this run's work on the final shards."""
     count = folder.job.plan["shards"] or len(done)
@@ -31,16 +36,19 @@ def finish(
         if not stored.is_settled(folder.path) and not workspace.all_shards(count, listed):
             return None, done
         folder.locks.are_ranks_idle(wait=True)
-        corpus.check_unchanged()
         manifest = stored
         if not stored.is_settled(folder.path):
             if not (shards := workspace.all_shards(count, listed)):
                 return None, done
+            if not stored.shards:  # a shard that was mended has been compared already
+                check_sources(shards)
             if shuffled:
                 _check_spills(workspace.folder, shards, done, runner)
                 done = _shuffle(folder.path, workspace, shards, stored.shards, writer, runner)
                 shards = [outcome.shard for outcome in done]
             manifest = replace(stored, shards=shards, merged=None)
+            if not stored.shards:
+                _remove_unlisted(folder, shards)
         if folder.merge and not manifest.merged:
             manifest = _merge(folder, workspace, manifest, writer, runner.quiet)
         elif manifest.merging and not manifest.merged:  # a merge was killed
@@ -52,6 +60,12 @@ def finish(
             folder.remove(n for n, file in files if file.matches(folder.path / n, by_size=True))
         folder.clear_state()
         return manifest, done
+
+
+def _remove_unlisted(folder: Folder, shards: list[ShardInfo]) -> None:
+    """A killed run on other text may have left shards, which readers would take for data."""
+    listed = {name for shard in shards for name in shard.files}
+    folder.remove((own_files(folder.path) or set()) - listed)
 
 
 def _damage(path: Path) -> OutputError:
@@ -76,29 +90,38 @@ def _shuffle(
     runner: TaskRunner,
 ) -> list[Outcome]:
     spills = Spills.of(first_phase.folder, spilled)
-    workspace = replace(first_phase, folder=folder, receipts=first_phase.folder)
-    tasks = [(n, shard, listed[n] if listed else None) for n, shard in enumerate(spilled)]
-    work = partial(_shuffled_shard, spills, writer, workspace)
-    return runner.run("Shuffling", spills.size, work, tasks)
+    # A stream may have grown since a shuffle was killed. Its receipts then no longer count.
+    receipts = first_phase.folder / digest_of([(shard.id, shard.text) for shard in spilled])
+    receipts.mkdir(exist_ok=True)
+    workspace = replace(first_phase, folder=folder, receipts=receipts)
+    tasks = [
+        [(n, spilled[n], listed[n] if listed else None) for n in group] for group in spills.groups()
+    ]
+    work = partial(_shuffle_group, spills, writer, workspace)
+    return [each for group in runner.run("Shuffling", spills.size, work, tasks) for each in group]
 
 
-def _shuffled_shard(
+def _shuffle_group(
     spills: Spills,
     writer: ShardWriter,
     workspace: Workspace,
-    task: tuple[int, ShardInfo, ShardInfo | None],
-) -> Outcome:
-    ordinal, spilled, listed = task
-    shard = workspace.receipt(ordinal) or listed
-    if is_missing := not (shard and shard.is_in(workspace.folder)):
-        # What was read stays on record under the same number, for totals and for reruns.
-        shard = replace(spilled, documents=0, tokens=0, files={})
-        with workspace.staging() as staging:
-            writer.write(spills.read(ordinal), staging, ordinal, shard)
-            workspace.publish_shard(staging, ordinal, shard)
-    report_progress(spills.size // spills.shards)
-    assert shard is not None
-    return Outcome(shard, is_missing)
+    group: list[tuple[int, ShardInfo, ShardInfo | None]],
+) -> list[Outcome]:
+    outcomes = {}
+    for ordinal, spilled, listed in group:
+        known = workspace.receipt(ordinal) or listed
+        if known and known.is_in(workspace.folder):
+            outcomes[ordinal] = Outcome(known, False)
+        else:  # what was read stays on record under the same number, for totals and for reruns
+            outcomes[ordinal] = Outcome(replace(spilled, documents=0, tokens=0, files={}), True)
+    with workspace.staging() as staging:
+        own = spills.narrowed([n for n, each in outcomes.items() if each.written], staging)
+        for ordinal, (shard, is_missing) in outcomes.items():
+            if is_missing:
+                writer.write(own.read(ordinal), staging, ordinal, shard)
+                workspace.publish_shard(staging, ordinal, shard)
+            report_progress(spills.size // spills.shards)
+    return list(outcomes.values())
 
 
 def _merge(

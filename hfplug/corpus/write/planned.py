@@ -1,16 +1,20 @@
 """Write the shards of a plan, each as a task of its own."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from hfplug.corpus.plan.plan import Plan
 from hfplug.corpus.progress import show_progress
 from hfplug.corpus.read import Part
+from hfplug.corpus.write.encoder import DocumentEncoder
 from hfplug.corpus.write.manifest import Manifest, ShardInfo
 from hfplug.corpus.write.ownership import refusal
+from hfplug.corpus.write.text_checksum import TextChecksum
 from hfplug.corpus.write.worker import ChangedTextError, Outcome, ShardWorker
 from hfplug.parallel.tasks.executors import executor_named
 from hfplug.parallel.tasks.progress import report_progress
@@ -55,6 +59,9 @@ class ShardTask:
         """The name of a source that could have changed unnoticed."""
         return next((part.name for part in self.parts if not part.is_identified), None)
 
+    def changed(self, folder: Path) -> ChangedTextError:
+        return ChangedTextError(refusal(folder, f"other sources ({self.unidentified} has changed)"))
+
 
 def write_planned(
     plan: Plan,
@@ -75,11 +82,29 @@ def write_planned(
     return runner.run("Tokenizing", total, partial(_write_shard, worker), tasks)
 
 
+def compare_texts(
+    parts: list[tuple[Part, ...]],
+    shards: list[ShardInfo],
+    encoder: DocumentEncoder,
+    runner: TaskRunner,
+    folder: Path,
+) -> None:
+    """Read the sources without an identity again. Nothing else shows a change of the same size."""
+    tasks = [ShardTask(n, shards[n].id, own, shards[n]) for n, own in enumerate(parts)]
+    tasks = [task for task in tasks if shards[task.ordinal].text]
+    total = sum(task.size for task in tasks)
+    runner.run("Comparing", total, partial(_compare_text, encoder, folder), tasks)
+
+
+def _compare_text(encoder: DocumentEncoder, folder: Path, task: ShardTask) -> None:
+    checksum = TextChecksum()
+    deque(checksum.following(encoder.read(task.parts, report_progress)), maxlen=0)
+    if task.listed and checksum.hexdigest() != task.listed.text:
+        raise task.changed(folder)
+
+
 def _write_shard(worker: ShardWorker, task: ShardTask) -> Outcome:
-    changed = None
-    if name := task.unidentified:
-        folder = worker.workspace.receipts.parent.parent
-        changed = ChangedTextError(refusal(folder, f"other sources ({name} has changed)"))
+    changed = task.changed(worker.workspace.receipts.parent.parent) if task.unidentified else None
     unread = task.size
 
     def advance(amount: int) -> None:

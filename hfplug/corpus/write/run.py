@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hfplug.corpus.names import MANIFEST
 from hfplug.corpus.plan.plan import MAX_SHARDS, TARGET_BYTES, Plan, Sizing
 from hfplug.corpus.plan.ranges import follow_plan
 from hfplug.corpus.read import ReadOptions, open_corpus
@@ -16,10 +17,10 @@ from hfplug.corpus.write.finishing import finish
 from hfplug.corpus.write.first_release import sized_as_planned, upgraded
 from hfplug.corpus.write.folder import Folder
 from hfplug.corpus.write.job import describe_job
-from hfplug.corpus.write.manifest import FIRST_RELEASE
+from hfplug.corpus.write.manifest import FIRST_RELEASE, ShardInfo
 from hfplug.corpus.write.options import OutputOptions
 from hfplug.corpus.write.ownership import output_path, refuse_sources
-from hfplug.corpus.write.planned import TaskRunner, write_planned
+from hfplug.corpus.write.planned import TaskRunner, compare_texts, write_planned
 from hfplug.corpus.write.result import Output, summarize
 from hfplug.corpus.write.shuffling import SpillWriter
 from hfplug.corpus.write.streamed import write_stream
@@ -112,10 +113,17 @@ def tokenize(
     core = core_of(tok)
     encoder = asked.encoder(core)
     writer = asked.writer(tok, encoder)
+    if overwrite or not (path / MANIFEST).exists():  # a folder of release 0.1.0 may go on
+        asked.check_corpus(corpus)
     job = describe_job(corpus, asked, encoder, writer, sizing, plan)
     folder = Folder(path, job, merge, lambda old: upgraded(old, job, corpus, core, plan, path))
     refuse_sources(path, corpus, folder.needed_names, writer.held_out)
     runner = TaskRunner(executor, core.workers if workers is None else workers, not progress)
+
+    def check_sources(shards: list[ShardInfo]) -> None:
+        corpus.check_unchanged()
+        if plan:
+            compare_texts(parts, shards, encoder, runner, path)
 
     def run(afresh: bool) -> Output:
         with folder.writing(f"{rank}-of-{world_size}", overwrite, afresh) as (workspace, manifest):
@@ -132,7 +140,7 @@ def tokenize(
             else:
                 own = range(rank, len(plan.shards), world_size)
                 done = write_planned(plan, parts, own, worker, manifest, runner)
-        return summarize(path, job, *finish(folder, corpus, named, runner, done))
+        return summarize(path, job, *finish(folder, check_sources, named, runner, done))
 
     with _explaining_full_disk(path), allowing(resolve_workers(runner.workers)):
         try:

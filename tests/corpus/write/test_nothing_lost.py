@@ -3,6 +3,7 @@
 import errno
 import os
 from functools import partial
+from unittest.mock import patch
 
 import datasets
 import pyarrow.parquet as pq
@@ -96,6 +97,28 @@ def test_a_shard_without_a_receipt_is_ours(out, tiny):
     (out / "__hfplug__/receipts/1").unlink(missing_ok=True)
     (out / "shard-000001.parquet").touch()
     assert run(["1" * 3_000_000]).files == list(out.glob("*.parquet"))
+
+
+def interrupted_at_the_end(run):
+    with (
+        patch("hfplug.corpus.write.finishing._merge", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        run(merge=True)
+
+
+def test_a_stream_that_grew_is_shuffled_anew(out, tiny, undisturbed):
+    texts = list("0123456789")
+    run = partial(hfplug.tokenize, target_bytes=1, shuffle=True, validation=0.4, workers=1)
+    interrupted_at_the_end(partial(run, texts[:5], tiny, out))
+    assert contents(run(texts, tiny, out).folder) == undisturbed(partial(run, texts, tiny))
+
+
+def test_a_stream_that_shrank_leaves_no_shard_behind(out, tiny, undisturbed):
+    run = partial(hfplug.tokenize, target_bytes=1, workers=1)
+    interrupted_at_the_end(partial(run, list("123"), tiny, out))
+    (out / "__hfplug__/receipts/1").unlink()  # as in a power cut
+    assert contents(run(["1"], tiny, out).folder) == undisturbed(partial(run, ["1"], tiny))
 
 
 def test_a_foreign_file_beside_the_output_is_still_a_source(tmp_path, tiny):

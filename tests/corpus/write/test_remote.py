@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import hfplug
+from hfplug.corpus.write.shard_writer import ShardWriter
 from hfplug.errors import OutputError, SourceError
 from tests.corpus.write.killing import killed_at
 from tests.corpus.write.readers import contents
@@ -69,6 +70,28 @@ def test_a_source_without_an_identity_is_compared_by_its_text(site, tiny, tmp_pa
     assert data_files(out).items() <= before.items()
     run(out, overwrite=True)
     assert contents(out) == contents(run(tmp_path / "new").folder) != before
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True, "merge": True}])
+def test_a_change_of_the_same_size_between_ranks_is_found(site, tiny, out, options):
+    run = partial(hfplug.tokenize, site.url, tiny, out, min_shards=2, workers=1, **options)
+    run(rank=0, world_size=2)
+    site.body = lines(2)
+    with pytest.raises(OutputError, match="a.jsonl has changed"):
+        run(rank=1, world_size=2)
+    assert b'"complete": false' in contents(out)["__hfplug__/manifest.json"]
+
+
+def test_a_change_of_the_same_size_within_a_run_is_found(site, tiny, out, monkeypatch):
+    write = ShardWriter.write
+
+    def write_and_change(*args):
+        write(*args)
+        site.body = lines(2)
+
+    monkeypatch.setattr(ShardWriter, "write", write_and_change)
+    with pytest.raises(OutputError, match="a.jsonl has changed"):
+        hfplug.tokenize(site.url, tiny, out, min_shards=2, workers=1)
 
 
 def test_a_fresh_signature_resumes_and_none_is_stored(site, tiny, tmp_path, out):

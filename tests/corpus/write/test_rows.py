@@ -155,6 +155,36 @@ def test_a_shuffled_shard_is_mended(source, out, tiny, as_stream):
         run(seed=1)
 
 
+def test_groups_of_shards_open_fewer_spills_and_change_no_byte(tmp_path, out, tiny):
+    source = save_jsonl(tmp_path / "a.jsonl", NUMBERS)
+    run = partial(
+        hfplug.tokenize, source, tiny, min_shards=16, shuffle=True, keep="text", workers=1
+    )
+    with patch("os.fsync"):
+        expected = contents(run(tmp_path / "ungrouped").folder)
+        with (
+            patch.object(shuffling, "_MOST_UNGROUPED", 4),
+            patch.object(shuffling, "_load", wraps=shuffling._load) as load,
+        ):
+            files = run(out).files
+            assert (contents(out), load.call_count) == (expected, 8 * 16 + 16)
+            for lost in (0, 1, 7):
+                files[lost].unlink()
+            with patch.object(shuffling, "_LEAST_MEMORY", 600):
+                assert (run(out).written, contents(out)) == (3, expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"validation": 0.1, "block_size": 8}])
+def test_a_huge_document_is_refused_before_any_work(tmp_path, out, tiny, options, monkeypatch):
+    monkeypatch.setattr("hfplug.corpus.write.options._LARGEST_WHOLE_FILE", 9)
+    (book := tmp_path / "book.txt").write_text("1234\n" * 2)
+    run = partial(hfplug.tokenize, book, tiny, eos_token="$", workers=1)
+    with pytest.raises(SourceError, match="book.txt is one document of 10 bytes"):
+        run(out, **options)
+    assert not out.exists()
+    assert (run(out, lines=True).documents, run(tmp_path / "b", block_size=3).blocks) == (2, 3)
+
+
 def test_a_damaged_spill_is_never_used(source, out, tiny, undisturbed):
     run = partial(hfplug.tokenize, source, tiny, min_shards=2, shuffle=True, workers=1)
     run(out, rank=0, world_size=2)
@@ -227,6 +257,38 @@ def test_kept_columns_stay_beside_their_ids(tmp_path, out, tiny, options):
     assert list(rows[0]) == ["input_ids", *keep]
     for row, original in zip(rows, table.to_pylist(), strict=True):
         assert row == {"input_ids": tiny_ids(original.pop("text") or "")[:-1], **original}
+
+
+def save_arrow(path, table):
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table, 7)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("kind", "wrap"),
+    [
+        (pa.binary_view(), str.encode),
+        (pa.large_list(pa.string_view()), lambda text: [text]),
+        (pa.list_(pa.string_view(), 2), lambda text: [text, None]),
+        (pa.struct({"urls": pa.list_(pa.string_view())}), lambda text: {"urls": [text]}),
+        (pa.map_(pa.string(), pa.string_view()), lambda text: [("url", text)]),
+    ],
+)
+def test_kept_views_are_shuffled_too(tmp_path, out, tiny, kind, wrap):
+    texts = NUMBERS[:20]
+    table = pa.table({"text": texts, "meta": pa.array(map(wrap, texts), kind)})
+    source = save_arrow(tmp_path / "a.arrow", table)
+    hfplug.tokenize(source, tiny, out, keep=["text", "meta"], shuffle=True, workers=1)
+    rows = pq.read_table(out, columns=["text", "meta"]).to_pylist()
+    assert sorted(rows, key=lambda row: int(row["text"])) == table.to_pylist()
+
+
+def test_a_kept_type_that_parquet_lacks_is_refused_before_any_work(tmp_path, out, tiny):
+    table = pa.table({"text": ["1"], "age": pa.array([(1, 2, 3)], pa.month_day_nano_interval())})
+    with pytest.raises(SourceError, match="Parquet cannot hold column 'age'"):
+        hfplug.tokenize(save_arrow(tmp_path / "a.arrow", table), tiny, out, keep=["age"])
+    assert not out.exists()
 
 
 def test_a_stream_with_other_kept_values_is_not_the_same(out, tiny):
