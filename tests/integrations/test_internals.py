@@ -1,7 +1,10 @@
 """These fail when a library changes what hfplug leans on, and try the slower ways."""
 
+import contextlib
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import datasets
 import numpy as np
@@ -144,3 +147,65 @@ def test_a_write_that_fails_late_stops_the_map(gpt2, monkeypatch, failing):
     ds = datasets.Dataset.from_dict({"text": TEXTS})
     with pytest.raises(OSError, match="No space"):
         ds.map(function, batched=True, batch_size=2, new_fingerprint="a")
+
+
+@pytest.mark.parametrize("swallowed", [(), KeyboardInterrupt])
+def test_ctrl_c_in_a_late_write_stops_the_map(gpt2, monkeypatch, tmp_path, swallowed):
+    tokenize, write = hfplug.tokenize_fn(gpt2), internals.MapWriter._write_converted
+
+    def interrupt_one(writer, batch, *args):
+        if batch["index"][0] == 4:
+            raise KeyboardInterrupt
+        write(writer, batch, *args)
+
+    def function(batch, indices):
+        with contextlib.suppress(swallowed):
+            if chore := waiting_chore.get():
+                chore.run()
+        return {**tokenize(batch), "index": indices}
+
+    monkeypatch.setattr(internals.MapWriter, "_write_converted", interrupt_one)
+    ds = datasets.Dataset.from_dict({"text": TEXTS})
+    options = {"new_fingerprint": "a", "cache_file_name": str(tmp_path / "a.arrow")}
+    with pytest.raises(KeyboardInterrupt):
+        ds.map(function, batched=True, batch_size=2, with_indices=True, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_the_thread_of_a_map_writes_its_batches(gpt2, monkeypatch):
+    tokenize, write, writers = hfplug.tokenize_fn(gpt2), internals.MapWriter._write_converted, set()
+
+    def note_the_thread(*args):
+        writers.add(threading.current_thread())
+        write(*args)
+
+    def function(batch):
+        if chore := waiting_chore.get():  # `asyncio.to_thread` takes it along
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(chore.run).result()
+        return tokenize(batch)
+
+    monkeypatch.setattr(internals.MapWriter, "_write_converted", note_the_thread)
+    ds = datasets.Dataset.from_dict({"text": TEXTS})
+    ds = ds.map(function, batched=True, batch_size=2, new_fingerprint="a")
+    assert ds[:]["input_ids"] == reference_ids("gpt2", TEXTS)
+    assert writers == {threading.current_thread()}
+
+
+def test_a_map_inside_a_map(gpt2):
+    tokenize, options = hfplug.tokenize_fn(gpt2), {"batched": True, "new_fingerprint": "a"}
+
+    def inner(batch):
+        if chore := waiting_chore.get():
+            chore.run()
+        return tokenize(batch)
+
+    def outer(batch):
+        part = datasets.Dataset.from_dict(dict(batch)).map(inner, batch_size=2, **options)
+        result = tokenize(batch)
+        result["total"] = [sum(ids) for ids in part[:]["input_ids"]]
+        return result
+
+    ds = datasets.Dataset.from_dict({"text": TEXTS}).map(outer, batch_size=5, **options)
+    expected = reference_ids("gpt2", TEXTS)
+    assert (ds[:]["input_ids"], ds[:]["total"]) == (expected, list(map(sum, expected)))
