@@ -35,7 +35,10 @@ class UnreadColumn(list[Any]):
         return len(self.rows) if self.is_read else super().__len__()
 
     def __radd__(self, other: Any) -> Any:
-        return other + self.rows
+        # `other += self` must change `other`, so the sum is left to the list, which looks past
+        # the methods.
+        super().__setitem__(slice(None), self.rows)
+        return NotImplemented
 
     def __arrow_array__(self, type: Any = None) -> Any:
         import pyarrow as pa

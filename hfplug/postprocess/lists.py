@@ -20,6 +20,13 @@ class Column(list[Any]):
     It keeps no buffer. The rows are read when Arrow asks, so every change to them counts.
     """
 
+    # Only a plain list lets a subclass on the right, such as an unread column, compare itself.
+    def __eq__(self, other: object) -> bool:
+        return list(self) == other
+
+    def __ne__(self, other: object) -> bool:
+        return list(self) != other
+
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)
 

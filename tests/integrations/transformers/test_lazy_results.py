@@ -2,6 +2,7 @@
 
 import copy
 import json
+import operator
 import pickle
 
 import datasets
@@ -62,7 +63,20 @@ def swap(out, rows):
     return out
 
 
+def gather(out):
+    totals = {name: [] for name in out}
+    for total, rows in zip(totals.values(), out.values(), strict=True):
+        total += rows
+    return totals
+
+
 EDITS = [
+    gather,
+    lambda out: {"input_ids": sum(list(out.values())[:1], [])},
+    lambda out: out.update(labels=out["input_ids"]) or append(out, out["labels"]),
+    lambda out: append(out | {"labels": (ids := checked(out)["input_ids"])}, ids),
+    lambda out: {"labels": out.pop("input_ids"), "input_ids": out.pop("attention_mask")},
+    lambda out: {"length": out.convert_to_tensors("np")["length"]},
     lambda out: append(out, out["input_ids"]),
     lambda out: append(out, out.input_ids),
     lambda out: append(out, out.get("input_ids")),
@@ -108,6 +122,14 @@ def test_a_result_passes_for_the_original():
     assert isinstance(ours, type(theirs)) and b"hfplug" not in pickle.dumps(ours)
     padded = tiny().pad(hfplug.plug(tiny())(TEXTS), return_tensors="np")
     assert padded["input_ids"].tolist() == tiny()(TEXTS, padding=True)["input_ids"]
+
+
+def test_a_column_that_was_read_equals_one_that_was_not():
+    plugged = hfplug.plug(tiny())
+    for name, rows in plugged(TEXTS, **OPTIONS).items():
+        for compare in (operator.eq, operator.ne):
+            unread = checked(plugged(TEXTS, **OPTIONS))[name]
+            assert compare(rows, unread) is (compare is operator.eq)
 
 
 @pytest.mark.parametrize("model", NAMES)
