@@ -47,7 +47,7 @@ def _describe_backend(backend: Any) -> Any:
 def mark_leftovers(state: dict[str, Any]) -> None:
     """Wrap what decides no id in a tokenizer's `__dict__`. It is then quick to copy, too."""
     for name, value in state.items():
-        if name.startswith(LEFTOVERS) and type(value) in (dict, list):
+        if name in LEFTOVERS and type(value) in (dict, list):
             state[name] = _LeftoverDict(value) if type(value) is dict else _LeftoverList(value)
 
 

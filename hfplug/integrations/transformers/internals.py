@@ -25,7 +25,7 @@ BACKEND = "_tokenizer"
 # The hook does the work of these, so a class that has its own version is not covered.
 _REPLACED = (ENCODE, "_convert_encoding", "set_truncation_and_padding")
 # The vocabulary and merges that the backend was built from, and the warnings given so far.
-LEFTOVERS = ("_vocab", "_merges", "deprecation_warnings")
+LEFTOVERS = ("_vocab", "_vocab_scores", "_merges", "deprecation_warnings")
 # In version 4, these have their own only to refuse words unless `add_prefix_space` is set.
 _CHECKING_WORDS = {
     f"{model}TokenizerFast.{ENCODE}"

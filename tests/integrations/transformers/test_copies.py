@@ -78,6 +78,12 @@ def test_the_fingerprint_follows_a_change(change):
     assert Hasher.hash(plugged) != before
 
 
+def test_the_fingerprint_follows_a_table_that_a_subclass_keeps():
+    one, other = tiny(), tiny()
+    one._vocab_remap, other._vocab_remap = {1: 2}, {1: 3}
+    assert Hasher.hash(hfplug.plug(one)) != Hasher.hash(hfplug.plug(other))
+
+
 def test_other_tokenizers_keep_their_fingerprints(monkeypatch):
     Hasher.hash(hfplug.plug(tiny()))
     beside_hfplug = Hasher.hash(tiny())
