@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from hfplug.chat.cleaning import STANDARD_ROLES, clean_chat, row_variables
+from hfplug.chat.filled_keys import without_filled_keys
 from hfplug.chat.options import Chat, ChatError
 from hfplug.inputs.checks import is_null
 from hfplug.inputs.containers import as_rows, is_arrow
@@ -40,11 +40,14 @@ def read_chats(chats: Any, tools: Any = None, variables: Any = None) -> ChatColu
     if tools is None and variables is None and _is_clean(as_rows(chats)):
         return ChatColumn(stored)
     beside = [[None] * len(stored) if c is None else read_values(c) for c in (tools, variables)]
+    rows = list(zip(stored, *beside, strict=True))
     if not is_arrow(as_rows(chats)):
-        _drop_filled_keys(stored, beside)
+        rows = [without_filled_keys(*row) for row in rows]
+    elif not all(c is None or is_arrow(as_rows(c)) for c in (tools, variables)):
+        rows = [(chat, *without_filled_keys(None, *others)[1:]) for chat, *others in rows]
 
     column = ChatColumn([None] * len(stored))
-    for row, (chat, own_tools, own_variables) in enumerate(zip(stored, *beside, strict=True)):
+    for row, (chat, own_tools, own_variables) in enumerate(rows):
         try:
             if own_tools is not None or own_variables is not None:
                 column.variables[row] = row_variables(own_tools, own_variables)
@@ -102,27 +105,3 @@ def _cleaner(array: Any) -> Cleaner | None:
     if kind.num_fields == 1 and (clean_item := _cleaner(array.flatten())):
         return lambda items: items and list(map(clean_item, items))
     return None
-
-
-def _drop_filled_keys(chats: list[Any], beside: list[list[Any]]) -> None:
-    """Python data can have come out of Arrow only if all the messages have the same keys."""
-    for row, chat in enumerate(chats):
-        if not isinstance(chat, list | np.ndarray):
-            continue
-        if all(isinstance(message, dict) and message.keys() == chat[0].keys() for message in chat):
-            # With no filled key in the messages to go by, a tool's null default is taken as meant.
-            is_certain = any(value is None for message in chat for value in message.values())
-            chats[row] = _without_nulls(chat)
-            for column in beside:
-                column[row] = _without_nulls(column[row], None if is_certain else "default")
-
-
-def _without_nulls(value: Any, kept: str | None = None) -> Any:
-    """Plain data, less its null keys at any depth. Formats give arrays, tensors and NaN."""
-    if type(value) is str:
-        return value
-    if isinstance(value, dict):
-        items = ((key, _without_nulls(item, kept)) for key, item in value.items())
-        return {key: item for key, item in items if key == kept or not is_null(item)}
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return [_without_nulls(item, kept) for item in value] if isinstance(value, list) else value

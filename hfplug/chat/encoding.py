@@ -1,5 +1,7 @@
 """The ids of rendered chats, and their assistant mask."""
 
+import warnings
+
 import numpy as np
 
 from hfplug.arrays.flat import Rows, bounds_of
@@ -7,6 +9,12 @@ from hfplug.chat.control_tokens import encode_pieces
 from hfplug.chat.masks import Mask, assistant_mask
 from hfplug.chat.rendering import Rendered
 from hfplug.core import Core
+from hfplug.errors import FallbackWarning
+
+_SANITIZED_WARNING = (
+    "Some messages hold control tokens. sanitize_control_tokens leaves those few characters to "
+    "tokenizers, which is right but slower."
+)
 
 
 def encode_chats(core: Core, rendered: Rendered) -> tuple[Rows, Mask | None]:
@@ -16,6 +24,7 @@ def encode_chats(core: Core, rendered: Rendered) -> tuple[Rows, Mask | None]:
     mask = None if spans is None else assistant_mask(core, rendered.texts, rows, spans)
     if not rendered.sanitized:
         return rows, mask
+    warnings.warn(_SANITIZED_WARNING, FallbackWarning, stacklevel=2)
     ids = np.split(rows.ids, rows.bounds[1:-1])
     masks = np.split(np.zeros(len(rows.ids), np.bool_) if mask is None else mask, rows.bounds[1:-1])
     for row, pieces in rendered.sanitized.items():

@@ -69,9 +69,7 @@ def _by_widths(backend: NativeBackend, texts: Texts, rows: Rows, spans: Spans) -
     """The mask, and the rows for which it may be wrong. See tables/widths.py."""
     data, bounds = texts.data[texts.bounds[0] : texts.bounds[-1]], texts.bounds - texts.bounds[0]
     offsets = np.zeros(len(rows.ids) + 1, np.int32)  # a batch has fewer than 2**31 bytes
-    backend.token_widths.take(
-        rows.ids, out=offsets[1:], mode="wrap"
-    )  # the mode that needs no buffer
+    backend.token_widths.take(rows.ids, out=offsets[1:], mode="wrap")  # this mode needs no buffer
     offsets.cumsum(out=offsets, dtype=np.int32)
     inexact = np.diff(offsets[rows.bounds]) != np.diff(bounds)
     if backend.composes:

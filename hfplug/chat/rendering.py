@@ -159,7 +159,7 @@ class _Renderer:
             for row in joined.keys() & self._refused.keys():
                 if failures[row].reason not in self._refused[row]:
                     self._refused[row] += f"; or, with their text in parts: {failures[row].reason}"
-        in_parts = (row for row in results if type(chats[row][-1].get("content")) is list)
+        in_parts = (row for row in results for m in chats[row] if type(m.get("content")) is list)
         if (first := next(in_parts, None)) is not None and template.garbles_parts(variables[first]):
             warnings.warn(_PARTS_WARNING, stacklevel=2)
 

@@ -45,7 +45,7 @@ class ChatTemplate:
             distinct = {id(given): given for given in variables}  # most rows share one mapping
             reprs = {identity: repr(given) for identity, given in distinct.items()}
             keys = [reprs[id(given)] for given in variables]
-            results = _cache(self).run(chats, keys, lambda r: self._compile(chats[r], keys[r]))
+            results = _cache(self).run(chats, keys, lambda r: self._compile(chats[r], variables[r]))
         compiled, failures = list(results), {}
         rows = [row for row in chats if row not in results]
         jobs = [(chats[row], variables[row]) for row in rows]
@@ -82,18 +82,18 @@ class ChatTemplate:
     def _interpret_all(self, jobs: list[tuple[Chat, Variables]]) -> list[Result | Failure]:
         return [self.interpret(chat, variables) for chat, variables in jobs]
 
-    def _compile(self, chat: Chat, variables_repr: str) -> Program | None:
+    def _compile(self, chat: Chat, given: Variables) -> Program | None:
         """A program that covers `chat`, and gives for it what Jinja does."""
         trace = Trace(chat)
         try:
-            variables = ast.literal_eval(variables_repr)  # a copy, and only of plain data
+            variables = ast.literal_eval(repr(given))  # a copy, and only of plain data
             render = partial(tracing.render, trace, self.source, variables)
             messages = trace.messages()
             text, marks = self._text(render, messages)
             program = trace.program([text, *self._edges(render, messages, variables, text, marks)])
         except (Untraceable, Exception):  # Jinja will say what is wrong, if anything is
             return None
-        return program if program.run([chat])[1] == [self.interpret(chat, variables)] else None
+        return program if program.run([chat])[1] == [self.interpret(chat, given)] else None
 
     def _text(self, render: Render, chat: Chat) -> tuple[Any, list[Any]]:
         marked = bool(self.spans) and sandbox.has_marks(self.source)

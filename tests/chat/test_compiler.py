@@ -98,6 +98,11 @@ def test_contents_of_other_types_in_one_shape():
     assert compare(source, [[user(value)] for value in values * 2]) == 2 * len(values)
 
 
+def test_a_number_does_not_pass_for_a_flag():
+    source = for_each_message("{{ [true, 1, 1.0][c | length] }}")
+    assert compare(source, [[user(text)] for text in ("", "a", "ab")]) == 3
+
+
 def test_tool_calls():
     chats = [[user("?"), tool_call(city=city, days=len(city))] for city in HARD_CONTENTS]
     assert compare(MARKED, chats, "all") == len(chats)

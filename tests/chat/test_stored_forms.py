@@ -103,10 +103,11 @@ def test_text_parts_are_joined_for_a_template_that_refuses_them():
     assert found == expected([CHAT], chat_template=source)
 
 
-def test_text_parts_that_the_template_prints_as_lists():
+@pytest.mark.parametrize("chat", [in_parts(CHAT), in_parts(CHAT[:1]) + CHAT[1:]])
+def test_text_parts_that_the_template_prints_as_lists(chat):
     with pytest.warns(UserWarning, match="lists of text parts"):
-        found = hfplug.chat_fn(ours())({"messages": [in_parts(CHAT)]})
-    assert dict(found) == expected([in_parts(CHAT)])
+        found = hfplug.chat_fn(ours())({"messages": [chat]})
+    assert dict(found) == expected([chat])
 
 
 def test_bad_rows_are_reported_and_the_others_rendered():
@@ -152,3 +153,29 @@ def test_numpy_values():
     ds = datasets.Dataset.from_dict({"messages": chats}).with_format("numpy")
     rendered = render_chats(core_of(ours()), ds[:]["messages"], ChatOptions(DUMP))
     assert rendered.texts.strings() == right(chats)
+
+
+def tool(**properties):
+    return {"name": "f", "parameters": {"properties": properties}}
+
+
+@pytest.mark.parametrize("form", ["python", "python from arrow", "json strings"])
+@pytest.mark.parametrize("convert", [pa.Array.to_pylist, pa.Array.to_pandas])
+def test_filled_tools_and_variables_beside_chats_of_any_form(form, convert):
+    tools = [[tool(a={"type": "string"})], [tool(b={"type": "string", "default": "x"})]]
+    tools.append([tool(b={"type": "string"})])
+    chats, variables = [CALLS[0], CHAT, CHAT], [{"mood": "calm"}, {"other": "a"}, {"other": "b"}]
+    found = texts(FORMS[form](chats), convert(pa.array(tools)), convert(pa.array(variables)))
+    rows = zip(chats, tools, variables, strict=True)
+    assert found == [right(chat, tools=own, **given) for chat, own, given in rows]
+
+
+def test_null_arguments_in_messages_that_have_the_same_keys():
+    chat = [user("Rain?"), tool_call(city=None), tool_call(day=None, hour=2)]
+    filled = [{"content": None, "tool_calls": None} | message for message in chat]
+    assert texts([filled]) == right([chat])
+
+
+def test_integers_that_pandas_made_floats():
+    with pytest.warns(UserWarning, match="whole numbers as floats"):
+        texts(pa.array(CALLS).to_pandas())

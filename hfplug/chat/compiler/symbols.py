@@ -76,9 +76,8 @@ class Trace:
     def __init__(self, chat: Any) -> None:
         self._steps: list[Step] = []
         self._constants: dict[int, Any] = {}
-        self._registers: dict[Any, int] = {
-            None: CHAT
-        }  # by what they hold, so nothing is done twice
+        # By what they hold, so that nothing is done twice.
+        self._registers: dict[Any, int] = {None: CHAT}
         self.chat = self._symbol(chat, CHAT)
 
     def messages(self) -> list[dict[str, Any]]:
@@ -122,14 +121,13 @@ class Trace:
 
     def apply(self, function: Function, *arguments: Any) -> Any:
         value = function(*map(value_of, arguments))
-        if type(value) is bool:
-            self.record(function, arguments, value)
-            return value
-        if type(value) not in _SYMBOLIC:
+        is_flag = type(value) is bool
+        if not is_flag and type(value) not in _SYMBOLIC:
             raise Untraceable
-        result = self._symbol(value, self.record(function, arguments))
-        self.guard(type, result)
-        return result
+        register = self.record(function, arguments, value if is_flag else NO_GUARD)
+        result = self._symbol(value, register)
+        self.guard(type, result)  # of a flag too, as 1 equals True
+        return value if is_flag else result
 
     def record(
         self,

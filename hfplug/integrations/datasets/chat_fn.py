@@ -1,6 +1,5 @@
 """`chat_fn`: the ids of `apply_chat_template`, with labels for fine-tuning."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,9 @@ from hfplug.integrations.datasets.chat_function import (
     after,
     holds_chats,
     joined,
-    shared_lengths,
+    prompt_lengths,
     template_variables,
+    warn_of_rows,
 )
 from hfplug.integrations.datasets.length_options import resolve_lengths
 from hfplug.integrations.datasets.map_function import MapFunction, map_function
@@ -124,7 +124,7 @@ class _Chat(ChatFunction):
             assistant = trained
         else:
             prompts, (rows, assistant, compiled) = self._encode_pairs(batch, column, completion)
-            trained = masks["completion_mask"] = after(rows, shared_lengths(prompts.rows, rows))
+            trained = masks["completion_mask"] = after(rows, prompt_lengths(prompts.rows, rows))
             trained = trained if assistant is None else trained & assistant
         if self.returns_mask:
             masks["assistant_masks"] = trained if assistant is None else assistant
@@ -142,9 +142,11 @@ class _Chat(ChatFunction):
             kept = arranged(trained)
             labelled = row_any(trained, rows.bounds)
             unlabelled = ~labelled & (np.diff(rows.bounds) > 0)
-            _warn(unlabelled, "have nothing to train on. They may lack an assistant's turn.")
+            warn_of_rows(unlabelled, "have nothing to train on. They may lack an assistant's turn.")
             lost = labelled & ~row_any(kept, cut.bounds)
-            _warn(lost, "have no label left after truncation. Raise max_length, or drop them.")
+            warn_of_rows(
+                lost, "have no label left after truncation. Raise max_length, or drop them."
+            )
             if self.returns_labels:
                 columns["labels"] = list_array(
                     np.where(kept, cut.ids, np.int64(IGNORED)), cut.bounds
@@ -175,8 +177,3 @@ class _Chat(ChatFunction):
         asking = {"spans": None, "add_generation_prompt": True, "continue_final_message": False}
         whole = self.encode_chats(joined(prompts, completions), spans=spans)
         return self.encode_chats(prompts, **asking), whole
-
-
-def _warn(rows: Mask, fault: str) -> None:
-    if count := int(rows.sum()):
-        warnings.warn(f"{count} of the {len(rows)} rows in this batch {fault}", stacklevel=4)

@@ -1,5 +1,6 @@
 """What `chat_fn` and `preference_fn` share: from columns of chats or texts to checked ids."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -75,9 +76,11 @@ class ChatFunction(MapFunction):
         rendered = render_column(self.core, column, options)
         for row, reason in sorted((rendered.unmasked | rendered.refused).items()):
             advice = _MASK_ADVICE if row in rendered.unmasked else "Mend or filter out such rows."
+            chat = column.chats[row] or []
+            own = [message for message in chat if message["role"] != "system"]  # which many share
             raise ChatError(
-                f"Row {row} of this batch: {reason.rstrip('.')}. {advice} The chat starts "
-                f"{column.chats[row]!r:.200}"
+                f"Row {row} of this batch: {reason.rstrip('.')}. {advice} Look for the chat with "
+                f"{own or chat!r:.200}"
             )
         rows, mask = encode_chats(self.core, rendered)
         if self.verify:
@@ -122,7 +125,23 @@ def joined(prompts: ChatColumn, completions: ChatColumn) -> ChatColumn:
     return replace(prompts, chats=[(prompt or []) + (rest or []) for prompt, rest in pairs])
 
 
-def shared_lengths(rows: Rows, others: Rows) -> Int64s:
+def warn_of_rows(rows: Mask, fault: str) -> None:
+    if count := int(rows.sum()):
+        warnings.warn(f"{count} of the {len(rows)} rows in this batch {fault}", stacklevel=4)
+
+
+def prompt_lengths(prompts: Rows, *wholes: Rows) -> Int64s:
+    """Where the answers start: at the first id that the prompt alone does not give."""
+    lengths: Int64s = np.min([_shared_lengths(prompts, whole) for whole in wholes], axis=0)
+    warn_of_rows(
+        np.diff(prompts.bounds) - lengths > 1,  # one token may well merge with the answer
+        "have a prompt whose ids change once the answer follows, as when a template rewrites "
+        "earlier turns. As in TRL, all from the first change on counts as the answer.",
+    )
+    return lengths
+
+
+def _shared_lengths(rows: Rows, others: Rows) -> Int64s:
     """How many ids each row has in common with the start of the other."""
     lengths = np.minimum(np.diff(rows.bounds), np.diff(others.bounds))
     heads = [given.ids[~after(given, lengths)] for given in (rows, others)]

@@ -15,11 +15,13 @@ from hfplug.integrations.datasets.chat_function import (
     after,
     holds_chats,
     joined,
-    shared_lengths,
+    prompt_lengths,
     template_variables,
 )
 from hfplug.integrations.datasets.map_function import MapFunction, map_function
 from hfplug.tokenizer import core_of
+
+_LEFT_TO_THE_TRAINER = {"max_length", "truncation", "padding", "add_generation_prompt"}
 
 
 @map_function
@@ -42,12 +44,7 @@ def preference_fn(
     `prompt`, `chosen` and `rejected` name columns of chats or of plain text. Without a prompt, it
     is what the other two start with. The other options are those of `chat_fn`.
     """
-    if unknown := variables.keys() & {
-        "max_length",
-        "truncation",
-        "padding",
-        "add_generation_prompt",
-    }:
+    if unknown := variables.keys() & _LEFT_TO_THE_TRAINER:
         raise TypeError(f"preference_fn has no option {min(unknown)}=. The trainer does that.")
     given = template_variables(tools, documents, variables)
     options = ChatOptions(chat_template, None, given, False, False, sanitize_control_tokens)
@@ -69,7 +66,7 @@ class _Preference(ChatFunction):
         else:
             asked, *answered = self._encode_strings(batch, prompt)
         # A prompt's last tokens may differ once an answer follows. They then go with the answers.
-        lengths = np.minimum(*(shared_lengths(asked, rows) for rows in answered))
+        lengths = prompt_lengths(asked, *answered)
         parts = {"prompt_ids": (asked.ids[~after(asked, lengths)], lengths)}
         for name, rows in zip(("chosen_ids", "rejected_ids"), answered, strict=True):
             parts[name] = rows.ids[after(rows, lengths)], np.diff(rows.bounds) - lengths

@@ -15,7 +15,7 @@ import hfplug
 from hfplug.chat import ChatError
 from hfplug.chat.compiler import program
 from hfplug.chat.sandbox import has_older_rules
-from hfplug.errors import MismatchError
+from hfplug.errors import FallbackWarning, MismatchError
 from tests.chat.chats import (
     CHAT,
     HARD_CHATS,
@@ -241,7 +241,8 @@ def test_sanitize_control_tokens(name):
     }
     chats = [chat for chat in HARD_CHATS if "</s>" not in str(chat)]
     for given_options in (options, {"sanitize_control_tokens": True}):
-        found = mapped(hfplug.chat_fn(ours(name), **given_options), messages=chats)
+        with pytest.warns(FallbackWarning, match="control tokens"):
+            found = mapped(hfplug.chat_fn(ours(name), **given_options), messages=chats)
         assert found == expected(chats, name, **given_options)
 
 
@@ -277,6 +278,20 @@ def test_prompts_and_completions(prompt, completion, trained):
     assert mapped(named, q=[prompt], a=[completion]) == found
     row = usual({"prompt": prompt, "completion": completion})
     assert row == {name: rows[0] for name, rows in found.items()}
+
+
+def test_a_prompt_that_the_template_rewrites():
+    source = "{{ messages | length }}" + PLAIN
+    row = {"prompt": CHAT[:1], "completion": CHAT[1:2], "chosen": CHAT[1:2], "rejected": CHAT[3:]}
+    for make in (hfplug.chat_fn, hfplug.preference_fn):
+        with pytest.warns(UserWarning, match="1 of the 1 rows .* prompt whose ids change"):
+            make(ours(), chat_template=source)(row)
+
+
+def test_a_refused_chat_is_quoted_past_its_system_message():
+    chat = [{"role": "system", "content": "Be kind. " * 99}, user("Needle")]
+    with pytest.raises(ChatError, match="Needle"):
+        hfplug.chat_fn(ours(), chat_template="{{ raise_exception('No') }}")({"messages": [chat]})
 
 
 def test_preferences():
