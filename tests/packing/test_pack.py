@@ -235,3 +235,22 @@ def test_each_epoch_of_a_stream_has_its_own_order():
     packed.set_epoch(1)
     second = blocks_of(packed)
     assert second != first and second == blocks_of(packed) and sorted(sum(second, [])) == rows
+
+
+def stream_of(rows):
+    return datasets.IterableDataset.from_generator(lambda: iter(rows))
+
+
+@pytest.mark.parametrize(
+    "others", [[[1, "a"]], [[], [{"a": 1}, {"a": "x"}]], [[1]] * 250 + [["a"]], [np.zeros((2, 2))]]
+)
+def test_a_stream_leaves_out_columns_that_arrow_would_refuse(others):
+    rows = [{"input_ids": np.arange(3), "spans": np.ones((3, 2), int), "other": o} for o in others]
+    block = {"input_ids": [0, 1, 2], "spans": [[1, 1]] * 3, "seq_lengths": [3]}
+    assert list(hfplug.pack(stream_of(rows), 3)) == [block] * len(rows)
+
+
+def test_a_stream_names_the_row_whose_labels_do_not_match():
+    rows = [{"input_ids": [1, 2], "labels": [1, 2][: 1 + (row != 260)]} for row in range(300)]
+    with pytest.raises(ValueError, match="In row 260, 'labels'"):
+        list(hfplug.pack(stream_of(rows), 4))

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from datasets import IterableDataset
 
 from hfplug.packing.buffered import pack_tables
+from hfplug.packing.columns import IDS
 from hfplug.packing.options import PackOptions
 
 _READ_ROWS = 250
@@ -37,18 +37,20 @@ def _tables(stream: IterableDataset, options: PackOptions, quiet: bool) -> Itera
 
 
 def _as_table(batch: Any) -> pa.Table:
-    """Only lists can be packed, so other columns keep no more than their names."""
+    """A column that cannot be packed keeps only its lengths, as Arrow may refuse its values."""
     if isinstance(batch, pa.Table):
         return batch
-    return pa.table(
-        {
-            name: pa.array(rows) if _may_be_packed(rows) else pa.nulls(len(rows))
-            for name, rows in batch.items()
-        }
-    )
+    columns = {name: list(map(_as_list, rows)) for name, rows in batch.items()}
+    lengths = {
+        name: [None if row is None else len(row) for row in rows] for name, rows in columns.items()
+    }
+    for name, own in lengths.items():
+        if own != lengths.get(IDS):
+            columns[name] = [None if length is None else [None] * length for length in own]
+    return pa.table(columns)
 
 
-def _may_be_packed(rows: list[Any]) -> bool:
-    lists = (row for row in rows if isinstance(row, list | tuple | np.ndarray))
-    first = next(lists, None)
-    return first is not None and not (len(first) and isinstance(first[0], dict))
+def _as_list(value: Any) -> Any:
+    if getattr(value, "ndim", 0):  # an array or a tensor
+        return value.tolist()
+    return value if isinstance(value, list | tuple) else None
