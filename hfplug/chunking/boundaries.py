@@ -9,7 +9,11 @@ _WIDE_STOPS = "。！？．｡"
 _WIDE_PAUSES = "、，；：་\u200b"  # all that parts words in scripts that have no spaces
 _SPACE = r"[^\S\xa0\u2007\u202f]"  # but for the no-break ones
 _NO_TITLE = r"(?<!\b[MD]r\.)(?<!\bMrs\.)"
-_ZERO_WIDTH_JOINER = "\u200d"
+_FLAG_HALF = "[\U0001f1e6-\U0001f1ff]"
+_INSIDE_EMOJI = re.compile(
+    "(?<=\u200d)|[\u200d\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"  # joiner, skin tone or tag
+    f"|{_FLAG_HALF}(?:{_FLAG_HALF}{{2}}){{0,64}}+(?!{_FLAG_HALF})"  # an odd number of halves follow
+)
 
 
 def _last(pattern: str) -> re.Pattern[str]:
@@ -64,5 +68,5 @@ def _last_cut(kind: re.Pattern[str], text: str, low: int, limit: int) -> int:
 
 
 def _is_inside_glyph(text: str, at: int) -> bool:
-    """Whether a cut here would take an accent from its letter, or part a joined emoji."""
-    return _ZERO_WIDTH_JOINER in text[at - 1 : at + 1] or unicodedata.category(text[at])[0] == "M"
+    """Whether a cut here would take an accent from its letter, or part an emoji."""
+    return unicodedata.category(text[at])[0] == "M" or bool(_INSIDE_EMOJI.match(text, at))

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import datasets
 import pytest
+import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -180,5 +181,25 @@ def test_streams_and_other_ways_to_map(bert, documents):
     assert documents.map(lambda batch: {**function(batch)}, batched=True).to_dict() == EXPECTED
     with pytest.raises(ValueError, match="batched=True"):
         documents.map(function)
-    with pytest.warns(UserWarning, match=r"replaces \['end', 'start'\]"):
+    with pytest.warns(UserWarning, match=r"replaces \['end', 'n_tokens', 'start'\]"):
         cleared.map(function, batched=True)
+
+
+@pytest.mark.parametrize("glyph", ["👍🏽", "👩\u200d🔬", "🇩🇪", "🏴\U000e0067\U000e007f"])
+def test_an_emoji_of_several_characters_stays_whole(glyph):
+    for limit in range(12, 20):
+        (chunks,) = chunks_of("gpt2", [glyph * 6], max_tokens=limit)
+        assert all(row["text"].startswith(glyph) for row in chunks)
+
+
+def test_truncation_and_padding_in_the_file_do_not_hide_tokens(bert, tmp_path):
+    """Embedding models often store both in tokenizer.json."""
+    stored = tokenizers.Tokenizer.from_str(bert._core.reference.to_str())
+    stored.enable_truncation(8)
+    stored.enable_padding(length=8)
+    stored.save(str(tmp_path / "tokenizer.json"))
+    texts = ["One two three. " * 20, "Four"]
+    function = hfplug.chunk_fn(tmp_path / "tokenizer.json", max_tokens=20, return_input_ids=True)
+    expected = [row for own in chunks_of("bert", texts, max_tokens=20) for row in own]
+    found = function({"text": texts})
+    assert all(list(found[name]) == [row[name] for row in expected] for name in found)

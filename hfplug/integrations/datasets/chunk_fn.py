@@ -58,7 +58,7 @@ class _Chunks(MapFunction):
                 "chunk_fn makes several rows of one, and repeats its other columns. Map it with "
                 "batched=True, and without input_columns, with_indices or with_rank."
             )
-        if taken := sorted({"start", "end"}.intersection(batch.names)):
+        if taken := sorted({"start", "end", "n_tokens"}.intersection(batch.names)):
             warnings.warn(f"chunk_fn replaces {taken}. Rename them to keep them.", stacklevel=2)
         documents, columns = self._chunks(self.texts(batch, self.column))
         if not isinstance(given, Mapping):
