@@ -117,6 +117,7 @@ class Aggregator:
         order = np.lexsort((long[ROW], name_order[long[FILE]], -long[TOKENS]))[:LONGEST_KEPT]
         longest = long[:, order][[TOKENS, FILE, ROW]].T.tolist()
         chats, unmasked = documents[IS_CHAT:IS_NULL].sum(axis=1).tolist()
+        spans = map(ValueCounts.of, runs[1:]) if chats else ()
         return Figures(
             documents=len(lengths),
             bytes=int(sizes.sum()),
@@ -127,7 +128,7 @@ class Aggregator:
             lengths=counts,
             frequencies=self._frequencies(cell),
             longest=tuple(Document(n, self._files[file], row) for n, file, row in longest),
-            assistant=AssistantSpans(chats, unmasked, *map(ValueCounts.of, runs[1:])),
+            assistant=AssistantSpans(chats, unmasked, *spans),
         )
 
     def _frequencies(self, cell: int) -> ValueCounts:
