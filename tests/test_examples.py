@@ -19,7 +19,15 @@ def test_quickstart(monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/api.md", "docs/datasets.md", "docs/transformers.md", "docs/statistics.md"],
+    [
+        "README.md",
+        "docs/api.md",
+        "docs/datasets.md",
+        "docs/transformers.md",
+        "docs/statistics.md",
+        "docs/packing.md",
+        "docs/chunking.md",
+    ],
 )
 def test_documented_code(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -87,3 +87,12 @@ def test_a_folder_with_labels_from_a_tokenizer_that_has_no_name(head, tmp_path):
 
 def test_a_source_needs_a_tokenizer(head, tmp_path):
     assert "--tokenizer" in head(write(tmp_path / "a.txt", "a"), code=2)
+
+
+def test_control_characters_never_reach_the_terminal(head, tmp_path):
+    text = "a\x1b[2J\x9b\r\x08\x07\u202e\u2028[red]b:smile:"
+    chat = [{"role": "user", "content": text}, {"role": "assistant", "content": text}]
+    path = write(tmp_path / "\x1b[2J.jsonl", [{"text": text, "messages": chat}])
+    for lines in (head(path, "-t", MODEL), head(path, "-t", GPT2, "--column", "text")):
+        shown = "".join(lines).replace("│", "")
+        assert shown.isprintable() and text.encode("unicode_escape").decode() in shown
