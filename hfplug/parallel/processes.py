@@ -78,6 +78,11 @@ def _run_worker(
     end: socket.socket, parent: int, serve: Callable[..., None], args: tuple[Any, ...]
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
+    # A fork inherits the program's handlers, such as one that saves a checkpoint on SIGTERM.
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     end.setblocking(True)
     with suppress(EOFError, ConnectionError):

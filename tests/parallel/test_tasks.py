@@ -1,6 +1,7 @@
 import itertools
 import os
 import signal
+import socket
 import time
 
 import numpy as np
@@ -156,3 +157,19 @@ def test_large_buffers_make_the_round_trip():
 def test_a_slice_travels_without_its_parent():
     table = pa.table({"text": ["x" * 100] * 10_000})
     assert len(pickled(table[5:10])) < 2_000
+
+
+def test_a_worker_has_none_of_the_programs_signal_handlers(method):
+    def handling(_):
+        return signal.getsignal(signal.SIGTERM) == signal.SIG_DFL, signal.set_wakeup_fd(-1)
+
+    near, far = socket.socketpair()
+    near.setblocking(False)
+    handler = signal.signal(signal.SIGTERM, lambda *_: None)
+    wakeup = signal.set_wakeup_fd(near.fileno())
+    with near, far:
+        try:
+            assert list(run_tasks(handling, range(2), 2)) == [(True, -1)] * 2
+        finally:
+            signal.set_wakeup_fd(wakeup)
+            signal.signal(signal.SIGTERM, handler)
