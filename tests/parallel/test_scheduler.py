@@ -293,6 +293,15 @@ def test_offsets_are_shared(scheduler, gpt2, documents):
     assert 0 < scheduler.backend.nbytes < texts.nbytes
 
 
+def test_a_lone_process_finds_offsets_in_steps_that_ctrl_c_can_part(gpt2, documents, monkeypatch):
+    monkeypatch.setattr(policy, "LARGEST_ALIGNING_STEP", 2000)
+    texts = Texts.from_strings([*documents, "a <|endoftext|> é", ""] * 2)
+    alone = watched_scheduler(gpt2, workers=1, patient=False)
+    expected = alignment_as_lists(gpt2._core.backend.align(texts))
+    assert alignment_as_lists(alone.align(texts)) == expected
+    assert alone.backend.calls > 10 and alone.backend.nbytes == texts.nbytes
+
+
 @pytest.mark.parametrize("seconds", [0, 5e-5, 60])
 def test_a_chore_runs_once_while_the_worker_has_work(seconds, gpt2, scheduler, texts, expected):
     fresh, queued = watched_scheduler(gpt2), []

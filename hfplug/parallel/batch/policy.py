@@ -45,6 +45,8 @@ FIRST_PACE: Final = 1 / (100 * MB)
 COST_OF_HAND_OFF: Final = 24 * KB
 # Finding a byte's offsets costs this many times as much as encoding it.
 COST_OF_ALIGNING: Final = 4
+# The engine finds offsets without coming back to Python, so Ctrl-C waits for this much cost.
+LARGEST_ALIGNING_STEP: Final = 4 * MB
 # With a limit of n ids, a document costs at most n times this.
 BYTES_PER_LIMITED_ID: Final = 8
 # Documents are copied whole, which does not pay when they are this many times their cost.

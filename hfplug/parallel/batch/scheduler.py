@@ -49,10 +49,15 @@ class Scheduler:
 
     def align(self, texts: Texts) -> Alignment:
         """For the native backend only."""
-        found: Alignment | None = self._share(
-            Align(), texts, policy.COST_OF_ALIGNING * texts.nbytes
-        )
-        return found or Align().run(self.backend, texts)
+        operation, cost = Align(), policy.COST_OF_ALIGNING * texts.nbytes
+        found: Alignment | None = self._share(operation, texts, cost)
+        if found is None and cost > policy.LARGEST_ALIGNING_STEP:
+            slicer, joiner = operation.divide(self.backend, texts)
+            while slicer:
+                step = slicer.take(policy.LARGEST_ALIGNING_STEP)
+                joiner.add(step, operation.run(self.backend, step.items))
+            found = joiner.result()
+        return found or operation.run(self.backend, texts)
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """`function(task)` for each task. A task may run twice, and its errors are raised here.
