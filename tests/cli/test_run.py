@@ -105,3 +105,26 @@ print(tokenizer("Hello world").input_ids, type(tokenizer("a").encodings[0]).__mo
 """
     done = python(f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])")
     assert done.stdout.startswith("[15496, 995] hfplug."), done.stderr
+
+
+@pytest.mark.parametrize("place", [0, 1], ids=["before ours", "after ours"])
+def test_another_import_hook_that_asks_the_rest_works_beside_ours(place, tmp_path):
+    (tmp_path / "transformers").mkdir()
+    (tmp_path / "transformers" / "__init__.py").touch()
+    (tmp_path / "transformers" / "tokenization_utils_base.py").write_text(
+        "class PreTrainedTokenizerBase:\n    from_pretrained = classmethod(lambda cls: None)"
+    )
+    program = f"""
+import sys, hfplug
+class Theirs:
+    def find_spec(self, *args):
+        specs = (finder.find_spec(*args) for finder in sys.meta_path if finder is not self)
+        return next(filter(None, specs), None)
+with hfplug.patch():
+    sys.meta_path.insert({place}, Theirs())
+    from transformers.tokenization_utils_base import PreTrainedTokenizerBase as base
+    print("__setstate__" in vars(base))
+print("__setstate__" in vars(base))
+"""
+    done = run("-c", program, way=[sys.executable], paths=[tmp_path])
+    assert done.stdout == "True\nFalse\n", done.stderr

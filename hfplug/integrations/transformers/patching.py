@@ -16,7 +16,7 @@ _GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 
 _plugging = ContextVar("plugging", default=False)
 _in_force: set["Patch"] = set()
-_originals: dict[str, Any] = {}  # what the base class had, or None, for each method replaced
+_replaced: list[tuple[type, str, Any, Any]] = []  # a class, a name, our method, and its own or None
 
 
 class Patch:
@@ -56,12 +56,18 @@ def patch() -> Patch:
 class _InstallOnImport:
     """An import finder that has the others find transformers' module, and patches it once run."""
 
+    asking = False  # another finder may ask all the others too, and so this one again
+
     @classmethod
     def find_spec(cls, name: str, *where: Any) -> ModuleSpec | None:
-        if name != _BASE_MODULE:
+        if name != _BASE_MODULE or cls.asking:
             return None
-        others = (f for f in sys.meta_path if f is not cls and hasattr(f, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, *where) for finder in others)), None)
+        finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+        try:
+            cls.asking = True
+            spec = next(filter(None, (finder.find_spec(name, *where) for finder in finders)), None)
+        finally:
+            cls.asking = False
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
@@ -101,16 +107,17 @@ def _install(module: ModuleType) -> None:
         "__setstate__": vars(base).get("__setstate__", set_state),
     }
     for name, method in methods.items():
-        _originals[name] = vars(base).get(name)
+        _replaced.append((base, name, method, vars(base).get(name)))
         setattr(base, name, method)
 
 
 def _remove() -> None:
     if _InstallOnImport in sys.meta_path:
         sys.meta_path.remove(_InstallOnImport)
-    while _originals:
-        base = sys.modules[_BASE_MODULE].PreTrainedTokenizerBase
-        name, original = _originals.popitem()
+    while _replaced:
+        base, name, ours, original = _replaced.pop()
+        if vars(base).get(name) is not ours:
+            continue  # another library has wrapped ours, which stays in place and plugs no more
         if original is None:
             delattr(base, name)
         else:
@@ -118,7 +125,8 @@ def _remove() -> None:
 
 
 def _plug(tokenizer: Any) -> None:
-    if _plugging.get():  # to test a new version of transformers, plugging builds tokenizers too
+    # To test a new version of transformers, plugging builds tokenizers too.
+    if _plugging.get() or not _in_force:
         return
     token = _plugging.set(True)
     try:

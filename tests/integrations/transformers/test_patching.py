@@ -67,6 +67,15 @@ def test_it_holds_until_every_patch_is_undone_and_then_leaves_nothing():
     assert dict(vars(PreTrainedTokenizerBase)) == before
 
 
+def test_undo_keeps_a_later_patch_by_another_library_and_still_stops(monkeypatch):
+    base = PreTrainedTokenizerBase
+    monkeypatch.setattr(base, "from_pretrained", vars(base)["from_pretrained"])  # to put it back
+    with hfplug.patch():
+        ours = base.from_pretrained.__func__
+        base.from_pretrained = theirs = classmethod(lambda *args, **named: ours(*args, **named))
+    assert vars(base)["from_pretrained"] is theirs and not is_plugged(load())
+
+
 def test_what_is_saved_does_not_need_hfplug(plain, patched, tmp_path):
     assert b"hfplug" not in pickle.dumps(patched)
     for name, tokenizer in (("plain", plain), ("patched", patched)):
