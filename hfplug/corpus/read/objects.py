@@ -70,7 +70,8 @@ def _scan_dataset(dataset: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
     try:
         fragments = dataset.get_fragments()
     except ValueError:  # it has a filter, which only a scan of the whole applies
-        yield from dataset.to_batches(columns=names, batch_size=ROWS_AT_ONCE, use_threads=False)
+        least = {"batch_readahead": 0, "fragment_readahead": 1, "use_threads": False}
+        yield from dataset.to_batches(columns=names, batch_size=ROWS_AT_ONCE, **least)
         return
     for fragment in fragments:
         is_parquet = hasattr(fragment, "split_by_row_group")

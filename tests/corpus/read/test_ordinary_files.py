@@ -1,7 +1,9 @@
 """Files and objects as people really have them."""
 
+import bz2
 import io
 import json
+import lzma
 import os
 import sys
 import zlib
@@ -267,16 +269,37 @@ def test_a_transform_gives_the_documents():
         read(joined, column="a")
 
 
-@pytest.mark.parametrize("layout", ["clustered", "repeated", "categorical"])
+@pytest.mark.parametrize("layout", ["clustered", "plain", "repeated", "categorical"])
 def test_parquet_is_read_in_bounded_memory(tmp_path, layout):
-    long = [f"{n if layout == 'clustered' else 0:04}" * 12_500 for n in range(1200)]
+    long = [f"{n if layout in ('clustered', 'plain') else 0:04}" * 12_500 for n in range(1200)]
     texts = pa.array(["a"] * 50_000 + long)
     table = pa.table({"text": texts.dictionary_encode() if layout == "categorical" else texts})
-    pq.write_table(table, tmp_path / "a.parquet", write_batch_size=16)
+    pq.write_table(
+        table, tmp_path / "a.parquet", write_batch_size=16, use_dictionary=layout != "plain"
+    )
     before, peak, size = pa.total_allocated_bytes(), 0, 0
     for batch in open_corpus(tmp_path / "a.parquet").parts[0].read(any_core()):
         peak, size = max(peak, pa.total_allocated_bytes() - before), size + batch.texts.nbytes
     assert size == 50_000 + 1200 * 50_000 and peak < size // 2
+
+
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_parquet_keeps_its_order_over_steps_of_any_size(tmp_path, use_dictionary):
+    texts = [str(n) * (150_000 if n % 9000 == 7 else 1) for n in range(50_000)]
+    table = pa.table({"text": texts})
+    pq.write_table(table, tmp_path / "a.parquet", 7000, use_dictionary=use_dictionary)
+    assert read(tmp_path / "a.parquet") == texts
+
+
+@pytest.mark.parametrize("codec", [bz2, lzma])
+def test_no_later_stream_of_an_archive_is_lost(tmp_path, codec):
+    first, second = (codec.compress(json_lines(each)) for each in (RECORDS[:1], RECORDS[1:]))
+    path = tmp_path / "a.jsonl"
+    path.write_bytes(first + bytes(8) + second + bytes(4))
+    assert read(path) == TEXTS
+    path.write_bytes(first + b"?" + second[1:])
+    with pytest.raises(SourceError, match="cut off or damaged"):
+        read(path)
 
 
 def test_parquet_takes_a_new_batch_size_while_it_is_read(tmp_path):

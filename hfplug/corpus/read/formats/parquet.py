@@ -2,6 +2,7 @@
 
 No metadata tells how long a row is: long rows may stand together, and a repeated one is stored
 once. So a few rows are read at a time, fewer when they prove long, and joined into batches.
+Only a row group that is small, and stores each row in full, is safe to read in large steps.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,9 @@ from hfplug.corpus.read.typed import find_columns, from_arrow, stored_path
 
 _MOST_ROWS_AT_ONCE = 256
 _CATEGORICAL_ROWS_AT_ONCE = 4096
-_LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 20, 8 << 20
+_SMALL_GROUP = 16 << 20
+_IN_FULL = {"PLAIN", "DELTA_LENGTH_BYTE_ARRAY", "RLE", "BIT_PACKED"}  # the last two mark nulls
+_LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 15, 8 << 20  # a page that is larger is not copied twice
 
 
 class ParquetPart(ChunkedPart):
@@ -24,8 +27,8 @@ class ParquetPart(ChunkedPart):
         with self._open() as stream:
             file = pq.ParquetFile(stream)
             schema = file.schema_arrow
-            prefix = ".".join(stored_path(schema, find_columns(schema, self.wanted).text)) + "."
-            leaves = [i for i, leaf in enumerate(file.schema) if f"{leaf.path}.".startswith(prefix)]
+            path = stored_path(schema, find_columns(schema, self.wanted).text)
+            leaves = _leaves(file, [".".join(path)])
             return [
                 (group.num_rows, sum(group.column(i).total_uncompressed_size for i in leaves))
                 for group in map(file.metadata.row_group, range(file.num_row_groups))
@@ -50,20 +53,42 @@ class ParquetPart(ChunkedPart):
 
 def _tables(file: pq.ParquetFile, groups: list[int], names: list[str]) -> Iterator[pa.Table]:
     held: list[pa.RecordBatch] = []
-    rows, size, step = 0, 0, 1
+    rows = size = 0
     try:
-        for batch in file.iter_batches(step, groups, names, use_threads=False):
-            held.append(batch)
-            added = batch.get_total_buffer_size()
-            rows, size = rows + batch.num_rows, size + added
-            fitting = max(1, min(batch.num_rows * BATCH_BYTES // (added + 1), _MOST_ROWS_AT_ONCE))
-            if fitting != step:
-                file.reader.set_batch_size(step := fitting)
-            if size >= BATCH_BYTES or rows + step > BATCH_ROWS:
+        for batch, added in _steps(file, groups, names):
+            # Joining is a copy, which a large step can do without.
+            is_large = added >= BATCH_BYTES // 4
+            if held and (is_large or size >= BATCH_BYTES or rows + batch.num_rows > BATCH_ROWS):
                 yield pa.Table.from_batches(held)
                 held, rows, size = [], 0, 0
+            held.append(batch)
+            rows, size = rows + batch.num_rows, size + (BATCH_BYTES if is_large else added)
     except (OSError, pa.ArrowException):
         yield from [pa.Table.from_batches(held)] if held else []  # what precedes the damage
         raise
     if held:
         yield pa.Table.from_batches(held)
+
+
+def _steps(
+    file: pq.ParquetFile, groups: list[int], names: list[str]
+) -> Iterator[tuple[pa.RecordBatch, int]]:
+    """What each read gives, with its bytes."""
+    leaves, step = _leaves(file, names), 1
+    for group in groups:
+        chunks = list(map(file.metadata.row_group(group).column, leaves))
+        is_small = sum(chunk.total_uncompressed_size for chunk in chunks) <= _SMALL_GROUP
+        is_safe = is_small and all(_IN_FULL.issuperset(chunk.encodings) for chunk in chunks)
+        most = BATCH_ROWS if is_safe else _MOST_ROWS_AT_ONCE
+        for batch in file.iter_batches(step := min(step, most), [group], names, use_threads=False):
+            size = batch.get_total_buffer_size()
+            fitting = min(batch.num_rows * BATCH_BYTES // (size + 1), most) or 1
+            if fitting != step:
+                file.reader.set_batch_size(step := fitting)
+            yield batch, size
+
+
+def _leaves(file: pq.ParquetFile, names: list[str]) -> list[int]:
+    """The stored columns that make up those with these dotted names."""
+    prefixes = tuple(f"{name}." for name in names)
+    return [i for i, leaf in enumerate(file.schema) if f"{leaf.path}.".startswith(prefixes)]
