@@ -9,7 +9,7 @@ from hfplug.corpus.read.formats.table import format_by_suffix
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.storage.files import File
 from hfplug.corpus.read.storage.local import list_local
-from hfplug.corpus.read.urls import public_url
+from hfplug.corpus.read.urls import has_bare_password, public_url
 from hfplug.errors import SourceError
 
 # `datasets.data_files.FILES_TO_IGNORE`, which takes a second to import.
@@ -36,26 +36,27 @@ class Listing:
     has_splits: bool = False
 
 
-def shown(location: str) -> str:
-    return public_url(location) if "://" in location else location
-
-
 def list_files(location: str, options: ReadOptions) -> Listing | None:
     """The files at `location` in order of name, or None if there is no such local path."""
     if (found := _list(location)) is None:
         return None
     files, is_folder = found
+    name = public_url(location)
     files.sort(key=lambda file: file.name)
     if not files:
         raise SourceError(
-            f"The folder {shown(location)} has no files."
+            f"The folder {name} has no files."
             if is_folder
-            else f"No file matches {shown(location)}. Check the pattern; ** matches subfolders."
+            else f"No file matches {name}. Check the pattern; ** matches subfolders."
         )
-    return _choose_in_folder(shown(location), files, options) if is_folder else Listing(files)
+    return _choose_in_folder(name, files, options) if is_folder else Listing(files)
 
 
 def _list(location: str) -> tuple[list[File], bool] | None:
+    if has_bare_password(location):
+        raise SourceError(
+            f"The password for {public_url(location)} has a /, ? or #. Write %2F, %3F or %23."
+        )
     if location.lower().startswith(("http://", "https://")):
         from hfplug.corpus.read.storage.web import list_web
 
@@ -100,7 +101,7 @@ def _saved_files(folder: str, by_path: dict[str, File]) -> list[File]:
         entries = _load(by_path[f"{folder}/state.json"])["_data_files"]
         return [by_path[f"{folder}/{entry['filename']}"] for entry in entries]
     except KeyError as error:
-        lacking = shown(str(error.args[0]))
+        lacking = public_url(str(error.args[0]))
         raise SourceError(f"The saved dataset lacks {lacking!r}. Copy or save it again.") from None
 
 

@@ -9,14 +9,16 @@ from typing import Any
 
 from hfplug.corpus.read.corpus import Corpus
 from hfplug.corpus.read.formats.table import FORMATS, file_part, format_by_suffix
-from hfplug.corpus.read.listing import Listing, choose_splits, list_files, shown
+from hfplug.corpus.read.listing import Listing, choose_splits, list_files
 from hfplug.corpus.read.objects import object_parts
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.storage.files import suffixes_of
+from hfplug.corpus.read.urls import public_url
 from hfplug.errors import SourceError
 
 _HUB_NAME = re.compile(r"\w[\w-]*(/\w[\w.-]*)?")
+_URL_AS_PATH = re.compile(r"^(?!file:)([a-z][a-z\d]+):/(?!/)")  # a Path makes one slash of two
 _NAMES_SHOWN = 10
 
 
@@ -34,7 +36,7 @@ def open_corpus(source: Any, options: ReadOptions | None = None) -> Corpus:
     if isinstance(source, list | tuple) and source:
         if all(isinstance(item, os.PathLike) for item in source):
             return open_locations(source, options)
-        if all(isinstance(item, str) and os.path.isfile(item) for item in source):
+        if all(isinstance(item, str) and _names_file(item) for item in source):
             warnings.warn(
                 "A list of str is read as texts. To read these files, pass pathlib.Path objects.",
                 stacklevel=3,
@@ -48,7 +50,7 @@ def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
         raise SourceError(f"`input_format=` must be one of {', '.join(FORMATS)}.")
     parts: list[Part] = []
     ignored: list[str] = []
-    for location in map(str, locations):
+    for location in map(_location, locations):
         if listing := list_files(location, options):
             _refuse_unused_choice(location, listing, options)
             parts += (file_part(file, options) for file in listing.files)
@@ -56,7 +58,7 @@ def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
         elif _may_be_on_hub(location):
             parts += _hub_parts(location, options)
         else:
-            raise SourceError(f"There is no file or folder {location}. Check the path.")
+            raise SourceError(f"There is no file or folder {public_url(location)}. Check the path.")
     if ignored:
         names = ", ".join(ignored[:_NAMES_SHOWN]) + ", ..." * (len(ignored) > _NAMES_SHOWN)
         warnings.warn(
@@ -67,12 +69,22 @@ def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
     return Corpus(tuple(parts))
 
 
+def _location(given: str | os.PathLike[str]) -> str:
+    name = str(given)
+    return name if os.path.exists(name) else _URL_AS_PATH.sub(r"\1://", name)
+
+
+def _names_file(text: str) -> bool:
+    is_url = re.fullmatch(r"\w+://\S+", text)
+    return _names_data(text.partition("?")[0]) if is_url else os.path.isfile(text)
+
+
 def _refuse_unused_choice(location: str, listing: Listing, options: ReadOptions) -> None:
     """To read every file in spite of the option would give the figures of another corpus."""
     for name, applies in [("split", listing.has_splits), ("subset", False)]:
         if getattr(options, name) is not None and not applies:
             raise SourceError(
-                f"{shown(location)} has no {name}s to choose from. Leave out `{name}=`, and "
+                f"{public_url(location)} has no {name}s to choose from. Leave out `{name}=`, and "
                 "name the wanted files, or a glob of them."
             )
 

@@ -4,14 +4,16 @@ import hashlib
 import re
 from urllib.parse import unquote
 
-_USER = re.compile(r"(?<=://)[^/?#]*@")
+# A password with a bare /, ? or #, as keys often have. A colon before digits alone starts a port.
+_BARE_PASSWORD = r"(?<=://)[^/?#:@\[]*:(?!:|\d*(?:[/?#]|::|$))[^@/?#]*[/?#][^@]*@"
+_USER = re.compile(rf"{_BARE_PASSWORD}|(?<=://)[^/?#]*@")
 # These stores put a container's name, and no secret, before the @.
 _NAMES_CONTAINER = re.compile(r"(abfss?|wasbs?|az|oci)://[^/:]*@")
 _QUERY = re.compile(r"\?((?:(?!::)[^#])*)")
-_KEY = re.compile(r"key=(?!~[0-9a-f]{12}$)", re.IGNORECASE)
+_KEY = re.compile(r"[^=]*key=(?!~[0-9a-f]{12}$)", re.IGNORECASE)
 _URL_IN_TEXT = re.compile(r"""[^\s'"<>]*(://|\?\w)[^\s'"<>]*""")
 _SECRET = re.compile(
-    r"(.*[-_])?(sig|sign|hmac|jwt|auth|authorization|pass|pwd|passwd)"
+    r"(.*[-_])?(sig|sign|sas|hmac|jwt|(temp|o)?auth|authorization|pass|pwd|passwd)"
     r"|.*(signature|credentials?|password|secret|(api|access|auth|secret)[-_]?key([-_]?id)?)"
     r"|(?!.*(page|next|continuation)).*token_*|hdnt[sl]|expires",
     re.IGNORECASE,
@@ -29,6 +31,11 @@ def public_url(url: str) -> str:
     if not _NAMES_CONTAINER.match(url):
         url = _USER.sub("", url)
     return _QUERY.sub(lambda found: _public_query(found[1]), url)
+
+
+def has_bare_password(url: str) -> bool:
+    """A client would take a part of such a password for the host or the path, and show it."""
+    return bool(re.search(_BARE_PASSWORD, url))
 
 
 def _public_query(query: str) -> str:

@@ -23,9 +23,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         start, stop = (
             (int(wanted[1]), min(int(wanted[2]) + 1, len(body))) if wanted else (0, len(body))
         )
-        headers = {
-            "Content-Type": "text/html" if path.endswith("/") else "application/octet-stream"
-        }
+        headers = {"Content-Type": "text/html" if path.endswith("/") else site.content_type}
         if site.modified:
             headers["Last-Modified"] = email.utils.formatdate(site.modified, usegmt=True)
         if wanted and start >= len(body):
@@ -64,6 +62,7 @@ def site(monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.modified, server.ranges = {}, 1.7e9, True
         server.requests, server.sent = [], 0
+        server.content_type = "application/octet-stream"
         server.fault = server.handle_error = lambda *request: None
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.daemon_threads = False

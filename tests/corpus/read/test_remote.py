@@ -2,6 +2,7 @@ import gzip
 import itertools
 import pickle
 import random
+from pathlib import Path
 
 import fsspec
 import pytest
@@ -157,6 +158,9 @@ def test_dividing_json_lines_downloads_little(site, tmp_path, name):
         ("https://h/a?st=1&pageToken=2&design=3", "https://h/a?st=1&pageToken=2&design=3"),
         ("zip://a.txt::sftp://me:pass@h/b.zip", "zip://a.txt::sftp://h/b.zip"),
         ("hf://datasets/a/b@main/c.jsonl", "hf://datasets/a/b@main/c.jsonl"),
+        ("s3://KEY:se/cr+et@box/a", "s3://box/a"),
+        ("https://h:8080/a@b?tempauth=a", "https://h:8080/a@b"),
+        ("zip://a::ftp://h:21::file:///a@b", "zip://a::ftp://h:21::file:///a@b"),
         ("abfs://box@account/a", "abfs://box@account/a"),
     ],
 )
@@ -164,8 +168,9 @@ def test_public_urls(given, public):
     assert public_url(given) == public
 
 
-def test_a_key_is_hidden_but_tells_sources_apart():
-    first, second = (public_url(f"https://h/a?key=hush{n}") for n in (1, 2))
+@pytest.mark.parametrize("key", ["key", "rlkey", "subscription-key"])
+def test_a_key_is_hidden_but_tells_sources_apart(key):
+    first, second = (public_url(f"https://h/a?{key}=hush{n}") for n in (1, 2))
     assert first != second and "hush" not in first and public_url(first) == first
 
 
@@ -179,6 +184,67 @@ def test_a_fresh_signature_is_the_same_source_also_for_the_first_release(site):
     stored = old.as_first_release().identity
     assert stored == f"{site.url}/a.jsonl?id=1&sig=old:{len(LINES)}:"
     assert new.had_identity(stored) and not other.had_identity(stored)
+
+
+@pytest.mark.parametrize("mark", "/?#")
+def test_a_password_that_is_not_escaped_stays_hidden(site, mark):
+    with pytest.raises(SourceError, match="%2F") as raised:
+        read(site.url.replace("//", f"//me:hush{mark}hush@") + "/a.jsonl")
+    assert "hush" not in str(raised.value) and not site.requests
+
+
+def test_other_ways_to_write_a_url(site):
+    site.files["/a.jsonl"] = LINES
+    url = site.url.replace("//", "//me:a*b@") + "/a.jsonl?sig=hush"
+    assert read(url) == TEXTS and read([Path(url)] * 2) == TEXTS * 2
+    with pytest.warns(UserWarning, match="read as texts"):
+        assert read([url]) == [url]
+    with pytest.raises(SourceError, match=r"No file matches h/a\.jsonl\. "):
+        read("h/a.jsonl?sig=hush")
+
+
+def test_a_notice_in_place_of_a_file_is_not_read(site):
+    site.files = {"/a.txt": b"\n<!DOCTYPE html><p>Sign in", "/b.jsonl": LINES}
+    site.content_type = "text/html"
+    with pytest.raises(SourceError, match="a.txt gives a web page"):
+        read(f"{site.url}/a.txt", skip_bad=True)
+    assert read(f"{site.url}/b.jsonl") == TEXTS
+    site.fault = lambda *request: 202
+    with pytest.raises(SourceError, match="HTTP 202"):
+        read(f"{site.url}/b.jsonl")
+
+
+class Vague(MemoryFileSystem):
+    """A store that tells no file's size, and lists by fsspec's own walk."""
+
+    protocol = "vague"
+    store, pseudo_dirs, failures = {}, [""], []
+    find = fsspec.AbstractFileSystem.find
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("vague://"))
+
+    def info(self, path, **options):
+        return super().info(path) | {"size": None}
+
+    def ls(self, path, detail=True, **options):
+        if path.endswith("sub") and self.failures:
+            raise self.failures.pop()
+        return super().ls(path, detail)
+
+
+@pytest.mark.parametrize("location", ["vague://d", "vague://d/**/*.jsonl"])
+def test_a_store_loses_no_folder_and_no_file_of_unknown_size(monkeypatch, location):
+    monkeypatch.setattr(remote, "FIRST_PAUSE", 0)
+    fsspec.register_implementation("vague", Vague, clobber=True)
+    Vague().pipe({"/d/a.jsonl": LINES, "/d/sub/b.jsonl": LINES})
+    assert read("vague://d/a.jsonl") == TEXTS
+    Vague.failures.append(ConnectionResetError())
+    assert read(location) == TEXTS * 2 and not Vague.failures
+    Vague.failures.append(PermissionError("no entry"))
+    with pytest.raises(SourceError, match="no entry"):
+        read(location)
 
 
 class Flaky(MemoryFileSystem):

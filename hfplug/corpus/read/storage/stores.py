@@ -4,6 +4,7 @@ import glob
 import io
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -37,16 +38,32 @@ def _list(url: str) -> tuple[list[File], bool]:
         store.invalidate_cache()
     is_folder = False
     if glob.has_magic(path.partition("?")[0] if "://" in path else path):
-        details = store.glob(path, detail=True)
+        details = _strict(url, store).glob(path, detail=True)
     elif (detail := store.info(path))["type"] == "directory":
         is_folder = True
-        details = store.find(path, detail=True)
+        details = _strict(url, store).find(path, detail=True)
         details = {name: d for name, d in details.items() if "/." not in name[len(path) - 1 :]}
     else:
         details = {path: detail}
     files: list[File] = [_file(url, store, *i) for i in details.items() if i[1]["type"] == "file"]
     wanted = set(without_output([path for file in files for path in file.local_paths]))
     return [file for file in files if wanted.issuperset(file.local_paths)] or files, is_folder
+
+
+def _strict(url: str, store: Any) -> Any:
+    """The store, for a search. fsspec's own walk takes a folder that fails for an empty one."""
+    if store.async_impl or type(store).find is not fsspec.AbstractFileSystem.find:
+        return store
+    private = fsspec.url_to_fs(url, skip_instance_cache=True)[0]
+
+    def listed(path: str, *args: Any, **options: Any) -> Any:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return store.ls(path, *args, **options)
+        return []
+
+    name = public_url(url)
+    private.ls = lambda *args, **options: retrying(name, lambda: listed(*args, **options))
+    return private
 
 
 def _file(url: str, store: Any, path: str, detail: dict[str, Any]) -> "StoreFile":
@@ -57,6 +74,7 @@ def _file(url: str, store: Any, path: str, detail: dict[str, Any]) -> "StoreFile
         path,
         size,
         _version(detail),
+        has_ranges=detail["size"] is not None,
         location=url,
         as_first_listed=(address, size, first),
     )
@@ -98,7 +116,8 @@ class StoreFile(RemoteFile):
         store = self.store
         store.invalidate_cache(self.path)
         detail = store.info(self.path)
-        if (detail["size"] or 0) != self.size or self.version not in ("", _version(detail)):
+        is_resized = self.has_ranges and detail["size"] not in (None, self.size)
+        if is_resized or self.version not in ("", _version(detail)):
             raise self.changed()
 
 
@@ -106,6 +125,8 @@ class _StoreStream(RemoteStream):
     _handle: Any = None
 
     def _fetch(self, start: int, stop: int) -> Any:
+        if not self.file.has_ranges:  # its size is unknown, so only the whole shows its end
+            return io.BytesIO(self.file.store.cat_file(self.file.path)[start:])
         # A handle that fails is not kept, since its connection may be the cause.
         handle, self._handle = self._handle, None
         if handle is None:

@@ -26,7 +26,8 @@ from hfplug.errors import SourceError
 
 TIMEOUT = 30  # seconds of silence
 _DEEPEST_FOLDER = 32
-_PARTIAL, _PAST_THE_END = 206, 416
+_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
+_WHOLE, _BY_PROXY, _PARTIAL, _PAST_THE_END = 200, 203, 206, 416
 
 
 @cache
@@ -45,6 +46,12 @@ def _get(url: str, span: tuple[int, int] | None = None) -> Any:
     if not response.ok and response.status_code != _PAST_THE_END:
         response.close()
         response.raise_for_status()
+    if response.status_code not in (_WHOLE, _BY_PROXY, _PARTIAL, _PAST_THE_END):
+        response.close()  # such as 202, whose body is a notice and not the file
+        raise SourceError(
+            f"{public_url(url)} cannot be read: HTTP {response.status_code} gives no file. "
+            "Check the URL, or run again when the file is ready."
+        )
     return response
 
 
@@ -120,11 +127,11 @@ class _WebStream(RemoteStream):
 def list_web(url: str) -> tuple[list[File], bool]:
     """The files at a URL, and whether it is a folder. A folder's files are its page's links."""
     path, mark, query = url.partition("?")
-    if "*" not in path:
+    if not (glob := re.match(r"(\w+://[^/]*/(?:[^/*[]*/)*)(.*\*.*)", path)):
         files = list(_walk(url, mark + query))
         return files, [file.path for file in files] != [url]
-    root = path[: re.search(r"/[^/]*[*[]", path[8:]).start() + 9]  # type: ignore[union-attr]
-    files = list(_walk(root + mark + query, mark + query, root, unquote(path[len(root) :])))
+    root, pattern = glob.groups()
+    files = list(_walk(root + mark + query, mark + query, root, unquote(pattern)))
     return [replace(f, as_first_listed=(f.path, 0, "")) for f in files if f.path != root], False  # type: ignore[call-arg]
 
 
@@ -136,6 +143,7 @@ def _walk(url: str, query: str, root: str = "", pattern: str = "") -> Iterator[F
     links = _links_below(file, response)
     if links is None:
         if not pattern or _matches(pattern, path[len(root) :]):
+            _refuse_page(file, response)
             yield file
         return
     if path.count("/") - root.count("/") > _DEEPEST_FOLDER:
@@ -144,6 +152,18 @@ def _walk(url: str, query: str, root: str = "", pattern: str = "") -> Iterator[F
         below = link.partition("?")[0][len(root) :]
         if "/." not in f"/{below}" and (not pattern or _may_lead_to(pattern, below)):
             yield from _walk(link if "?" in link else link + query, query, root, pattern)
+
+
+def _refuse_page(file: WebFile, response: Any) -> None:
+    """A sign-in page or a viewer would be read as text, or skipped as bad records."""
+    is_html = response.headers.get("Content-Type", "").startswith("text/html")
+    if is_html and file.suffix not in ("", ".html", ".htm"):
+        with file.open_stored(glance=True) as stream:
+            if _PAGE.match(stream.peek()):
+                raise SourceError(
+                    f"{file.name} gives a web page, and not the file. Check your access, and use "
+                    "the link that downloads it."
+                )
 
 
 def _matches(pattern: str, path: str) -> bool:
