@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from hfplug.arrays.flat import Int64s
 
-_none = partial(np.zeros, 0, np.int64)
+
+def _none() -> Int64s:
+    return np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
