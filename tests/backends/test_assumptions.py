@@ -6,10 +6,12 @@ from tokenizers import Regex, normalizers, pre_tokenizers
 
 import hfplug
 from hfplug.backends import loading
-from hfplug.errors import FallbackWarning
+from hfplug.errors import FallbackWarning, UnsupportedError
 from hfplug.spec.source import Source
 from tests import references
 from tests.spec.folders import as_bytes, tiny_bpe
+
+INSTALLED = tokenizers.__version__
 
 
 @pytest.fixture(autouse=True)
@@ -20,10 +22,22 @@ def newer_release(monkeypatch, tmp_path):
 
 
 @pytest.mark.skipif(not hfplug.COMPILED, reason="too slow")
-@pytest.mark.parametrize("name", ["gpt2", "bert", "t5"])
+@pytest.mark.parametrize("name", ["gpt2", "bert"])
 def test_one_that_agrees_is_replaced_by_the_engine(name):
     tok = hfplug.Tokenizer.from_file(references.tokenizer_path(name), strict=True)
     assert tok.encode("Hello") == references.reference(name).encode("Hello").ids
+
+
+@pytest.mark.skipif(not hfplug.COMPILED, reason="too slow")
+def test_graphemes_are_compared():
+    """An unknown release is taken to split graphemes as the newest does, and 0.22 does not."""
+    path = references.tokenizer_path("t5")
+    if INSTALLED.startswith("0.22."):
+        with pytest.raises(UnsupportedError, match="tokenizers 0.99.0"):
+            hfplug.Tokenizer.from_file(path, strict=True)
+    else:
+        tok = hfplug.Tokenizer.from_file(path, strict=True)
+        assert tok.encode("Hello") == references.reference("t5").encode("Hello").ids
 
 
 def new_letter(reference):

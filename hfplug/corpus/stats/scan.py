@@ -1,6 +1,7 @@
 """Read a corpus once, as tasks that run anywhere, and add up what they measure."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -91,15 +92,16 @@ def scan(
         results = (next(run_tasks(scanner, [task], workers, advance)) for task in tasks)
     else:
         results = run(scanner, tasks, workers, advance)
-    for result, task in zip(results, tasks, strict=True):
-        rows = rows if task[0][0].start else 0
-        for index, totals in enumerate(result.totals):
-            figures = map_parts(totals.figures, partial(_shift_rows, rows))
-            sums[index].append(replace(figures, skipped=result.skipped[index]))
-            moments[index] += totals.moments
-            if len(sums[index]) > _SUMMED_AT_ONCE:
-                sums[index] = [checked_total(sums[index])]
-        rows += result.rows
+    with closing(results):  # type: ignore[type-var]
+        for result, task in zip(results, tasks, strict=True):
+            rows = rows if task[0][0].start else 0
+            for index, totals in enumerate(result.totals):
+                figures = map_parts(totals.figures, partial(_shift_rows, rows))
+                sums[index].append(replace(figures, skipped=result.skipped[index]))
+                moments[index] += totals.moments
+                if len(sums[index]) > _SUMMED_AT_ONCE:
+                    sums[index] = [checked_total(sums[index])]
+            rows += result.rows
     return list(map(Totals, map(checked_total, sums), moments))
 
 
