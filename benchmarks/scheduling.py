@@ -89,11 +89,14 @@ def time_start(path: Path) -> list[float]:
     ready = held_up + harness.seconds(core.scheduler.warm_up)
     [worker] = pool.workers
 
+    def read_result(sub_batch: SubBatch, slot: Any) -> None:
+        worker.slots.read(slot, borrow=True)
+
     def round_trip(texts: Texts) -> None:
-        worker.submit(SubBatch(0, 0, texts, 0), (core.source.digest, Encode(BARE), texts))
-        while not (answer := worker.next_answer()):
-            pass
-        worker.slots.read(answer[1], borrow=True)
+        request = core.source.digest, Encode(BARE), texts
+        worker.submit(SubBatch(0, 0, texts, 0), request, read_result)
+        while worker.queue:
+            worker.collect()
 
     def median(job: Any, *arguments: Any) -> float:
         return statistics.median(harness.seconds(partial(job, *arguments)) for _ in range(200))

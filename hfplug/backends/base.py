@@ -9,6 +9,7 @@ class Backend(Protocol):
     """Encodes in the calling process. Threads may share one, and it survives a fork."""
 
     name: str
+    may_refuse_text: bool  # as a model does that needs an unknown token and has none
     row_template: RowTemplate  # what `add_special_tokens=True` puts around one text
 
     def encode(

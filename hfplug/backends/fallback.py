@@ -13,6 +13,7 @@ TEXT = -1  # where a template holds the text
 
 class FallbackBackend:
     name = "tokenizers"
+    may_refuse_text = True
 
     def __init__(self, source: Source) -> None:
         self._reference = source.reference()

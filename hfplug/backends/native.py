@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -9,11 +10,12 @@ from weakref import WeakSet
 import numpy as np
 
 from hfplug.arrays.flat import BARE, Alignment, Bytes, Int32s, Int64s, Rows, RowTemplate, Texts
-from hfplug.arrays.vecs import from_vec, full_vec, to_vec
+from hfplug.arrays.vecs import GrowingVec, from_vec, to_vec
 from hfplug.engine.aligner import Aligner
-from hfplug.engine.cache import BUCKET, EMPTY, MOST_BUCKETS, Cache
+from hfplug.engine.cache import BUCKET, MOST_BUCKETS, Cache
 from hfplug.engine.encoder import Encoder, padded
 from hfplug.engine.ints import Ints
+from hfplug.engine.models.base import MISSING
 from hfplug.engine.output import NO_LIMIT, Sink
 from hfplug.engine.tables import Tables
 
@@ -35,6 +37,7 @@ class NativeBackend:
         self.post_processor: dict[str, Any] | None = json.loads(tables.post_processor)
         self.token_widths: Int32s = from_vec(tables.widths)
         self.composes = tables.composes
+        self.may_refuse_text = tables.model.unknown == MISSING
         self._tables = tables
         self._buckets = buckets
         self._ids_per_byte = 0.5  # in the last batch, which sizes the next one's buffer
@@ -86,6 +89,13 @@ class NativeBackend:
         starts, ends, words = map(_array, (found.starts, found.ends, found.words))
         return Alignment(rows, starts, ends, words, found.spellings)
 
+    def reserve_cache(self, size: int) -> None:
+        """Grow the cache to this many bytes now, and not in the middle of a batch."""
+        with self._lock:
+            engine = self._take()
+            engine.encoder.cache.reserve(size // (8 * BUCKET))
+            self._idle = engine
+
     def renew_lock(self) -> None:
         self._lock = Lock()
 
@@ -106,7 +116,8 @@ class NativeBackend:
         return engine or self._new_engine()
 
     def _new_engine(self) -> Engine:
-        encoder = Encoder(self._tables, Cache(_empty_slots, self._buckets))
+        allocate = partial(_slots, GrowingVec(BUCKET * (self._buckets + 1)))
+        encoder = Encoder(self._tables, Cache(allocate, self._buckets))
         return Engine(encoder, Aligner(encoder.pipeline))
 
 
@@ -135,8 +146,8 @@ class _IdBuffer:
         return self._ids
 
 
-def _empty_slots(words: int) -> tuple[Any, int]:
-    slots = full_vec(words + BUCKET, EMPTY)
+def _slots(memory: GrowingVec, words: int) -> tuple[Any, int]:
+    slots = memory.at_least(words + BUCKET)
     return slots, -from_vec(slots).ctypes.data % (8 * BUCKET) // 8
 
 

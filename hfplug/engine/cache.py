@@ -31,7 +31,8 @@ from hfplug.engine.hot_cache import HOT_WORDS, NO_KEY, HotCache, keep
 from hfplug.engine.ints import GOLDEN, LOW_HALF, Boxed
 from hfplug.engine.lookup.pair_map import ABSENT
 
-# Gives at least so many words of EMPTY, and the first of them that starts a line.
+# Gives at least so many words, and the first of them that starts a line. They may be the words that
+# it gave last time, and more after them.
 Allocate = Callable[[int], tuple[Boxed, int]]
 
 SLOT: Final = 4  # words
@@ -78,11 +79,18 @@ class Cache:
         self.highs = vec[u64]([0] * GROUP_SIZE)
         self.places = vec[i32]([0] * GROUP_SIZE)
         self.touched: u64 = 0
+        self.moving = vec[u64]([0] * BUCKET)  # the bucket that is being split
         # The words of the chunk that `fetch` or `store` was last given.
         self.low: u64 = 0
         self.high: u64 = 0
         self.hash: u64 = 0
-        self._resize(min(FIRST_BUCKETS, most_buckets))
+        self._allocate(min(FIRST_BUCKETS, most_buckets))
+        for word in range(BUCKET * self.buckets):
+            self.slots[self.base + word] = EMPTY
+
+    def reserve(self, buckets: i64) -> None:
+        while self.buckets < min(buckets, self.most_buckets):
+            self._double()
 
     def look_up(self, text: bytes, chunks: Chunks, first: i64) -> None:
         """Find the values of most chunks from `first` on, and list the others as absent."""
@@ -193,7 +201,7 @@ class Cache:
             record = self.arena.add(text, unkeyed, end, ids, first, last)
             value = SPILLED | u64((last - first) << 32 | record)
         if self.used > 2 * self.buckets and self.buckets < self.most_buckets:
-            self._resize(2 * self.buckets)
+            self._double()
         slot = self._vacancy(self._make_key(text, start, end, opening))
         slots = self.slots
         slots[slot] = self.low
@@ -237,21 +245,32 @@ class Cache:
                 break
         return slot
 
-    def _resize(self, buckets: i64) -> None:
-        old = self.slots
-        first = self.base
-        last = first + BUCKET * self.buckets
+    def _allocate(self, buckets: i64) -> None:
         slots_, base = self.allocate(BUCKET * buckets)
         slots: vec[u64] = slots_
         self.slots = slots
         self.base = base
         self.buckets = buckets
         self.used = 0
-        for source in range(first, last, SLOT):
-            if old[source + HASH] != EMPTY:
-                slot = self._vacancy(i64(old[source + HASH]) & (BUCKET * buckets - 1))
-                for word in range(i64(SLOT)):
-                    slots[slot + word] = old[source + word]
+
+    def _double(self) -> None:
+        """Split each bucket in two. That works in place, and new memory is what growing costs."""
+        old = self.slots
+        old_base = self.base
+        half = BUCKET * self.buckets
+        self._allocate(2 * self.buckets)
+        slots = self.slots
+        moving = self.moving
+        assert len(moving) == BUCKET
+        for bucket in range(0, half, BUCKET):
+            for word in range(i64(BUCKET)):
+                moving[word] = old[old_base + bucket + word]
+                slots[self.base + bucket + word] = slots[self.base + half + bucket + word] = EMPTY
+            for source in range(i64(0), i64(BUCKET), SLOT):
+                if moving[source + HASH] != EMPTY:
+                    slot = self._vacancy(i64(moving[source + HASH]) & (2 * half - 1))
+                    for word in range(i64(SLOT)):
+                        slots[slot + word] = moving[source + word]
 
     def _empty_arena(self) -> None:
         """Forget each chunk that has a record. A search ends at a hole, which costs only a miss."""

@@ -1,9 +1,10 @@
 """All that leans on the internals of `datasets`. If they change, results are right but slower.
 
 Its writer looks at every value of a first batch, in Python, which takes longer than tokenizing,
-and it writes each batch while the workers have nothing to do. No supported way avoids either and
-also honours `remove_columns`. So `Dataset.map` is given a subclass of its writer, which differs
-only for batches that hold a column of hfplug's.
+it writes each batch while the workers have nothing to do, and in memory it copies the result again
+and again as that grows. No supported way avoids these and also honours `remove_columns`. So
+`Dataset.map` is given a subclass of its writer, which differs only once a batch holds a column of
+hfplug's, and a reader that knows that writer's split streams.
 """
 
 import warnings
@@ -13,12 +14,14 @@ from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
-from datasets import __version__, arrow_dataset, formatting
+from datasets import Dataset, __version__, arrow_dataset, formatting
+from datasets import table as tables
 
 from hfplug.arrays.flat import Int64s
 from hfplug.errors import FallbackWarning
-from hfplug.integrations.late_write import LateWrite
+from hfplug.integrations.late_write import LateWrites
 from hfplug.integrations.lazy import UnreadColumn, read
+from hfplug.integrations.split_stream import SplitStream, read_whole
 from hfplug.postprocess.lists import Column
 
 _SCALARS = {str, bytes, int, float, bool, type(None)}
@@ -80,15 +83,18 @@ class EmptyRow(list[Any]):
 
 
 class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[misc]
-    """One batch may wait to be written until the workers have the next. All writes keep order."""
+    """Batches may wait to be written until the workers have later ones. All writes keep order."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._late = LateWrite()
+        self._late = LateWrites()
+        self._rest: SplitStream | None = None
 
     def write_batch(self, batch_examples: Any, *args: Any, **kwargs: Any) -> Any:
-        self._late.finish()
-        if not any(isinstance(rows, UnreadColumn | Column) for rows in batch_examples.values()):
+        is_ours = any(isinstance(rows, UnreadColumn | Column) for rows in batch_examples.values())
+        if not is_ours or self.pa_writer is None:  # the first write settles the schema
+            self._late.finish()
+        if not is_ours:
             return super().write_batch(batch_examples, *args, **kwargs)
         _check_kept_columns(batch_examples)
         as_json = {field.name for field in self.schema if "json" in str(field.type)}
@@ -99,11 +105,15 @@ class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[
         if not all(
             isinstance(rows, _Converted | tuple | pa.ChunkedArray) for rows in batch.values()
         ):
+            self._late.finish()
             return self._write_converted(batch, args, kwargs)  # the user may change these later
         return self._late.put_off(partial(self._write_converted, batch, args, kwargs))
 
     def _write_converted(self, batch: dict[str, Any], args: Any, kwargs: Any) -> None:
-        if self.pa_writer is not None and (table := _finished_table(batch, self.schema)):
+        has_begun = self.pa_writer is not None
+        if has_begun and not self._rest and isinstance(self.stream, pa.BufferOutputStream):
+            self.pa_writer = self._rest = SplitStream(self.stream, self._schema)
+        if has_begun and (table := _finished_table(batch, self.schema)):
             super().write_table(table)
         else:
             lists = {n: list(rows) if type(rows) is tuple else rows for n, rows in batch.items()}
@@ -179,24 +189,36 @@ def _assumptions_hold() -> bool:
     try:
         formatter = formatting.get_formatter(None, lazy=True)
         batch, row = formatter.format_batch(table), formatter.format_row(table)
-        sink = pa.BufferOutputStream()
-        writer = MapWriter(stream=sink)
-        for _ in range(3):
-            writer.write_batch({"a": Column(table["a"].to_pylist())})
-        writer.finalize()
+        *_, (_, _, mapped) = Dataset._map_single(
+            shard=Dataset(pa.concat_tables([table] * 3), fingerprint="probe"),
+            function=lambda given: {"a": Column(given["a"])},
+            batched=True,
+            batch_size=len(table),
+            new_fingerprint="mapped",
+        )
         return bool(
             (batch.pa_table, batch.keys_to_format) == (table, {"a"})
             and (is_default_row(row), is_default_row(batch)) == (True, False)
-            and pa.ipc.open_stream(sink.getvalue()).read_all()["a"].to_pylist() == batch["a"] * 3
+            and mapped.data["a"].to_pylist() == batch["a"] * 3
         )
     except Exception:  # an unknown version may fail in any way
         return False
 
 
-IS_KNOWN = _assumptions_hold()
-if IS_KNOWN:
+def _install() -> bool:
+    writer = getattr(arrow_dataset, "ArrowWriter", None)
+    reader = getattr(tables, "_in_memory_arrow_table_from_buffer", None)
+    if writer is None or reader is None:
+        return False
     arrow_dataset.ArrowWriter = MapWriter
-else:
+    tables._in_memory_arrow_table_from_buffer = partial(read_whole, reader)
+    if not (is_known := _assumptions_hold()):
+        arrow_dataset.ArrowWriter, tables._in_memory_arrow_table_from_buffer = writer, reader
+    return is_known
+
+
+IS_KNOWN = _install()
+if not IS_KNOWN:
     warnings.warn(
         f"hfplug does not know how datasets {__version__} works inside, so ids go to it as Python "
         "lists, which is right but slower. Upgrade hfplug.",

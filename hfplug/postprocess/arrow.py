@@ -16,13 +16,32 @@ from hfplug.postprocess.row_spec import row_spec_of
 from hfplug.postprocess.sequences import Sequences
 
 
-def encode_columns(core: Core, options: Options, inputs: Sequence[Sequences]) -> dict[str, Any]:
-    """What is not covered goes to `tokenizers`. Callers warn of that, by `row_spec_of`."""
+def encode_columns(
+    core: Core, options: Options, inputs: Sequence[Sequences], may_be_late: bool = False
+) -> dict[str, Any]:
+    """What is not covered goes to `tokenizers`. Callers warn of that, by `row_spec_of`.
+
+    With `may_be_late`, a column may be a `LateColumn`.
+    """
     try:
         spec = row_spec_of(core, options, len(inputs) == 2)
     except UnsupportedError:
         return reference_columns(core.source, options, inputs)
-    return to_arrow(encode_batch(core, spec, inputs))
+    batch = encode_batch(core, spec, inputs, may_be_late)
+    if batch.is_late:
+        return {name: LateColumn(batch, name) for name in options.columns}
+    return to_arrow(batch)
+
+
+class LateColumn:
+    def __init__(self, batch: EncodedBatch, name: str) -> None:
+        self._batch, self._name = batch, name
+
+    def __len__(self) -> int:
+        return len(self._batch)
+
+    def to_arrow(self) -> Any:
+        return arrow_column(self._batch, self._name)
 
 
 def to_arrow(batch: EncodedBatch) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import hfplug
+from hfplug.arrays.vecs import from_vec
 from hfplug.engine.cache import BUCKET, FIRST_BUCKETS, MOST_BUCKETS
 from hfplug.engine.chunks import ID_MASK
 from tests.engine import checks
@@ -31,9 +32,25 @@ def test_it_grows_with_the_variety_up_to_its_bound(most_buckets):
     assert cache_of(backend).arena.numbers.size <= max(cache_of(backend).arena.capacity, 64)
 
 
-def test_the_stated_bound_holds_even_while_it_grows():
+def test_the_stated_bound_holds_even_while_the_arena_grows():
     table = 8 * BUCKET * MOST_BUCKETS
-    assert table + table // 2 + table // 4 < 256e6
+    assert table + table // 4 + table // 8 < 256e6
+
+
+def test_it_grows_in_place_and_forgets_nothing():
+    rng = random.Random(0)
+    reference = random_bpe(rng)
+    backend = checks.native(reference, MOST_BUCKETS)
+    texts = [" ".join(random_word(rng, rng.choice([3, 9, 30])) for _ in range(300))]
+    checks.assert_same_ids(backend, reference, texts)
+    cache, addresses = cache_of(backend), []
+    used = cache.used
+    for size in (2 << 20, 4 << 20):
+        backend.reserve_cache(size)
+        addresses.append(from_vec(cache.slots).ctypes.data)
+        checks.assert_same_ids(backend, reference, texts)
+        assert (8 * BUCKET * cache.buckets, cache.used) == (size, used)
+    assert addresses[0] == addresses[1]
 
 
 def test_the_arena_only_doubles():

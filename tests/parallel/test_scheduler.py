@@ -294,7 +294,7 @@ def test_offsets_are_shared(scheduler, gpt2, documents):
 
 
 def test_a_lone_process_finds_offsets_in_steps_that_ctrl_c_can_part(gpt2, documents, monkeypatch):
-    monkeypatch.setattr(policy, "LARGEST_ALIGNING_STEP", 2000)
+    monkeypatch.setattr(policy, "LARGEST_STEP", 2000)
     texts = Texts.from_strings([*documents, "a <|endoftext|> é", ""] * 2)
     alone = watched_scheduler(gpt2, workers=1, patient=False)
     expected = alignment_as_lists(gpt2._core.backend.align(texts))
@@ -311,14 +311,6 @@ def test_a_chore_runs_once_while_the_worker_has_work(seconds, gpt2, scheduler, t
     assert waiting_chore.get() is None and as_lists(fresh.encode(texts)) == expected
     [count] = queued
     assert count >= 1 and (count > 2) == (seconds > 0)
-
-
-def test_a_small_batch_with_a_chore_takes_one_hand_off(gpt2, scheduler):
-    fresh, queued = watched_scheduler(gpt2), []
-    fresh.warm_up()
-    set_chore(lambda: queued.append(len(fresh._pool.workers[0].queue)), 60)
-    texts = Texts.from_strings(["Hello world"] * 20)
-    assert as_lists(fresh.encode(texts)) == [[15496, 995]] * 20 and queued == [1]
 
 
 def test_a_workers_ids_are_written_where_the_caller_reads_them(gpt2, documents, expected):

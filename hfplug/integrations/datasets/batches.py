@@ -14,6 +14,7 @@ from hfplug.integrations.datasets_internals import (
     is_default_row,
 )
 from hfplug.integrations.lazy import LazyColumns, UnreadColumn
+from hfplug.postprocess.arrow import LateColumn
 from hfplug.postprocess.lists import Column, SpanColumn
 
 Columns = dict[str, Any]  # Arrow arrays of one length, by name
@@ -48,6 +49,10 @@ class MapBatch:
         else:
             self.is_row = (self.names is None or column in self.names) and is_row(self._get(column))
 
+    @property
+    def takes_late_columns(self) -> bool:
+        return self._is_lazy and not self.is_row
+
     def column(self, name: str) -> Any:
         """The values of a column, one a row. They stay in Arrow if they came in Arrow."""
         if (array := arrow_input(self.given, name)) is not None:
@@ -75,11 +80,14 @@ class MapBatch:
             return given.assign(**added.set_axis(given.index)) if keep_inputs else added
         return {name: self._marked(python_column(array)) for name, array in columns.items()}
 
-    def _unread(self, name: str, array: Any) -> Any:
-        def to_list() -> Any:
-            return self._marked(python_column(array))
+    def _unread(self, name: str, column: Any) -> Any:
+        def to_arrow() -> Any:
+            return column.to_arrow() if isinstance(column, LateColumn) else column
 
-        return self._marked(UnreadColumn(name, len(array), to_list, lambda: array))
+        def to_list() -> Any:
+            return self._marked(python_column(to_arrow()))
+
+        return self._marked(UnreadColumn(name, len(column), to_list, to_arrow))
 
     def _marked(self, rows: Any) -> Any:
         """Only the writer sees which old columns are kept, so it is told that none should be."""

@@ -119,7 +119,8 @@ class _Tokenize(MapFunction):
     def columns(self, batch: MapBatch) -> Columns:
         if batch.is_row and not self.keeps_rows:
             raise ValueError("Overflow adds rows, so map this function with batched=True.")
-        columns = encode_columns(self.core, self.options, self._inputs(batch, self.input_names))
+        inputs = self._inputs(batch, self.input_names)
+        columns = encode_columns(self.core, self.options, inputs, batch.takes_late_columns)
         if batch.is_row and "length" in columns:  # transformers leaves it in a list
             columns["length"] = list_array(columns["length"].to_numpy(), np.arange(2))
         if self.target_names:

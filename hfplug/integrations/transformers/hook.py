@@ -2,8 +2,10 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from hfplug.arrays.flat import Int64s
 from hfplug.core import Core
 from hfplug.engine.layout import StrideError
 from hfplug.errors import FallbackWarning, UnsupportedError
@@ -165,14 +167,18 @@ class EncodeHook:
 
         if texts:
             result, length = short_result(core, spec, texts, return_tensors, batched)
-            lengths = [length]
-        else:
-            batch = encode_batch(core, spec, inputs)
-            lengths = batch.column("length").tolist()
-            result = batch_result(core, spec, inputs, batch, return_tensors, batched)
-        if max_length is None and max(lengths) > owner.model_max_length:
-            warn_if_too_long(owner, next(n for n in lengths if n > owner.model_max_length), verbose)
-        return result
+            if max_length is None and length > owner.model_max_length:
+                warn_if_too_long(owner, length, verbose)
+            return result
+        batch = encode_batch(core, spec, inputs, may_be_late=batched and return_tensors is None)
+        if max_length is None:
+            batch.show_lengths(partial(_warn_of_first_long_row, owner, verbose))
+        return batch_result(core, spec, inputs, batch, return_tensors, batched)
+
+
+def _warn_of_first_long_row(owner: Any, verbose: bool, lengths: Int64s) -> None:
+    if int(lengths.max()) > owner.model_max_length:
+        warn_if_too_long(owner, int(lengths[lengths > owner.model_max_length][0]), verbose)
 
 
 def hook_of(plugged: Any) -> EncodeHook:

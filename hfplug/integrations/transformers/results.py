@@ -45,7 +45,7 @@ def batch_result(
 ) -> Any:
     make_encodings = partial(_encodings, DeferredAlignment(core, spec, inputs, batch), len(batch))
     for_datasets = batched and return_tensors is None and works_with_datasets()
-    if for_datasets and len(batch.ids) >= _LAZY_FROM:
+    if for_datasets and (batch.is_late or len(batch.ids) >= _LAZY_FROM):
         columns = {name: _unread(batch, name) for name in spec.options.columns}
         return LazyBatchEncoding.of(columns, make_encodings, len(inputs))
     encodings = make_encodings()  # first: they set off the garbage collector, which walks lists

@@ -1,7 +1,7 @@
-"""Other work for the caller to do while the workers start on its next batch.
+"""Other work that the caller can do while the workers are busy with its batches.
 
-`Dataset.map` writes each batch on one core. If that write waits until the workers have the next
-batch, no core is idle during it.
+`Dataset.map` reads and writes each batch on one core. If a batch's write waits until the workers
+have later ones, no core is idle meanwhile.
 """
 
 from collections.abc import Callable
@@ -18,5 +18,5 @@ waiting_chore: ContextVar[Chore | None] = ContextVar("waiting_chore", default=No
 
 
 def set_chore(run: Callable[[], None] | None, seconds: float = 0.0) -> None:
-    """The next batch that this thread shares with workers runs it, once. None withdraws it."""
+    """The next shared batch that this thread needs at once runs it, once. None withdraws it."""
     waiting_chore.set(None if run is None else Chore(run, seconds))

@@ -12,8 +12,12 @@ MB: Final = 1 << 20
 SHARE: Final = 128 * KB
 # Workers start once the batches that could have used them add up to this cost.
 START_AFTER: Final = 1 * MB
-# While the caller has a chore to do, a batch of this cost is already worth a worker.
-SHARE_DURING_CHORE: Final = 96 * KB
+# `Dataset.map` goes on while workers finish a batch whose cost lies between these two. A larger
+# one gains little by it, and would be slow to do again after Ctrl-C.
+SMALLEST_LATE_BATCH: Final = 48 * KB
+LARGEST_LATE_BATCH: Final = 32 * MB
+# It writes a batch once this many later ones have been handed out.
+WAITING_WRITES: Final = 2
 # A batch of this cost is divided even while no worker is free, so that one can join midway.
 JOIN_MIDWAY: Final = 32 * MB
 # The caller copies all text out and all ids in, so it can keep only a few processes busy.
@@ -25,7 +29,7 @@ MOST_FAILED_STARTS: Final = 3
 SMALLEST_SUB_BATCH: Final = 48 * KB
 LARGEST_SUB_BATCH: Final = 1 * MB
 MOST_SUB_BATCH_ROWS: Final = 1 << 15
-# A worker has one sub-batch in hand and one waiting. Its other slots see it through a chore.
+# A worker has one sub-batch in hand and one waiting. Its other slots serve while the caller is away.
 QUEUED: Final = 2
 SLOTS: Final = 16
 SLOT_BYTES: Final = 8 * MB
@@ -33,6 +37,8 @@ SLOT_BYTES: Final = 8 * MB
 IDLE_SECONDS: Final = 2.0
 # A worker keeps this many tokenizers, and drops the one that it used least recently.
 TOKENIZERS_PER_WORKER: Final = 4
+# Only megabytes of text start a worker, so its cache has this size before the caller counts on it.
+WORKER_CACHE: Final = 8 * MB
 # A sub-batch is taken back once this many later ones have overtaken each one in a queue.
 MOST_OVERTAKING: Final = 4
 # The share of its own working time that the caller may wait beyond what workers have saved it.
@@ -41,12 +47,10 @@ GRACE: Final = 0.02
 # Seconds for each unit of cost, until the caller has timed its own work.
 FIRST_PACE: Final = 1 / (100 * MB)
 
-# By the time a worker has woken and read its request, the caller has done this much.
-COST_OF_HAND_OFF: Final = 24 * KB
 # Finding a byte's offsets costs this many times as much as encoding it.
 COST_OF_ALIGNING: Final = 4
 # The engine finds offsets without coming back to Python, so Ctrl-C waits for this much cost.
-LARGEST_ALIGNING_STEP: Final = 4 * MB
+LARGEST_STEP: Final = 4 * MB
 # With a limit of n ids, a document costs at most n times this.
 BYTES_PER_LIMITED_ID: Final = 8
 # Documents are copied whole, which does not pay when they are this many times their cost.

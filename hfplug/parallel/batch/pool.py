@@ -6,7 +6,7 @@ import pickle
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from hfplug.parallel.batch import policy, serving
@@ -18,6 +18,13 @@ from hfplug.parallel.sockets import receive_byte, send_all, wait_readable
 from hfplug.spec.source import Source
 
 Result = TypeVar("Result")
+Receive = Callable[[SubBatch, int | None], None]  # takes the slot of the result, if there is one
+
+
+class Request(NamedTuple):
+    sub_batch: SubBatch | None  # None: no longer wanted
+    slot: int
+    receive: Receive | None = None
 
 
 class PoolWorker(Worker):
@@ -26,7 +33,7 @@ class PoolWorker(Worker):
     def __init__(self) -> None:
         memory = new_memory(policy.SLOTS, policy.SLOT_BYTES)
         self.slots = Slots(memory, policy.SLOTS)
-        self.queue: deque[tuple[SubBatch | None, int]] = deque()  # None: no longer wanted
+        self.queue: deque[Request] = deque()
         self.tokenizers: list[str] = []  # digests, the least recently used first
         self.delivered = False
         self.dead = False
@@ -37,21 +44,25 @@ class PoolWorker(Worker):
     def free(self) -> bool:
         return self.ready and not self.dead and len(self.queue) < self.slots.count
 
+    @property
+    def backlog(self) -> int:
+        return sum(request.sub_batch.cost for request in self.queue if request.sub_batch)
+
     def load(self, source: Source) -> None:
         """Send a tokenizer. The worker takes no work until it has loaded it."""
         kept = self.tokenizers[1 - policy.TOKENIZERS_PER_WORKER :]
         self.tokenizers, self.ready = [*kept, source.digest], False
         self.send_in_background(serving.LOAD + pickle.dumps((source, kept)))
 
-    def submit(self, sub_batch: SubBatch, request: Any) -> bool:
+    def submit(self, sub_batch: SubBatch, request: Any, receive: Receive) -> bool:
         """False if the request cannot go into a slot, or the worker has died."""
         # The lowest free slot, so that few pages are touched and those stay in the CPU's cache.
-        slot = min(set(range(self.slots.count)) - {taken for _, taken in self.queue})
+        slot = min(set(range(self.slots.count)) - {queued.slot for queued in self.queue})
         self.slots.set_wanted(slot, True)
         try:
             if self.slots.write_request(slot, request):
                 send_all(self.socket, bytes([slot]))
-                self.queue.append((sub_batch, slot))
+                self.queue.append(Request(sub_batch, slot, receive))
                 return True
         except ConnectionError:
             self.dead = True
@@ -62,14 +73,14 @@ class PoolWorker(Worker):
 
     def withdraw(self, sub_batch: SubBatch) -> None:
         """Give up on a sub-batch. Its slot stays taken until the worker has answered for it."""
-        for place, (queued, slot) in enumerate(self.queue):
+        for place, (queued, slot, _) in enumerate(self.queue):
             if queued is sub_batch:
                 self.slots.set_wanted(slot, False)
-                self.queue[place] = None, slot
+                self.queue[place] = Request(None, slot)
                 return
 
-    def next_answer(self) -> tuple[SubBatch, int, bool] | None:
-        """A sub-batch that is back, its slot, and whether that holds a result. Never waits."""
+    def collect(self) -> None:
+        """Pass each answer that has come to the batch that it is for. Never waits."""
         while self.queue if self.dead else self.is_readable():
             try:
                 answer = serving.SKIPPED if self.dead else receive_byte(self.socket)
@@ -80,10 +91,10 @@ class PoolWorker(Worker):
                 self.ready = True
                 continue
             self.delivered |= answer == serving.DONE
-            sub_batch, slot = self.queue.popleft()
-            if sub_batch:
-                return sub_batch, slot, answer == serving.DONE
-        return None
+            sub_batch, slot, receive = self.queue.popleft()
+            if sub_batch and receive:
+                receive(sub_batch, slot if answer == serving.DONE else None)
+                self.slots.set_wanted(slot, False)
 
 
 class Pool:
@@ -92,6 +103,7 @@ class Pool:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.workers: list[PoolWorker] = []
+        self.stops = 0
         self._failed_starts = 0
         self._cut_short = False
 
@@ -137,12 +149,13 @@ class Pool:
 
     def stop(self) -> None:
         with interrupts_deferred():
+            self.stops += 1
             while self.workers:
                 self.workers.pop().stop()
 
     def _catch_up(self) -> None:
         for worker in self.workers[:]:
-            worker.next_answer()  # nothing is wanted between calls, so this reads all there is
+            worker.collect()
             if worker.dead:
                 self._remove(worker)
 
@@ -167,6 +180,8 @@ class Pool:
     def _remove(self, worker: PoolWorker) -> None:
         with interrupts_deferred():
             self.workers.remove(worker)
+            worker.dead = True
+            worker.collect()  # its sub-batches go back to their batches
             worker.stop()
         self._note_loss(worker.delivered)
 

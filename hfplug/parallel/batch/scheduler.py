@@ -1,6 +1,7 @@
 """Do a batch in this process or across workers, by its size."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,20 +11,20 @@ import numpy as np
 from hfplug.arrays.flat import BARE, Alignment, Int64s, Rows, RowTemplate, Texts
 from hfplug.backends.base import Backend
 from hfplug.parallel.batch import policy
-from hfplug.parallel.batch.dispatcher import Dispatcher
-from hfplug.parallel.batch.joiners import Joiner
+from hfplug.parallel.batch.dispatcher import Dispatcher, Pace
 from hfplug.parallel.batch.meanwhile import set_chore, waiting_chore
 from hfplug.parallel.batch.operations import Align, Apply, Count, Encode, Operation
-from hfplug.parallel.batch.sub_batches import Slicer
+from hfplug.parallel.batch.shared_batch import SharedBatch
 from hfplug.parallel.cores import allowance, chosen_workers, resolve_workers
 from hfplug.parallel.interrupts import interrupts_deferred
 from hfplug.spec.source import Source
 
 if TYPE_CHECKING:
-    from hfplug.parallel.batch.pool import Pool
+    from hfplug.parallel.batch.pool import Pool, PoolWorker
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Start = Callable[[Dispatcher], None]
 
 
 class Scheduler:
@@ -37,11 +38,19 @@ class Scheduler:
         self._pool: Pool | None = None
         self._cost_so_far = 0
         self._evict_after = 0
-        self._paces: dict[type, float] = {}
+        self._paces: dict[type, Pace] = defaultdict(Pace)
 
     def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows:
         rows: Rows | None = self._share(Encode(row_template), texts, texts.nbytes)
         return self.backend.encode(texts, row_template) if rows is None else rows
+
+    def encode_late(self, texts: Texts, row_template: RowTemplate) -> SharedBatch | None:
+        """Begin a batch that the workers finish while `Dataset.map` goes on, if that pays."""
+        is_wanted = waiting_chore.get() and texts.nbytes <= policy.LARGEST_LATE_BATCH
+        if not is_wanted or self.backend.may_refuse_text:  # an error must come from the call
+            return None
+        least = policy.SMALLEST_LATE_BATCH
+        return self._begin(Encode(row_template), texts, least, Dispatcher.share_out)
 
     def count(self, texts: Texts) -> Int64s:
         rows: Rows | None = self._share(Count(), texts, texts.nbytes)
@@ -51,12 +60,8 @@ class Scheduler:
         """For the native backend only."""
         operation, cost = Align(), policy.COST_OF_ALIGNING * texts.nbytes
         found: Alignment | None = self._share(operation, texts, cost)
-        if found is None and cost > policy.LARGEST_ALIGNING_STEP:
-            slicer, joiner = operation.divide(self.backend, texts)
-            while slicer:
-                step = slicer.take(policy.LARGEST_ALIGNING_STEP)
-                joiner.add(step, operation.run(self.backend, step.items))
-            found = joiner.result()
+        if found is None and cost > policy.LARGEST_STEP:
+            found = _in_steps(operation, self.backend, texts)
         return found or operation.run(self.backend, texts)
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
@@ -97,36 +102,56 @@ class Scheduler:
 
     def _share(self, operation: Operation, batch: Any, most_cost: int) -> Any:
         """The result, or None where the batch is better done in one go by the caller."""
-        least = policy.SHARE_DURING_CHORE if waiting_chore.get() else 2 * policy.SHARE
-        if most_cost < least or self._allowed() == 1:
+        if most_cost < 2 * policy.SHARE:
             return None
-        division = operation.divide(self.backend, batch)
-        if division is None or division[0].remaining < least:
+        chore = waiting_chore.get()
+        start = chore and partial(Dispatcher.give_lead, seconds=chore.seconds)
+        shared = self._begin(operation, batch, 2 * policy.SHARE, start)
+        if shared and chore:
+            set_chore(None)
+            chore.run()
+        return shared and shared.result()
+
+    def _begin(
+        self, operation: Operation, batch: Any, least_cost: int, start: Start | None
+    ) -> SharedBatch | None:
+        division = operation.divide(self.backend, batch) if self._allowed() > 1 else None
+        if division is None or (cost := division[0].remaining) < least_cost:
             return None
-        self._cost_so_far += division[0].remaining
+        self._cost_so_far += cost
         if self._cost_so_far < policy.START_AFTER:
             return None
         pool = self._get_pool()
         # Another thread has the workers. `acquire(blocking=False)` could leak the lock on Ctrl-C.
         if pool.lock.locked():
             return None
-        return pool.exclusively(partial(self._dispatch, pool, operation, *division))
+        run, request = partial(operation.run, self.backend), (self.source.digest, operation)
 
-    def _dispatch(self, pool: "Pool", operation: Operation, slicer: Slicer, joiner: Joiner) -> Any:
-        count = min(self._allowed(), max(slicer.remaining // policy.SHARE, 2)) - 1
+        def dispatch() -> SharedBatch | None:
+            if not (workers := self._workers_for(pool, cost)):
+                return None
+            dispatcher = Dispatcher(workers, *division, run, request, self._paces[type(operation)])
+            if start:
+                start(dispatcher)
+            return SharedBatch(pool, dispatcher, partial(_in_steps, operation, self.backend, batch))
+
+        return pool.exclusively(dispatch)
+
+    def _workers_for(self, pool: "Pool", cost: int) -> list["PoolWorker"]:
+        count = min(self._allowed(), max(cost // policy.SHARE, 2)) - 1
         # Ever more rarely, or many tokenizers that take turns would keep evicting each other.
         if may_evict := self._cost_so_far >= self._evict_after:
             self._evict_after = 2 * self._cost_so_far
         workers = pool.workers_for(self.source, count, may_evict)
-        if slicer.remaining < policy.JOIN_MIDWAY:
-            workers = [worker for worker in workers if worker.free]
-        if not workers:
-            return None
-        chore = waiting_chore.get()
-        set_chore(None)
-        run, request = partial(operation.run, self.backend), (self.source.digest, operation)
-        pace = self._paces.get(type(operation), policy.FIRST_PACE)
-        dispatcher = Dispatcher(workers, slicer, joiner, run, request, pace)
-        result = dispatcher.run(chore)
-        self._paces[type(operation)] = dispatcher.pace
-        return result
+        return [worker for worker in workers if worker.free or cost >= policy.JOIN_MIDWAY]
+
+
+def _in_steps(operation: Operation, backend: Backend, batch: Any) -> Any:
+    """A batch that can be divided, in this process alone. Ctrl-C can land between the steps."""
+    division = operation.divide(backend, batch)
+    assert division
+    slicer, joiner = division
+    while slicer:
+        step = slicer.take(policy.LARGEST_STEP)
+        joiner.add(step, operation.run(backend, step.items))
+    return joiner.result()

@@ -26,6 +26,7 @@ def serve(end: socket.socket, memory: SharedMemory, slot_count: int) -> None:
     # Set before numpy is imported, which would otherwise start a thread for each core.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from hfplug.backends.loading import load_backend
+    from hfplug.backends.native import NativeBackend
     from hfplug.parallel.batch.slots import Slots
 
     slots = Slots(memory, slot_count)
@@ -35,7 +36,9 @@ def serve(end: socket.socket, memory: SharedMemory, slot_count: int) -> None:
         if message == LOAD:
             source, kept = receive_pickle(end)
             backends = {digest: backends[digest] for digest in kept}
-            backends[source.digest] = load_backend(source)
+            backend = backends[source.digest] = load_backend(source)
+            if isinstance(backend, NativeBackend):
+                backend.reserve_cache(policy.WORKER_CACHE)
             del source  # megabytes of JSON
             end.sendall(READY)
         else:

@@ -1,0 +1,142 @@
+"""Batches that workers finish while the caller goes on, alone and in `Dataset.map`."""
+
+import os
+import random
+import signal
+
+import datasets
+import pytest
+from tokenizers import Tokenizer, models
+
+import hfplug
+from hfplug.arrays.flat import BARE, RowTemplate, Texts
+from hfplug.integrations.transformers import hook
+from hfplug.parallel.batch import joiners, pool
+from hfplug.parallel.batch.meanwhile import set_chore
+from hfplug.postprocess.batch import LateBatch
+from tests import references
+from tests.parallel.rig import as_lists, watched_scheduler
+
+pytestmark = pytest.mark.usefixtures("small_policy")
+
+
+@pytest.fixture(scope="module")
+def expected(documents):
+    return references.reference_ids("gpt2", documents)
+
+
+@pytest.fixture
+def scheduler(gpt2):
+    """Its worker is its own, and a write seems to wait."""
+    scheduler = watched_scheduler(gpt2, patient=False)
+    scheduler._pool = pool.Pool()
+    scheduler.warm_up()
+    set_chore(lambda: None)
+    yield scheduler
+    set_chore(None)
+
+
+@pytest.fixture
+def late_batches(monkeypatch):
+    made, init = [], LateBatch.__init__
+    monkeypatch.setattr(LateBatch, "__init__", lambda *args: made.append(1) or init(*args))
+    return made
+
+
+def begin(scheduler, documents, row_template=BARE):
+    shared = scheduler.encode_late(Texts.from_strings(documents), row_template)
+    assert shared
+    return shared
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_results_in_any_order_and_among_other_calls(scheduler, documents, expected, seed):
+    rng, waiting = random.Random(seed), []
+    for _ in range(12):
+        start, limit = rng.randrange(40), rng.choice([None, 200])
+        scheduler.warm_up()
+        rows = [[7, *row[:limit]] for row in expected[start:]]
+        waiting.append((begin(scheduler, documents[start:], RowTemplate((7,), (), limit)), rows))
+        if rng.random() < 0.3:
+            counts = scheduler.count(Texts.from_strings(documents))
+            assert counts.tolist() == list(map(len, expected))
+            set_chore(lambda: None)
+        while waiting and rng.random() < 0.4:
+            shared, rows = waiting.pop(rng.randrange(len(waiting)))
+            assert as_lists(shared.result()) == as_lists(shared.result()) == rows
+    assert all(as_lists(shared.result()) == rows for shared, rows in waiting)
+
+
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_worker_that_stalls_or_dies_meanwhile(scheduler, documents, expected, number):
+    [pid] = scheduler.warm_up()
+    os.kill(pid, signal.SIGSTOP)
+    os.waitpid(pid, os.WUNTRACED)
+    shared = [begin(scheduler, documents[start:40]) for start in (0, 9)]
+    os.kill(pid, number)
+    assert as_lists(scheduler.encode(Texts.from_strings(documents))) == expected
+    assert [as_lists(each.result()) for each in shared] == [expected[:40], expected[9:40]]
+
+
+def test_ctrl_c_while_another_call_joins_its_ids(scheduler, documents, expected, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    shared = begin(scheduler, documents[:40])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(joiners.RowJoiner, "_grow", interrupt)
+        scheduler.warm_up()
+        patch.setattr(scheduler._pool, "workers_for", interrupt)
+        scheduler.warm_up()
+    assert as_lists(shared.result()) == expected[:40]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_encodes_it_alone(scheduler, documents, expected):
+    shared = begin(scheduler, documents)
+    if not (child := os.fork()):
+        try:
+            os._exit(as_lists(shared.result()) != expected)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0 and as_lists(shared.result()) == expected
+
+
+def test_a_call_that_may_fail_is_never_late(scheduler, documents):
+    tok = hfplug.Tokenizer.from_hf(Tokenizer(models.WordLevel({"a": 0}, "absent")))
+    refusing = watched_scheduler(tok)
+    refusing.warm_up()
+    assert refusing.encode_late(Texts.from_strings(documents), BARE) is None
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+@pytest.mark.parametrize("options", [{}, {"truncation": True, "max_length": 9}])
+def test_tokenize_fn(documents, late_batches, tmp_path, on_disk, options):
+    original = references.auto_tokenizer(references.HUB["bert"])
+    options = {"return_length": True, "return_special_tokens_mask": True, **options}
+    function = hfplug.tokenize_fn(hfplug.Tokenizer.from_hf(original, workers=2), **options)
+    function.core.scheduler.warm_up()
+    file = str(tmp_path / "mapped.arrow") if on_disk else None
+    ds = datasets.Dataset.from_dict({"text": documents})
+    ds = ds.map(function, batched=True, batch_size=7, cache_file_name=file)
+    assert ds[:] == {"text": documents, **original(documents, **options)} and late_batches
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_plug(documents, late_batches, monkeypatch, reads):
+    original, too_long = references.auto_tokenizer(references.HUB["gpt2"]), []
+    plugged = hfplug.plug(original, workers=2)
+    hook.hook_of(plugged).core(False).scheduler.warm_up()
+    monkeypatch.setattr(hook, "warn_if_too_long", lambda _, length, __: too_long.append(length))
+
+    def tokenize(tokenizer, batch, indices):
+        result = tokenizer(batch["text"])
+        if reads and indices[0] % 2:
+            result["input_ids"][0].append(7)
+        return result
+
+    ds = datasets.Dataset.from_dict({"text": documents})
+    options = {"batched": True, "batch_size": 7, "with_indices": True, "new_fingerprint": "a"}
+    ours = ds.map(lambda *given: tokenize(plugged, *given), **options)
+    assert ours[:] == ds.map(lambda *given: tokenize(original, *given), **options)[:]
+    assert late_batches and too_long == [max(map(len, original(documents)["input_ids"]))]
