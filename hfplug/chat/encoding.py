@@ -19,7 +19,11 @@ _SANITIZED_WARNING = (
 
 def encode_chats(core: Core, rendered: Rendered) -> tuple[Rows, Mask | None]:
     """Bare ids, as a template writes its own special tokens. There is a mask if there are spans."""
-    rows = core.encode(rendered.texts)
+    return finish_chats(core, rendered, core.encode(rendered.texts))
+
+
+def finish_chats(core: Core, rendered: Rendered, rows: Rows) -> tuple[Rows, Mask | None]:
+    """The same, given the bare ids of the rendered texts."""
     spans = rendered.spans
     mask = None if spans is None else assistant_mask(core, rendered.texts, rows, spans)
     if not rendered.sanitized:

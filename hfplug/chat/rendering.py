@@ -3,6 +3,8 @@
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from hfplug.spec.loading.config import named_tokens
 if TYPE_CHECKING:
     from hfplug.chat.template import ChatTemplate
 
+_CONTENT = methodcaller("get", "content")
 _PARTS_WARNING = (
     "These contents are lists of text parts, which this chat template drops or prints as Python "
     "lists, here as in transformers. Join each content's parts into one string."
@@ -159,6 +162,8 @@ class _Renderer:
             for row in joined.keys() & self._refused.keys():
                 if failures[row].reason not in self._refused[row]:
                     self._refused[row] += f"; or, with their text in parts: {failures[row].reason}"
+        if list not in map(type, map(_CONTENT, chain.from_iterable(chats.values()))):
+            return
         in_parts = (row for row in results for m in chats[row] if type(m.get("content")) is list)
         if (first := next(in_parts, None)) is not None and template.garbles_parts(variables[first]):
             warnings.warn(_PARTS_WARNING, stacklevel=2)

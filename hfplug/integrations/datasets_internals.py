@@ -85,6 +85,8 @@ class EmptyRow(list[Any]):
 class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[misc]
     """Batches may wait to be written until the workers have later ones. All writes keep order."""
 
+    pa_writer: Any
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._late = LateWrites()

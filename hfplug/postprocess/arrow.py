@@ -1,6 +1,8 @@
 """A batch as Arrow columns, with the types that `datasets` gives to transformers' lists."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,19 +31,31 @@ def encode_columns(
         return reference_columns(core.source, options, inputs)
     batch = encode_batch(core, spec, inputs, may_be_late)
     if batch.is_late:
-        return {name: LateColumn(batch, name) for name in options.columns}
+        return late_columns(options.columns, len(batch), partial(to_arrow, batch))
     return to_arrow(batch)
 
 
+@dataclass(frozen=True)
 class LateColumn:
-    def __init__(self, batch: EncodedBatch, name: str) -> None:
-        self._batch, self._name = batch, name
+    """A column of a batch that workers may still be encoding."""
+
+    name: str
+    size: int
+    columns: Callable[[], dict[str, Any]]
 
     def __len__(self) -> int:
-        return len(self._batch)
+        return self.size
 
     def to_arrow(self) -> Any:
-        return arrow_column(self._batch, self._name)
+        return self.columns()[self.name]
+
+
+def late_columns(
+    names: Iterable[str], size: int, make: Callable[[], dict[str, Any]]
+) -> dict[str, Any]:
+    """`make` gives all the columns, and is called when the first is needed."""
+    once = cache(make)
+    return {name: LateColumn(name, size, once) for name in names}
 
 
 def to_arrow(batch: EncodedBatch) -> dict[str, Any]:

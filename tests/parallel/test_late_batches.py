@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, models
 
 import hfplug
 from hfplug.arrays.flat import BARE, RowTemplate, Texts
+from hfplug.integrations.datasets import chat_fn
 from hfplug.integrations.transformers import hook
 from hfplug.parallel.batch import joiners, pool
 from hfplug.parallel.batch.meanwhile import set_chore
@@ -140,3 +141,26 @@ def test_plug(documents, late_batches, monkeypatch, reads):
     ours = ds.map(lambda *given: tokenize(plugged, *given), **options)
     assert ours[:] == ds.map(lambda *given: tokenize(original, *given), **options)[:]
     assert late_batches and too_long == [max(map(len, original(documents)["input_ids"]))]
+
+
+@pytest.mark.parametrize("options", [{}, {"truncation": True, "max_length": 60, "padding": True}])
+def test_chat_fn(documents, monkeypatch, options):
+    made, late_columns = [], chat_fn.late_columns
+    monkeypatch.setattr(chat_fn, "late_columns", lambda *a: made.append(1) or late_columns(*a))
+    chats = [
+        [{"role": "user", "content": text[:40]}, {"role": "assistant", "content": text}]
+        for text in documents
+    ]
+    original = references.auto_tokenizer(references.HUB["smollm2"])
+    asked = dict.fromkeys(
+        ["return_labels", "return_assistant_tokens_mask", "return_compiled"], True
+    )
+    ds, mapped = datasets.Dataset.from_dict({"messages": chats}), []
+    for workers in (1, 2):
+        tok = hfplug.Tokenizer.from_hf(original, workers=workers)
+        tok._core.scheduler.warm_up()
+        mapped.append(ds.map(hfplug.chat_fn(tok, **asked, **options), batched=True, batch_size=7))
+        assert bool(made) == (workers == 2)
+    assert mapped[0].data.table == mapped[1].data.table
+    expected = original.apply_chat_template(chats[7:14], return_dict=True, **options)
+    assert mapped[1][7:14]["input_ids"] == expected["input_ids"]

@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from hfplug.arrays.arrow import list_array
+from hfplug.arrays.flat import BARE
 from hfplug.chat import ChatOptions
+from hfplug.chat.encoding import finish_chats
 from hfplug.chat.masks import Mask, row_any
 from hfplug.chat.options import Turns
 from hfplug.inputs import Nulls
@@ -23,7 +25,7 @@ from hfplug.integrations.datasets.chat_function import (
 )
 from hfplug.integrations.datasets.length_options import resolve_lengths
 from hfplug.integrations.datasets.map_function import MapFunction, map_function
-from hfplug.postprocess.arrow import to_arrow
+from hfplug.postprocess.arrow import late_columns, to_arrow
 from hfplug.postprocess.batch import EncodedBatch, TemplatedBatch
 from hfplug.postprocess.options import Options, choose_columns
 from hfplug.postprocess.row_spec import RowSpec
@@ -118,12 +120,36 @@ class _Chat(ChatFunction):
 
     def columns(self, batch: MapBatch) -> Columns:
         column, completion = self._choose_columns(batch)
+        if completion is not None:
+            prompts, whole = self._encode_pairs(batch, column, completion)
+            return self._columns_of(whole, prompts)
+        chats = self.chats(batch, column)
+        if self.verify or not batch.takes_late_columns:
+            return self._columns_of(self.encode_chats(chats))
+        rendered = self.render(chats, self.options)
+        shared = self.core.scheduler.encode_late(rendered.texts, BARE)
+
+        def finish() -> Columns:
+            rows = shared.result() if shared else self.core.encode(rendered.texts)
+            rows, mask = finish_chats(self.core, rendered, rows)
+            return self._columns_of(Encoded(rows, mask, rendered.compiled))
+
+        return late_columns(self._names(), len(rendered.texts), finish) if shared else finish()
+
+    def _names(self) -> list[str]:
+        """Of the columns for whole chats."""
+        wanted = {
+            "assistant_masks": self.returns_mask,
+            "labels": self.returns_labels,
+            "compiled": self.returns_compiled,
+        }
+        return [*self.spec.options.columns, *(name for name in wanted if wanted[name])]
+
+    def _columns_of(self, whole: Encoded, prompts: Encoded | None = None) -> Columns:
+        rows, assistant, compiled = whole
         masks: dict[str, Mask | None] = {}
-        if completion is None:
-            rows, trained, compiled = self.encode_chats(self.chats(batch, column))
-            assistant = trained
-        else:
-            prompts, (rows, assistant, compiled) = self._encode_pairs(batch, column, completion)
+        trained = assistant
+        if prompts is not None:
             trained = masks["completion_mask"] = after(rows, prompt_lengths(prompts.rows, rows))
             trained = trained if assistant is None else trained & assistant
         if self.returns_mask:

@@ -12,7 +12,7 @@ from hfplug.chat import ChatError, ChatOptions, encode_chats, is_chat
 from hfplug.chat.checking import spot_check_chats
 from hfplug.chat.columns import ChatColumn, read_chats, read_values
 from hfplug.chat.masks import Mask
-from hfplug.chat.rendering import render_column
+from hfplug.chat.rendering import Rendered, render_column
 from hfplug.chat.sandbox import tool_schema
 from hfplug.chat.settings import choose_template
 from hfplug.core import Core
@@ -71,8 +71,7 @@ class ChatFunction(MapFunction):
                 )
         return replace(column, chats=[chat or [] for chat in column.chats])
 
-    def encode_chats(self, column: ChatColumn, **changes: Any) -> Encoded:
-        options = replace(self.options, **changes)
+    def render(self, column: ChatColumn, options: ChatOptions) -> Rendered:
         rendered = render_column(self.core, column, options)
         for row, reason in sorted((rendered.unmasked | rendered.refused).items()):
             advice = _MASK_ADVICE if row in rendered.unmasked else "Mend or filter out such rows."
@@ -82,6 +81,11 @@ class ChatFunction(MapFunction):
                 f"Row {row} of this batch: {reason.rstrip('.')}. {advice} Look for the chat with "
                 f"{own or chat!r:.200}"
             )
+        return rendered
+
+    def encode_chats(self, column: ChatColumn, **changes: Any) -> Encoded:
+        options = replace(self.options, **changes)
+        rendered = self.render(column, options)
         rows, mask = encode_chats(self.core, rendered)
         if self.verify:
             spot_check_chats(self.core, column, options, rendered, rows, mask, self.verify)

@@ -29,7 +29,7 @@ MOST_FAILED_STARTS: Final = 3
 SMALLEST_SUB_BATCH: Final = 48 * KB
 LARGEST_SUB_BATCH: Final = 1 * MB
 MOST_SUB_BATCH_ROWS: Final = 1 << 15
-# A worker has one sub-batch in hand and one waiting. Its other slots serve while the caller is away.
+# A worker has one sub-batch in hand and one waiting. It has more while the caller is away.
 QUEUED: Final = 2
 SLOTS: Final = 16
 SLOT_BYTES: Final = 8 * MB
