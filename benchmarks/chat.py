@@ -8,6 +8,7 @@ shown apart. Ratios are to the baseline's best round.
         --templates llama3_training qwen3_training
 """
 
+import gc
 import random
 import tempfile
 import time
@@ -100,6 +101,7 @@ def compare(jobs: dict[str, Job], chats: list[Any], rounds: int) -> Iterator[lis
     for start in range(0, size * rounds, size):
         ds, right = datasets.Dataset(pa.Table.from_pylist(chats[start : start + size])), None
         for name, job in jobs.items():
+            gc.collect()  # or one job would pay for the garbage of another
             began = time.perf_counter()
             result = job(ds)
             speeds[name].append(size / (time.perf_counter() - began))

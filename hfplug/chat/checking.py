@@ -24,7 +24,7 @@ def spot_check_chats(
 ) -> None:
     chosen = np.random.default_rng().random(len(rows)) < share
     sample = [chat if taken else None for chat, taken in zip(column.chats, chosen, strict=True)]
-    expected = render_column(core, replace(column, chats=sample), replace(options, compiles=False))
+    expected = render_column(core, replace(column, stored=sample), replace(options, compiles=False))
     for row in np.flatnonzero(chosen).tolist():
         text, spans = text_of(expected.texts, row), expected.spans_of(row)
         _compare(row, "Texts", text, text_of(rendered.texts, row))

@@ -7,38 +7,39 @@ or print them. So those nulls go. A null that was written out in JSON is the use
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
-from hfplug.chat.cleaning import STANDARD_ROLES, clean_chat, row_variables
+from hfplug.chat.cleaning import clean_chat, row_variables
 from hfplug.chat.filled_keys import without_filled_keys
 from hfplug.chat.options import Chat, ChatError
+from hfplug.chat.plain import PlainChats, read_plain
 from hfplug.inputs.checks import is_null
 from hfplug.inputs.containers import as_rows, is_arrow
 
 Cleaner = Callable[[Any], Any]
-
-_PLAIN_MESSAGES = [
-    pa.struct([(key, text) for key in keys])
-    for keys in (("role", "content"), ("content", "role"))
-    for text in (pa.string(), pa.large_string())
-]
 
 
 @dataclass(frozen=True)
 class ChatColumn:
     """Clean chats. A null row is None, and so is one that is `refused`, with its reason."""
 
-    chats: list[Chat | None]
+    stored: list[Chat | None] | PlainChats
     variables: dict[int, dict[str, Any]] = field(default_factory=dict)  # of rows that have any
     refused: dict[int, str] = field(default_factory=dict)
 
+    @cached_property
+    def chats(self) -> list[Chat | None]:
+        return self.stored if isinstance(self.stored, list) else list(self.stored.values())
+
 
 def read_chats(chats: Any, tools: Any = None, variables: Any = None) -> ChatColumn:
+    is_alone = tools is None and variables is None and is_arrow(as_rows(chats))
+    if is_alone and (plain := read_plain(as_rows(chats))):
+        return ChatColumn(plain)
     stored = read_values(chats)
-    if tools is None and variables is None and _is_clean(as_rows(chats)):
-        return ChatColumn(stored)
     beside = [[None] * len(stored) if c is None else read_values(c) for c in (tools, variables)]
     rows = list(zip(stored, *beside, strict=True))
     if not is_arrow(as_rows(chats)):
@@ -69,16 +70,6 @@ def read_values(column: Any) -> list[Any]:
         return list(map(clean, values)) if (clean := _cleaner(rows)) else values
     except (UnicodeDecodeError, json.JSONDecodeError) as error:
         raise ChatError(f"The column of chats is damaged: {error}. Write it again.") from None
-
-
-def _is_clean(column: Any) -> bool:
-    """Whether Arrow can tell at once that `clean_chat` would change nothing, as is usual."""
-    if not is_arrow(column) or getattr(column.type, "value_type", None) not in _PLAIN_MESSAGES:
-        return False
-    import pyarrow.compute as pc
-
-    roles = pc.struct_field(pc.list_flatten(column), "role")
-    return set(pc.unique(roles).to_pylist()) <= STANDARD_ROLES
 
 
 def _cleaner(array: Any) -> Cleaner | None:

@@ -2,9 +2,9 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import chain
-from operator import methodcaller
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from hfplug.chat.columns import ChatColumn, read_chats
 from hfplug.chat.control_tokens import Pieces, has_markers, sanitizer
 from hfplug.chat.masks import Mask, Spans
 from hfplug.chat.options import Chat, ChatOptions, Variables
+from hfplug.chat.plain import PlainChats
 from hfplug.chat.settings import choose_template
 from hfplug.core import Core
 from hfplug.inputs.checks import check_size
@@ -23,7 +24,6 @@ from hfplug.spec.loading.config import named_tokens
 if TYPE_CHECKING:
     from hfplug.chat.template import ChatTemplate
 
-_CONTENT = methodcaller("get", "content")
 _PARTS_WARNING = (
     "These contents are lists of text parts, which this chat template drops or prints as Python "
     "lists, here as in transformers. Join each content's parts into one string."
@@ -76,10 +76,14 @@ def render_chats(
 
 
 def render_column(core: Core, column: ChatColumn, options: ChatOptions) -> Rendered:
-    size = len(column.chats)
+    size = len(column.stored)
     renderer = _Renderer(core, options, size, dict(column.refused))
+    usual_tools = options.variables.get("tools")
+    usual = cache(partial(choose_template, core, options.chat_template, usual_tools))
+    if isinstance(column.stored, PlainChats):
+        renderer.render(usual(), column.stored)
+        return renderer.finish(np.zeros(size, np.bool_))
     by_source: dict[str, dict[int, Chat]] = defaultdict(dict)
-    usual = None
     for row, chat in enumerate(column.chats):
         if not chat:
             continue
@@ -88,9 +92,7 @@ def render_column(core: Core, column: ChatColumn, options: ChatOptions) -> Rende
             name = given.pop("chat_template", options.chat_template)
             source = choose_template(core, name, given.get("tools"))
         else:
-            source = usual = usual or choose_template(
-                core, options.chat_template, options.variables.get("tools")
-            )
+            source = usual()
         by_source[source][row] = chat
     for source, chats in by_source.items():
         renderer.render(source, chats)
@@ -114,7 +116,7 @@ class _Renderer:
         self._unmasked: dict[int, str] = {}
         self._sanitized: dict[int, Pieces] = {}
 
-    def render(self, source: str, chats: dict[int, Chat]) -> None:
+    def render(self, source: str, chats: Mapping[int, Chat]) -> None:
         sandbox.has_marks(source)  # which reports bad syntax, and a missing library
         from hfplug.chat.template import ChatTemplate  # only now, as it imports jinja2
 
@@ -132,7 +134,7 @@ class _Renderer:
         marker = sanitizer(core, source) if sanitize else None
         distinct = {id(given): given for given in self.variables}  # most rows share one mapping
         if marker:
-            chats, distinct = marker.mark(chats), marker.mark(distinct)
+            chats, distinct = marker.mark(dict(chats)), marker.mark(distinct)
         tokens = named_tokens(core.config)
         distinct = {identity: {**tokens, **given} for identity, given in distinct.items()}
         self._run(template, chats, [distinct[id(given)] for given in self.variables])
@@ -142,7 +144,7 @@ class _Renderer:
                 self._texts[row], self._sanitized[row] = "".join(pieces), pieces
 
     def _run(
-        self, template: "ChatTemplate", chats: dict[int, Chat], variables: list[Variables]
+        self, template: "ChatTemplate", chats: Mapping[int, Chat], variables: list[Variables]
     ) -> None:
         results, compiled, failures = template.render(self._core, chats, variables)
         self._compiled[compiled] = True
@@ -162,7 +164,7 @@ class _Renderer:
             for row in joined.keys() & self._refused.keys():
                 if failures[row].reason not in self._refused[row]:
                     self._refused[row] += f"; or, with their text in parts: {failures[row].reason}"
-        if list not in map(type, map(_CONTENT, chain.from_iterable(chats.values()))):
+        if isinstance(chats, PlainChats):
             return
         in_parts = (row for row in results for m in chats[row] if type(m.get("content")) is list)
         if (first := next(in_parts, None)) is not None and template.garbles_parts(variables[first]):

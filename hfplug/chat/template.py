@@ -1,7 +1,7 @@
 """A chat template with its options: compiled where that is certain, and else run by Jinja."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain
@@ -37,7 +37,7 @@ class ChatTemplate:
     compiles: bool = True
 
     def render(
-        self, core: Core, chats: dict[int, Chat], variables: list[Variables]
+        self, core: Core, chats: Mapping[int, Chat], variables: list[Variables]
     ) -> tuple[dict[int, Result], list[int], dict[int, Failure]]:
         """The results by row, the rows that compiled programs covered, and the failures."""
         results: dict[int, Result] = {}
@@ -93,7 +93,8 @@ class ChatTemplate:
             program = trace.program([text, *self._edges(render, messages, variables, text, marks)])
         except (Untraceable, Exception):  # Jinja will say what is wrong, if anything is
             return None
-        return program if program.run([chat])[1] == [self.interpret(chat, given)] else None
+        _, results = program.run(1, lambda turn, key: [chat[turn][key]])
+        return program if results == [self.interpret(chat, given)] else None
 
     def _text(self, render: Render, chat: Chat) -> tuple[Any, list[Any]]:
         marked = bool(self.spans) and sandbox.has_marks(self.source)

@@ -1,13 +1,18 @@
 """However a chat is stored, it gives the ids of the clean one."""
 
 import json
+from functools import partial
 
 import datasets
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import hfplug
 from hfplug.chat import ChatOptions, encode_chats, is_chat, render_chats
+from hfplug.chat.columns import read_chats
+from hfplug.chat.plain import PlainChats
 from hfplug.tokenizer import core_of
 from tests.chat.chats import CHAT, assistant, expected, mapped, ours, tokenizer, tool_call, user
 
@@ -179,3 +184,26 @@ def test_null_arguments_in_messages_that_have_the_same_keys():
 def test_integers_that_pandas_made_floats():
     with pytest.warns(UserWarning, match="whole numbers as floats"):
         texts(pa.array(CALLS).to_pandas())
+
+
+@given(
+    st.lists(st.lists(st.tuples(st.sampled_from(["user", "assistant"]), st.text()), min_size=1)),
+    st.permutations(["role", "content"]),
+    st.sampled_from([pa.string(), pa.large_string()]),
+    st.integers(0, 3),
+)
+def test_plain_chats_are_read_without_their_dicts(turns, keys, text, cut):
+    kind = pa.list_(pa.struct([(key, text) for key in keys]))
+    array = pa.array([[{"role": r, "content": c} for r, c in chat] for chat in turns], kind)
+    column = pa.chunked_array([array[cut:], array[:cut]])
+    chats, template = column.to_pylist(), "{% for m in messages %}{{ m | tojson }}{% endfor %}"
+    assert isinstance(read_chats(column).stored, PlainChats) == bool(chats)
+    rendered = render_chats(core_of(ours()), column, ChatOptions(template))
+    render = partial(tokenizer().apply_chat_template, chat_template=template, tokenize=False)
+    assert rendered.texts.strings() == list(map(render, chats))
+
+
+@pytest.mark.parametrize("odd", [None, [], [None], [user(None)], [{"role": "gpt", "content": ""}]])
+def test_one_odd_row_sends_a_column_the_general_way(odd):
+    found, expected = read_chats(pa.array([CHAT, odd])), read_chats([CHAT, odd])
+    assert found.stored == expected.stored and found.refused.keys() == expected.refused.keys()

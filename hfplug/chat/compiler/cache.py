@@ -1,11 +1,12 @@
 """The programs of one template, by the shape of the chats that they were traced on."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from hfplug.chat.compiler.program import Program
+from hfplug.chat.compiler.program import Fields, Program
 from hfplug.chat.options import Chat
+from hfplug.chat.plain import PlainChats
 
 MOST_BYTES = 16 << 20  # then the cache starts over
 MOST_PROGRAMS_PER_SHAPE = 32
@@ -28,22 +29,22 @@ class ProgramCache:
         self.size = 0
 
     def run(
-        self, chats: dict[int, Chat], keys: list[str], compile_row: Callable[[int], Program | None]
+        self,
+        chats: Mapping[int, Chat],
+        keys: list[str],
+        compile_row: Callable[[int], Program | None],
     ) -> dict[int, tuple[Any, ...]]:
         """The results of the rows that a program covers. `keys` tell the rows' variables apart."""
-        shapes: dict[tuple[Any, ...], list[int]] = defaultdict(list)
-        for row, chat in chats.items():
-            shapes[keys[row], *[(message["role"], *message) for message in chat]].append(row)
         results: dict[int, tuple[Any, ...]] = {}
 
         def replay(program: Program, rows: list[int]) -> list[int]:
-            passed, found = program.run([chats[row] for row in rows])
+            passed, found = program.run(len(rows), _fields(chats, rows))
             results.update(zip([rows[place] for place in passed], found, strict=True))
             self._earn(CREDIT_PER_REPLAY * len(passed))
             return [row for row in rows if row not in results]
 
         self._earn(CREDIT_PER_CHAT * len(chats))
-        for shape, rows in sorted(shapes.items(), key=lambda item: -len(item[1])):
+        for shape, rows in sorted(_shapes(chats, keys).items(), key=lambda item: -len(item[1])):
             for program in self._programs.get(shape, ()):
                 rows = rows and replay(program, rows)
             failures = 0
@@ -71,3 +72,20 @@ class ProgramCache:
         if size <= MOST_BYTES:
             self._programs.setdefault(shape, []).append(program)
             self.size += size
+
+
+def _shapes(chats: Mapping[int, Chat], keys: list[str]) -> dict[tuple[Any, ...], list[int]]:
+    """The rows of each shape. Plain chats all have the same variables."""
+    groups = chats.rows_by_roles() if isinstance(chats, PlainChats) else ([row] for row in chats)
+    shapes: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+    for rows in groups:
+        shapes[keys[rows[0]], *[(message["role"], *message) for message in chats[rows[0]]]] += rows
+    return shapes
+
+
+def _fields(chats: Mapping[int, Chat], rows: list[int]) -> Fields:
+    if isinstance(chats, PlainChats):
+        contents = chats.contents(rows)
+        return lambda turn, key: contents[turn]
+    chosen = [chats[row] for row in rows]
+    return lambda turn, key: [chat[turn][key] for chat in chosen]

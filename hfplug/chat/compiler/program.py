@@ -4,12 +4,13 @@ from collections.abc import Callable
 from itertools import compress, islice, repeat
 from typing import Any, NamedTuple
 
-CHAT = 0  # the register that holds the input
+ROW = 0  # the register that holds each chat's place
 NO_GUARD = object()
 _FAILED = object()
 _BYTES_PER_ARGUMENT = 150  # roughly, with its share of a step
 
 Function = Callable[..., Any]
+Fields = Callable[[int, str], list[Any]]  # for a turn and a key of its message, each chat's value
 
 
 class Step(NamedTuple):
@@ -23,23 +24,33 @@ class Step(NamedTuple):
 class Program:
     """It never changes, and holds nothing of the chat that it was traced on but its structure."""
 
-    def __init__(self, steps: list[Step], constants: dict[int, Any], results: list[int]) -> None:
+    def __init__(
+        self,
+        inputs: dict[int, tuple[int, str]],
+        steps: list[Step],
+        constants: dict[int, Any],
+        results: list[int],
+    ) -> None:
+        """`inputs` and `constants` fill registers before the first step."""
+        self._inputs = inputs
         self._constants = {register: repeat(value) for register, value in constants.items()}
         self._results = results
         # Each step with the registers that die at it, or a long chat would keep all its prefixes.
         self._steps: list[tuple[Step, set[int]]] = []
-        live = {CHAT, *results, *constants}
+        live = {ROW, *results, *constants}
         for step in reversed(steps):
             self._steps.append((step, {step.target, *step.arguments} - live))
             live.update(step.arguments)
         self._steps.reverse()
         self.size = _BYTES_PER_ARGUMENT * sum(1 + len(step.arguments) for step in steps)
+        self.size += _BYTES_PER_ARGUMENT * len(inputs)
         self.size += sum(len(repr(value)) for value in constants.values())
 
-    def run(self, chats: list[Any]) -> tuple[list[int], list[tuple[Any, ...]]]:
+    def run(self, count: int, fields: Fields) -> tuple[list[int], list[tuple[Any, ...]]]:
         """The places of the chats that pass every guard, and the results for each."""
-        rows = list(range(len(chats)))
-        columns: dict[int, Any] = {CHAT: chats, **self._constants}
+        rows = list(range(count))
+        columns: dict[int, Any] = {register: fields(*at) for register, at in self._inputs.items()}
+        columns |= {ROW: rows, **self._constants}
         for (target, function, arguments, is_packed, expected), dead in self._steps:
             inputs = [columns[register] for register in arguments]
             if is_packed:

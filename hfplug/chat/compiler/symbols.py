@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 from jinja2 import Environment, Undefined
 from jinja2.nodes import EvalContext
 
-from hfplug.chat.compiler.program import CHAT, NO_GUARD, Function, Program, Step
+from hfplug.chat.compiler.program import NO_GUARD, ROW, Function, Program, Step
 
 _JOIN = "".join
 _SYMBOLIC = (str, int, float, list, tuple)  # a symbol is never a flag, None or undefined
@@ -77,28 +77,34 @@ class Trace:
         self._steps: list[Step] = []
         self._constants: dict[int, Any] = {}
         # By what they hold, so that nothing is done twice.
-        self._registers: dict[Any, int] = {None: CHAT}
-        self.chat = self._symbol(chat, CHAT)
+        self._registers: dict[Any, int] = {None: ROW}
+        self._inputs: dict[int, tuple[int, str]] = {}
+        self._chat = chat
+        self.row = self._symbol(0, ROW)
 
     def messages(self) -> list[dict[str, Any]]:
         """The chat with symbols in it. The caller vouches for each message's keys and role."""
-        messages = [self.step(operator.getitem, self.chat, i) for i in range(len(self.chat.value))]
         return [
             {
-                key: value if key == "role" else self._abstract(message, key)
-                for key, value in message.value.items()
+                key: value if key == "role" else self._abstract(self._input(turn, key))
+                for key, value in message.items()
             }
-            for message in messages
+            for turn, message in enumerate(self._chat)
         ]
 
-    def _abstract(self, container: Symbol, key: Any) -> Any:
+    def _input(self, turn: int, key: str) -> Symbol:
+        register = self._registers.setdefault((turn, key), len(self._registers))
+        self._inputs[register] = turn, key
+        return self._symbol(self._chat[turn][key], register)
+
+    def _abstract(self, item: Symbol) -> Any:
         """One item of the chat: its structure is guarded, and its texts and numbers are symbols."""
-        item = self.step(operator.getitem, container, key)
         kind = self.guard(type, item)
+        part = partial(self.step, operator.getitem, item)
         if kind is dict:
-            return {key: self._abstract(item, key) for key in self.guard(tuple, item)}
+            return {key: self._abstract(part(key)) for key in self.guard(tuple, item)}
         if kind is list:
-            return [self._abstract(item, index) for index in range(len(item))]
+            return [self._abstract(part(index)) for index in range(len(item))]
         if kind in (bool, type(None)):
             return bool(item) if kind is bool else None
         if kind not in (str, int, float):
@@ -144,7 +150,7 @@ class Trace:
 
     def program(self, results: Iterable[Any]) -> Program:
         registers = list(map(self._register_of, results))
-        return Program(self._steps, self._constants, registers)
+        return Program(self._inputs, self._steps, self._constants, registers)
 
     def _symbol(self, value: Any, register: int) -> Symbol:
         symbol = Symbol(self, value)

@@ -189,7 +189,7 @@ def _call(plain: Any, context: Any, function: Any, /, *args: Any, **kwargs: Any)
         return context[_RENDERING].generation(**named)
     if function is plain.globals["strftime_now"]:  # the date may change between two chats
         trace = context[_RENDERING].trace
-        return trace.step(_call_anew, trace.chat, function, *args, **named)
+        return trace.step(_call_anew, trace.row, function, *args, **named)
     stores = function is plain.globals["namespace"] or function is plain.globals["dict"]
     stores = stores or isinstance(function, Macro) or type(owner) is dict
     if stores or not trace_of(plain_data([args, named])):
@@ -199,7 +199,7 @@ def _call(plain: Any, context: Any, function: Any, /, *args: Any, **kwargs: Any)
     raise Untraceable
 
 
-def _call_anew(chat: Any, function: Function, *args: Any) -> Any:
+def _call_anew(row: Any, function: Function, *args: Any) -> Any:
     return function(*args)
 
 

@@ -12,6 +12,7 @@ from hfplug.chat import ChatError, ChatOptions, encode_chats, is_chat
 from hfplug.chat.checking import spot_check_chats
 from hfplug.chat.columns import ChatColumn, read_chats, read_values
 from hfplug.chat.masks import Mask
+from hfplug.chat.plain import PlainChats
 from hfplug.chat.rendering import Rendered, render_column
 from hfplug.chat.sandbox import tool_schema
 from hfplug.chat.settings import choose_template
@@ -58,6 +59,8 @@ class ChatFunction(MapFunction):
             for other in ("tools", "chat_template_kwargs")
         ]
         column = read_chats(batch.column(name), *beside)
+        if isinstance(column.stored, PlainChats):
+            return column
         for row, reason in column.refused.items():
             raise ChatError(
                 f"Row {row} of this batch of column {name!r}: {reason}. A chat is a list of "
@@ -69,7 +72,7 @@ class ChatFunction(MapFunction):
                     f"Found {'a null' if chat is None else 'no messages'} in row {row} of this "
                     f'batch of column {name!r}. Filter such rows out, or pass nulls="empty".'
                 )
-        return replace(column, chats=[chat or [] for chat in column.chats])
+        return replace(column, stored=[chat or [] for chat in column.chats])
 
     def render(self, column: ChatColumn, options: ChatOptions) -> Rendered:
         rendered = render_column(self.core, column, options)
@@ -126,7 +129,7 @@ def holds_chats(*columns: Any) -> bool:
 
 def joined(prompts: ChatColumn, completions: ChatColumn) -> ChatColumn:
     pairs = zip(prompts.chats, completions.chats, strict=True)
-    return replace(prompts, chats=[(prompt or []) + (rest or []) for prompt, rest in pairs])
+    return replace(prompts, stored=[(prompt or []) + (rest or []) for prompt, rest in pairs])
 
 
 def warn_of_rows(rows: Mask, fault: str) -> None:

@@ -80,7 +80,7 @@ class _Preference(ChatFunction):
         # Many datasets keep the question as text beside two whole chats.
         if prompt is None or not holds_chats(batch.column(prompt)):
             pairs = list(zip(wholes[0].chats, wholes[1].chats, strict=True))
-            prompts = replace(wholes[0], chats=[_split(*pair)[0] for pair in pairs])
+            prompts = replace(wholes[0], stored=[_split(*pair)[0] for pair in pairs])
             for row, (start, pair) in enumerate(zip(prompts.chats, pairs, strict=True)):
                 if not start and all(pair):
                     raise ValueError(

@@ -165,7 +165,7 @@ def test_many_rows_that_need_jinja():
 def test_verify_catches_a_wrong_program(monkeypatch):
     function = hfplug.chat_fn(ours(), verify=1)
     function({"messages": [CHAT]})
-    monkeypatch.setattr(program.Program, "run", lambda self, chats: ([0], [("wrong",)]))
+    monkeypatch.setattr(program.Program, "run", lambda *_: ([0], [("wrong",)]))
     with pytest.raises(MismatchError, match="Texts differ in row 0"):
         function({"messages": [CHAT]})
 
