@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import warnings
 
 import datasets
 import pytest
@@ -143,7 +144,7 @@ def test_plug(documents, late_batches, monkeypatch, reads):
     assert late_batches and too_long == [max(map(len, original(documents)["input_ids"]))]
 
 
-@pytest.mark.parametrize("options", [{}, {"truncation": True, "max_length": 60, "padding": True}])
+@pytest.mark.parametrize("options", [{}, {"padding": True}])
 def test_chat_fn(documents, monkeypatch, options):
     made, late_columns = [], chat_fn.late_columns
     monkeypatch.setattr(chat_fn, "late_columns", lambda *a: made.append(1) or late_columns(*a))
@@ -164,3 +165,26 @@ def test_chat_fn(documents, monkeypatch, options):
     assert mapped[0].data.table == mapped[1].data.table
     expected = original.apply_chat_template(chats[7:14], return_dict=True, **options)
     assert mapped[1][7:14]["input_ids"] == expected["input_ids"]
+
+
+@pytest.mark.parametrize("options", [{}, {"truncation": True, "max_length": 200}])
+def test_chat_fn_warns_during_the_call_for_that_batch(documents, options):
+    chats = [
+        [{"role": "user", "content": "Go on."}, {"role": "assistant", "content": text + "."}]
+        for text in documents
+    ]
+    chats[30] = [{"role": "user", "content": "a b " * 200}, *chats[30][1:] * bool(options)]
+    original = references.auto_tokenizer(references.HUB["smollm2"])
+    tok = hfplug.Tokenizer.from_hf(original, workers=2)
+    tok._core.scheduler.warm_up()
+    function, warned = hfplug.chat_fn(tok, return_labels=True, **options), []
+
+    def watched(batch, indices):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            result = function(batch)
+        warned.extend(indices[0] for _ in caught)
+        return result
+
+    ds = datasets.Dataset.from_dict({"messages": chats})
+    ds.map(watched, batched=True, batch_size=7, with_indices=True, new_fingerprint="a")
+    assert warned == [28]

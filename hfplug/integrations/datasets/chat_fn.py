@@ -11,6 +11,7 @@ from hfplug.chat import ChatOptions
 from hfplug.chat.encoding import finish_chats
 from hfplug.chat.masks import Mask, row_any
 from hfplug.chat.options import Turns
+from hfplug.chat.rendering import Rendered
 from hfplug.inputs import Nulls
 from hfplug.integrations.datasets.batches import Columns, MapBatch
 from hfplug.integrations.datasets.chat_function import (
@@ -127,14 +128,22 @@ class _Chat(ChatFunction):
         if self.verify or not batch.takes_late_columns:
             return self._columns_of(self.encode_chats(chats))
         rendered = self.render(chats, self.options)
-        shared = self.core.scheduler.encode_late(rendered.texts, BARE)
+        texts = rendered.texts
+        shared = None if self._may_warn(rendered) else self.core.scheduler.encode_late(texts, BARE)
 
         def finish() -> Columns:
-            rows = shared.result() if shared else self.core.encode(rendered.texts)
+            rows = shared.result() if shared else self.core.encode(texts)
             rows, mask = finish_chats(self.core, rendered, rows)
             return self._columns_of(Encoded(rows, mask, rendered.compiled))
 
-        return late_columns(self._names(), len(rendered.texts), finish) if shared else finish()
+        return late_columns(self._names(), len(texts), finish) if shared else finish()
+
+    def _may_warn(self, rendered: Rendered) -> bool:
+        """A warning must come from the call for its own batch, where the user's filters apply."""
+        if rendered.sanitized or (spans := rendered.spans) is None:
+            return bool(rendered.sanitized)
+        labelled = np.unique(spans.rows[spans.ends > spans.starts])
+        return bool(self.spec.options.truncation) or len(labelled) < len(rendered.texts)
 
     def _names(self) -> list[str]:
         """Of the columns for whole chats."""
