@@ -13,8 +13,9 @@ import random
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from importlib.util import find_spec
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from benchmarks import harness
 
 MASK = {"return_assistant_tokens_mask": True}
 CHAT_CHARACTERS = 2000
+_COPIES = count()
 Job = Callable[[datasets.Dataset], datasets.Dataset]
 
 
@@ -72,7 +74,19 @@ def mapping(function: Any) -> Job:
     )
 
 
-def preparation(tokenizer: Any, ours: Any, folder: str) -> dict[str, Job]:
+def with_own_cache(tokenizer: Any) -> Any:
+    """Equal tokenizers share their cache of words, so one job would warm it for the next."""
+    copy = deepcopy(tokenizer)
+    copy.add_tokens(f"<|unused {next(_COPIES)}|>")
+    return copy
+
+
+def chat_fn(tokenizer: Any, **options: Any) -> Job:
+    ours = hfplug.Tokenizer.from_hf(with_own_cache(tokenizer), strict=True)
+    return mapping(hfplug.chat_fn(ours, **options))
+
+
+def preparation(tokenizer: Any, folder: str) -> dict[str, Job]:
     """All that `SFTTrainer` does before it trains, with a model that costs nothing."""
     import transformers
     import trl
@@ -86,11 +100,14 @@ def preparation(tokenizer: Any, ours: Any, folder: str) -> dict[str, Job]:
         trainer = trl.SFTTrainer(model, arguments, train_dataset=ds, processing_class=tokenizer)
         return trainer.train_dataset.select_columns(["input_ids", "labels"])
 
-    ready = mapping(hfplug.chat_fn(ours, return_labels=True, truncation=True, max_length=1024))
+    def after_chat_fn(**options: Any) -> Job:
+        ready = chat_fn(tokenizer, return_labels=True, truncation=True, max_length=1024)
+        return lambda ds: prepare(ready(ds), **options)
+
     return {
         "SFTTrainer": lambda ds: prepare(ds, assistant_only_loss=True),
-        "chat_fn, then SFTTrainer(max_length=None)": lambda ds: prepare(ready(ds), max_length=None),
-        "chat_fn, then SFTTrainer": lambda ds: prepare(ready(ds)),
+        "chat_fn, then SFTTrainer(max_length=None)": after_chat_fn(max_length=None),
+        "chat_fn, then SFTTrainer": after_chat_fn(),
     }
 
 
@@ -132,16 +149,15 @@ def main() -> None:
         )
         first, second = list(tokenizer.get_added_vocab())[:2]
         tokenizer.add_special_tokens({"bos_token": first, "eos_token": second})
-        ours = hfplug.Tokenizer.from_hf(tokenizer, strict=True)
         with tempfile.TemporaryDirectory() as scratch:
             jobs = {
                 "apply_chat_template": mapping(through(tokenizer)),
-                "chat_fn": mapping(hfplug.chat_fn(ours, **MASK)),
+                "chat_fn": chat_fn(tokenizer, **MASK),
             }
             if args.job == "plain":
-                jobs["plugged"] = mapping(through(hfplug.plug(tokenizer)))
+                jobs["plugged"] = mapping(through(hfplug.plug(with_own_cache(tokenizer))))
             if args.job == "trl":
-                jobs = preparation(tokenizer, ours, scratch)
+                jobs = preparation(tokenizer, scratch)
             header = ["Job", "First, chats/s", "Warm, chats/s", "First, times", "Warm, times"]
             title = f"{harness.label(name)}, {template}, {args.job}"
             harness.print_table(header, compare(jobs, chats, args.rounds), title)

@@ -3,7 +3,7 @@
     pip install semchunk chonkie semantic-text-splitter
     python -m benchmarks.chunking prose.parquet multilingual.parquet -t llama3.json
 
-Every side has a newly loaded tokenizer in each turn, and loading is not timed. semchunk and chonkie
+Every turn is a first pass in a fresh process, and loading is not timed. semchunk and chonkie
 count with tokie, which is their fastest way. The peers add no special tokens, so nor does hfplug.
 They are given a list and return lists, while hfplug's time includes reading and writing Arrow.
 """
@@ -17,6 +17,7 @@ import tokenizers
 
 import hfplug
 from benchmarks import harness
+from benchmarks.fresh import in_fork
 
 CHECKED_CHUNKS = 2000
 
@@ -75,19 +76,21 @@ def true_lengths(reference, result):
     return np.array(lengths)
 
 
+def first_pass(name, file, texts, limit):
+    job = SIDES[name](file, texts, limit)
+    start = time.perf_counter()
+    result = job()
+    speed = harness.text_bytes(texts) / harness.MB / (time.perf_counter() - start)
+    return speed, true_lengths(tokenizers.Tokenizer.from_file(file), result)
+
+
 def compare(file, texts, args):
-    reference = tokenizers.Tokenizer.from_file(file)
     speeds, lengths = {name: [] for name in SIDES}, {}
     for _ in range(args.rounds):
         for name, prepare in SIDES.items():
             own = texts[:: args.splitter_step] if prepare is with_text_splitter else texts
-            job = prepare(file, own, args.max_tokens)
-            start = time.perf_counter()
-            result = job()
-            speeds[name].append(
-                harness.text_bytes(own) / harness.MB / (time.perf_counter() - start)
-            )
-            lengths[name] = true_lengths(reference, result)
+            speed, lengths[name] = in_fork(first_pass, name, file, own, args.max_tokens)
+            speeds[name].append(speed)
     for name in SIDES:
         over = f"{np.mean(lengths[name] > args.max_tokens):.1%}"
         best = max(speeds[name])

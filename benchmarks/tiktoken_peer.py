@@ -4,11 +4,13 @@
 
 NAME=TOKENIZER builds the encoding from NAME's pattern and a byte-level tokenizer's vocabulary, for
 machines that cannot download OpenAI's files. Both sides start from a list of `str`. tiktoken's
-time is the best of its threaded batch call and a plain loop.
+time is the best of its threaded batch call and a plain loop. Ours is a first pass in a fresh
+process, which includes the start of its workers.
 """
 
 import json
 import sys
+import time
 from functools import partial
 from unittest.mock import patch
 
@@ -16,8 +18,8 @@ import tiktoken
 from tiktoken_ext import openai_public
 
 from benchmarks import harness
+from benchmarks.fresh import in_fork
 from hfplug import Tokenizer
-from hfplug.backends import loading
 from hfplug.spec.byte_tokens import from_byte_level
 
 
@@ -34,29 +36,29 @@ def load_encoding(given):
     return tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens=special)
 
 
-def compare(encoding, texts, cores, rounds):
-    load = partial(
-        Tokenizer.from_tiktoken, encoding, split_special_tokens=True, workers=cores, strict=True
-    )
-    strings = texts.to_pylist()
-    sample = strings[:: max(1, len(strings) // 500)]
-    loading_seconds = harness.seconds(load)
-    if load().encode_batch(sample).to_pylist() != encoding.encode_ordinary_batch(sample):
+def first_pass(encoding, strings, cores):
+    """The seconds that it takes. Then a sample of its ids is compared with tiktoken's."""
+    tok = Tokenizer.from_tiktoken(encoding, split_special_tokens=True, workers=cores, strict=True)
+    start = time.perf_counter()
+    rows = tok.encode_batch(strings)
+    seconds, step = time.perf_counter() - start, max(1, len(strings) // 500)
+    if rows[::step].to_pylist() != encoding.encode_ordinary_batch(strings[::step]):
         sys.exit(f"{encoding.name}: the ids differ from tiktoken's")
+    return seconds
 
+
+def compare(encoding, texts, cores, rounds):
+    strings = texts.to_pylist()
     peers = [
         partial(encoding.encode_ordinary_batch, strings, num_threads=cores),
         lambda: list(map(encoding.encode_ordinary, strings)),
     ]
-    theirs, first, warm = [], [], []
+    theirs, ours = [], []
     for _ in range(rounds):
+        ours.append(in_fork(first_pass, encoding, strings, cores))
         theirs += map(harness.seconds, peers)
-        loading._recent.clear()  # or the same tokenizer would come back with its warm cache
-        job = partial(load().encode_batch, strings)
-        first.append(harness.seconds(job))
-        warm.append(harness.seconds(job))
-    speeds = [harness.text_bytes(texts) / harness.MB / min(each) for each in (theirs, first, warm)]
-    return *speeds, speeds[1] / speeds[0], speeds[2] / speeds[0], loading_seconds
+    speeds = [harness.text_bytes(texts) / harness.MB / min(each) for each in (theirs, ours)]
+    return *speeds, speeds[1] / speeds[0]
 
 
 def main():
@@ -66,7 +68,7 @@ def main():
     harness.pin(args.cores)
     corpora = {corpus: harness.read_corpus(corpus, args.column) for corpus in args.corpora}
     harness.print_table(
-        ["Encoding", "Corpus", "tiktoken MB/s", "First", "Warm", "First, x", "Warm, x", "Load, s"],
+        ["Encoding", "Corpus", "tiktoken MB/s", "hfplug MB/s", "Ratio"],
         [
             (
                 encoding.name,
