@@ -5,7 +5,7 @@
 NAME=TOKENIZER builds the encoding from NAME's pattern and a byte-level tokenizer's vocabulary, for
 machines that cannot download OpenAI's files. Both sides start from a list of `str`. tiktoken's
 time is the best of its threaded batch call and a plain loop. Ours is a first pass in a fresh
-process, which includes the start of its workers.
+process. "Cold" includes the start of its workers, and "ready" does not.
 """
 
 import json
@@ -36,9 +36,11 @@ def load_encoding(given):
     return tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens=special)
 
 
-def first_pass(encoding, strings, cores):
+def first_pass(encoding, strings, cores, workers_ready):
     """The seconds that it takes. Then a sample of its ids is compared with tiktoken's."""
     tok = Tokenizer.from_tiktoken(encoding, split_special_tokens=True, workers=cores, strict=True)
+    if workers_ready:
+        harness.warm_up(tok.encode_batch, starts_workers=True)
     start = time.perf_counter()
     rows = tok.encode_batch(strings)
     seconds, step = time.perf_counter() - start, max(1, len(strings) // 500)
@@ -53,12 +55,13 @@ def compare(encoding, texts, cores, rounds):
         partial(encoding.encode_ordinary_batch, strings, num_threads=cores),
         lambda: list(map(encoding.encode_ordinary, strings)),
     ]
-    theirs, ours = [], []
+    theirs, cold, ready = [], [], []
     for _ in range(rounds):
-        ours.append(in_fork(first_pass, encoding, strings, cores))
+        cold.append(in_fork(first_pass, encoding, strings, cores, False))
+        ready.append(in_fork(first_pass, encoding, strings, cores, True))
         theirs += map(harness.seconds, peers)
-    speeds = [harness.text_bytes(texts) / harness.MB / min(each) for each in (theirs, ours)]
-    return *speeds, speeds[1] / speeds[0]
+    speeds = [harness.text_bytes(texts) / harness.MB / min(each) for each in (theirs, cold, ready)]
+    return *speeds, speeds[1] / speeds[0], speeds[2] / speeds[0]
 
 
 def main():
@@ -68,7 +71,7 @@ def main():
     harness.pin(args.cores)
     corpora = {corpus: harness.read_corpus(corpus, args.column) for corpus in args.corpora}
     harness.print_table(
-        ["Encoding", "Corpus", "tiktoken MB/s", "hfplug MB/s", "Ratio"],
+        ["Encoding", "Corpus", "tiktoken MB/s", "Cold", "Ready", "Cold, x", "Ready, x"],
         [
             (
                 encoding.name,
