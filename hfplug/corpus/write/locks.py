@@ -12,7 +12,7 @@ import errno
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
@@ -48,7 +48,10 @@ class Locks:
         return self._acquire(self.runs / rank, 0)
 
     def wait_for_rank(self, rank: str) -> None:
-        self._wait_for(self.runs / rank).release()
+        """Without the folder's lock, so the caller must try for the rank again afterwards."""
+        # A run that finishes removes the ranks' locks, perhaps while this one is being opened.
+        with suppress(FileNotFoundError, FileExistsError):
+            self._wait_for(self.runs / rank).release()
 
     def are_ranks_idle(self, *, wait: bool = False) -> bool:
         """The caller holds the folder's lock, so no rank can start."""

@@ -8,8 +8,9 @@ from itertools import count
 import pytest
 
 import hfplug
-from hfplug.corpus.names import SUFFIXES
+from hfplug.corpus.names import STATE, SUFFIXES
 from hfplug.corpus.write.formats import FORMATS
+from hfplug.corpus.write.locks import Locks
 from hfplug.corpus.write.shard_writer import ShardWriter
 from hfplug.errors import OutputError
 from tests.corpus.write.corpora import TEXTS, save_jsonl
@@ -144,6 +145,28 @@ def test_runs_at_the_same_time(run, out, undisturbed, options):
         results = list(threads.map(lambda r: job(out, rank=r[0], world_size=r[1]), ranks))
     assert results[0].complete and results[1].complete
     assert contents(out) == undisturbed(job)
+
+
+def test_a_run_waits_for_its_twin_which_then_removes_the_locks(run, out, undisturbed, monkeypatch):
+    expected = undisturbed(run)
+    run(out)
+    locks = Locks(out / STATE)
+    twin = locks.try_rank("0-of-1")
+    wait, open_file = Locks.wait_for_rank, os.open
+
+    def finish_and_open(path, *args, **options):
+        if twin.is_locked and str(path).endswith("0-of-1.lock"):
+            twin.release()
+            shutil.rmtree(locks.runs)
+        return open_file(path, *args, **options)
+
+    def wait_while_it_finishes(*args):
+        monkeypatch.setattr(os, "open", finish_and_open)
+        wait(*args)
+
+    monkeypatch.setattr(Locks, "wait_for_rank", wait_while_it_finishes)
+    assert run(out).complete and not twin.is_locked
+    assert contents(out) == expected
 
 
 def test_a_running_job_is_not_overwritten(run, out, undisturbed, monkeypatch):
