@@ -18,11 +18,12 @@ TEXTS = [f"Sentence {n} is naïve, and says 日本語 " * (1 + n % 3) for n in r
 RUN = [sys.executable, "-m", "hfplug", "run", "--"]
 RANK = """
 import json, sys, torch, transformers
+model = transformers.AutoModelForCausalLM.from_pretrained("model")
+# Started before the model's imports, gloo's threads outlive the group and may abort the exit.
 torch.distributed.init_process_group("gloo")
 rank = torch.distributed.get_rank()
 tokenizer = transformers.AutoTokenizer.from_pretrained("model")
 batch = tokenizer(sys.argv[1 + rank], return_tensors="pt")
-model = transformers.AutoModelForCausalLM.from_pretrained("model")
 loss = model(batch.input_ids, labels=batch.input_ids).loss.detach()
 torch.distributed.all_reduce(loss)
 with open(f"rank-{rank}.json", "w") as file:
