@@ -17,6 +17,16 @@ from hfplug.corpus.read.faults import Fault
 from hfplug.corpus.read.opening import open_corpus
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
-from hfplug.corpus.read.urls import public_url
+from hfplug.corpus.read.urls import public_url, redact_message, redact_url
 
-__all__ = ["Corpus", "DocumentBatch", "Fault", "Part", "ReadOptions", "open_corpus", "public_url"]
+__all__ = [
+    "Corpus",
+    "DocumentBatch",
+    "Fault",
+    "Part",
+    "ReadOptions",
+    "open_corpus",
+    "public_url",
+    "redact_message",
+    "redact_url",
+]

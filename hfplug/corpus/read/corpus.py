@@ -1,9 +1,11 @@
 """A source, resolved."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
+from hfplug.corpus.read.in_memory import StreamPart
 from hfplug.corpus.read.kept import Kept
 from hfplug.corpus.read.part import Part, gather
 
@@ -23,6 +25,22 @@ class Corpus:
     @property
     def one_shot(self) -> bool:
         return any(part.one_shot for part in self.parts)
+
+    @property
+    def is_stream(self) -> bool:
+        return self.one_shot
+
+    @property
+    def kept_types(self) -> dict[str, Any]:
+        return next((part.kept.types for part in self.parts if part.kept), {})
+
+    def map_iterables(self, function: Callable[[Iterable[Any]], Iterable[Any]]) -> "Corpus":
+        return Corpus(
+            tuple(
+                replace(p, objects=function(p.objects)) if isinstance(p, StreamPart) else p
+                for p in self.parts
+            )
+        )
 
     @property
     def local_paths(self) -> list[str]:

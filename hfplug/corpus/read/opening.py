@@ -14,7 +14,7 @@ from hfplug.corpus.read.objects import object_parts
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.storage.files import suffixes_of
-from hfplug.corpus.read.urls import public_url
+from hfplug.corpus.read.urls import public_url, redact_url
 from hfplug.errors import SourceError
 
 _HUB_NAME = re.compile(r"\w[\w-]*(/\w[\w.-]*)?")
@@ -53,7 +53,10 @@ def open_locations(locations: Iterable[str | os.PathLike[str]], options: ReadOpt
     for location in map(_location, locations):
         if listing := list_files(location, options):
             _refuse_unused_choice(location, listing, options)
-            parts += (file_part(file, options) for file in listing.files)
+            parts += (
+                replace(file_part(file, options), origin=redact_url(location))
+                for file in listing.files
+            )
             ignored += listing.ignored
         elif _may_be_on_hub(location):
             parts += _hub_parts(location, options)

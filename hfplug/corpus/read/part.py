@@ -34,6 +34,7 @@ class Part(ABC):
 
     name: str  # of the file or split, as shown to the user
     identity: str = ""  # of the whole file or dataset
+    origin: str = ""
     options: ReadOptions
     size: int = 0  # about the bytes of text; on disk if compressed, and 0 if unknown
     documents: int | None = None  # if known without reading
@@ -45,6 +46,18 @@ class Part(ABC):
     def one_shot(self) -> bool:
         """Whether it can be read only once, and only by this process."""
         return False
+
+    @property
+    def is_stream(self) -> bool:
+        return self.one_shot
+
+    @property
+    def is_one_document(self) -> bool:
+        return type(self).__name__ == "TextPart"
+
+    @property
+    def stored_bytes(self) -> int | None:
+        return getattr(getattr(self, "file", None), "size", None)
 
     @property
     def is_identified(self) -> bool:

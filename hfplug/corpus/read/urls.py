@@ -12,6 +12,12 @@ _NAMES_CONTAINER = re.compile(r"(abfss?|wasbs?|az|oci)://[^/:]*@")
 _QUERY = re.compile(r"\?((?:(?!::)[^#])*)")
 _KEY = re.compile(r"[^=]*key=(?!~[0-9a-f]{12}$)", re.IGNORECASE)
 _URL_IN_TEXT = re.compile(r"""[^\s'"<>]*(://|\?\w)[^\s'"<>]*""")
+_URL_IN_MESSAGE = re.compile(r"""\b\w+://[^\s'"<>]*[^\s'"<>.,:;)]""")
+_CHAIN = re.compile(r"::(?=\w+(?:://|::))")  # as in zip://a.txt::https://host/b.zip
+# The root, the folders, the file's name, and the query or fragment.
+_WEB_URL = re.compile(r"(?is)(https?://[^/?#]*)([^?#]*/)?([^/?#]*)(.*)")
+_STORE_URL = re.compile(r"(?s)(.*?://[^/]*?)(/|/.*?/)?((?<=/)[^/]*?)?([?#][^/]*(?:=.*)?)?")
+_NOTHING_TO_HIDE = re.compile(r"/?|/~[0-9a-f]{12}/")
 _SECRET = re.compile(
     r"(.*[-_])?(sig|sign|sas|hmac|jwt|(temp|o)?auth|authorization|pass|pwd|passwd)"
     r"|.*(signature|credentials?|password|secret|(api|access|auth|secret)[-_]?key([-_]?id)?)"
@@ -55,3 +61,27 @@ def _public_query(query: str) -> str:
 def without_secrets(message: str) -> str:
     """Another library's message, with each URL in it made public."""
     return _URL_IN_TEXT.sub(lambda found: public_url(found[0]), message[:1000])
+
+
+def redact_url(url: str) -> str:
+    """The name under which a source is stored: `https://host/~digest/file`.
+
+    Any folder, query or fragment may be a secret, so only a digest of them tells sources apart.
+    A local path stays as it is, and so does a name that this function gave.
+    """
+    return "::".join(map(_redact_link, _CHAIN.split(public_url(url)))) if "://" in url else url
+
+
+def _redact_link(link: str) -> str:
+    if not (found := (_WEB_URL.fullmatch(link) or _STORE_URL.fullmatch(link))):
+        return link
+    root, folders, file, tail = found.groups("")
+    if not tail and _NOTHING_TO_HIDE.fullmatch(folders):
+        return link
+    digest = hashlib.sha256(f"{folders}\0{tail}".encode(errors="replace")).hexdigest()[:12]
+    return f"{root}/~{digest}/{file}"
+
+
+def redact_message(message: str) -> str:
+    """The message with each URL in it as it may be stored."""
+    return _URL_IN_MESSAGE.sub(lambda found: redact_url(found[0]), message)

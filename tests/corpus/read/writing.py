@@ -66,6 +66,19 @@ def write(path, content):
     return path
 
 
+def small_batches(monkeypatch, rows=None, size=None):
+    """Make readers give batches of so many rows, or from so many bytes of a file."""
+    if rows:
+        monkeypatch.setattr("hfplug.corpus.read.records.BATCH_ROWS", rows)
+    if size:
+        monkeypatch.setattr("hfplug.corpus.read.separated.BATCH_BYTES", size)
+
+
+def no_pauses(monkeypatch):
+    """Try a failed request again at once."""
+    monkeypatch.setattr("hfplug.corpus.read.remote.FIRST_PAUSE", 0)
+
+
 @cache
 def any_core():
     return core_of(tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, [])))
