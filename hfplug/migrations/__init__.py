@@ -1,0 +1,1 @@
+"""Open what earlier releases stored. These modules run only when old data is met."""
