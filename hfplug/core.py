@@ -1,5 +1,6 @@
 """A loaded tokenizer, as the other packages use it. `Tokenizer` is its public face."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +40,15 @@ class Core:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.original_source, self.config, self.workers)
+
+    def with_splitting(self, split_special_tokens: bool | None) -> "Core":
+        """One that encodes special tokens in the text as ordinary text, or not. None keeps it."""
+        if self.is_greedy or split_special_tokens in (None, self.source.split_special_tokens):
+            return self
+        source = replace(self.source, split_special_tokens=bool(split_special_tokens))
+        core = Core(source, self.config, self.workers)
+        core.location = self.location
+        return core
 
     def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows:
         """Each text's ids, from as many processes as the batch is worth."""

@@ -1,30 +1,36 @@
 """All that leans on the internals of `datasets`. If they change, results are right but slower.
 
-Its writer looks at every value of a first batch, in Python, which takes longer than tokenizing,
-it writes each batch while the workers have nothing to do, and in memory it copies the result again
-and again as that grows. No supported way avoids these and also honours `remove_columns`. So
-`Dataset.map` is given a subclass of its writer, which differs only once a batch holds a column of
-hfplug's, and a reader that knows that writer's split streams.
+Its writer inspects every value of a first batch in Python, which takes longer than tokenizing, and
+it needs each batch at once, which leaves the workers idle while it writes. No supported way avoids
+these and also honours `remove_columns`. So `Dataset.map` is given a subclass of its writer, which
+differs only once a batch holds a column of hfplug's. That is the only patch.
 """
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from contextvars import ContextVar
 from typing import Any
 
 import pyarrow as pa
-from datasets import Dataset, __version__, arrow_dataset, formatting
+from datasets import Dataset, Features, __version__, arrow_dataset, formatting
 from datasets import table as tables
 
 from hfplug.arrays.flat import Int64s
 from hfplug.errors import FallbackWarning
-from hfplug.integrations.late_write import LateWrites
 from hfplug.integrations.lazy import UnreadColumn, read
-from hfplug.integrations.split_stream import SplitStream, read_whole
 from hfplug.postprocess.lists import Column
 
+writer_is_open = ContextVar("writer_is_open", default=False)
+
+_QUEUED_BATCHES = 2
 _SCALARS = {str, bytes, int, float, bool, type(None)}
+# The types that `datasets` gives to the integers of columns with these names.
+_NARROW_TYPES = {
+    "input_ids": pa.int32(),
+    **dict.fromkeys(["attention_mask", "special_tokens_mask", "token_type_ids"], pa.int8()),
+}
 _KEPT_COLUMNS = (
     "The rows that this function gives are not the rows that it was given, so the old columns {} "
     "do not belong beside them. Map it with remove_columns=ds.column_names."
@@ -83,50 +89,41 @@ class EmptyRow(list[Any]):
 
 
 class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[misc]
-    """Batches may wait to be written until the workers have later ones. All writes keep order."""
+    """Writes hfplug's columns from Arrow, two batches behind so that the workers stay busy."""
 
     pa_writer: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._late = LateWrites()
-        self._rest: SplitStream | None = None
+        self._queue: deque[tuple[dict[str, Any], dict[str, Any]]] = deque()
 
-    def write_batch(self, batch_examples: Any, *args: Any, **kwargs: Any) -> Any:
-        is_ours = any(isinstance(rows, UnreadColumn | Column) for rows in batch_examples.values())
-        if not is_ours or self.pa_writer is None:  # the first write settles the schema
-            self._late.finish()
-        if not is_ours:
-            return super().write_batch(batch_examples, *args, **kwargs)
+    def __enter__(self) -> Any:
+        self._outer_is_open = writer_is_open.get()
+        writer_is_open.set(True)
+        return super().__enter__()
+
+    def __exit__(self, *error: Any) -> Any:
+        writer_is_open.set(self._outer_is_open)
+        return super().__exit__(*error)
+
+    def write_batch(self, batch_examples: Any, *args: Any, **options: Any) -> None:
+        if args or not any(isinstance(r, UnreadColumn | Column) for r in batch_examples.values()):
+            self._flush()
+            super().write_batch(batch_examples, *args, **options)
+            return
         _check_kept_columns(batch_examples)
-        as_json = {field.name for field in self.schema if "json" in str(field.type)}
-        batch = {
-            name: read(rows) if name in as_json else _converted(name, rows)  # JSON is made by row
-            for name, rows in batch_examples.items()
-        }
-        if not all(
-            isinstance(rows, _Converted | tuple | pa.ChunkedArray) for rows in batch.values()
-        ):
-            self._late.finish()
-            return self._write_converted(batch, args, kwargs)  # the user may change these later
-        return self._late.put_off(partial(self._write_converted, batch, args, kwargs))
-
-    def _write_converted(self, batch: dict[str, Any], args: Any, kwargs: Any) -> None:
-        has_begun = self.pa_writer is not None
-        if has_begun and not self._rest and isinstance(self.stream, pa.BufferOutputStream):
-            self.pa_writer = self._rest = SplitStream(self.stream, self._schema)
-        if has_begun and (table := _finished_table(batch, self.schema)):
-            super().write_table(table)
-        else:
-            lists = {n: list(rows) if type(rows) is tuple else rows for n, rows in batch.items()}
-            super().write_batch(lists, *args, **kwargs)
+        batch = {name: _snapshot(name, rows) for name, rows in batch_examples.items()}
+        self._queue.append((batch, options))
+        # The user may change any other column later, and the first write settles the schema.
+        may_wait = self.pa_writer is not None and all(map(_is_immutable, batch.values()))
+        self._flush(keep=_QUEUED_BATCHES if may_wait else 0)
 
     def write_table(self, *args: Any, **kwargs: Any) -> Any:
-        self._late.finish()
+        self._flush()
         return super().write_table(*args, **kwargs)
 
     def finalize(self, *args: Any, **kwargs: Any) -> Any:
-        self._late.finish()
+        self._flush()
         return super().finalize(*args, **kwargs)
 
     def write(self, example: Any, *args: Any, **kwargs: Any) -> Any:
@@ -137,52 +134,78 @@ class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[
             }
         return super().write(example, *args, **kwargs)
 
+    def _flush(self, keep: int = 0) -> None:
+        """If a write fails, so does the map, and the later batches are dropped."""
+        queue, self._queue = self._queue, deque()  # the base class calls `write_table` meanwhile
+        while len(queue) > keep:
+            self._write_queued(*queue.popleft())
+        self._queue = queue
+
+    def _write_queued(self, batch: dict[str, Any], options: dict[str, Any]) -> None:
+        columns = {name: rows() if callable(rows) else rows for name, rows in batch.items()}
+        if self.pa_writer is not None and (table := _as_table(columns, self._schema)):
+            super().write_table(table, options.get("writer_batch_size"))
+            return
+        keeps_types = options.get("try_original_type", True)
+        typed = {name: self._typed(name, rows, keeps_types) for name, rows in columns.items()}
+        super().write_batch(typed, **options)
+
+    def _typed(self, name: str, rows: Any, keeps_types: bool) -> Any:
+        """A column with the type that the base class would infer from its Python lists."""
+        if not isinstance(rows, pa.Array):
+            return list(rows) if type(rows) is tuple else rows
+        feature = (self._features or {}).get(name)
+        if feature is not None and "json" in str(Features({name: feature}).type):
+            return rows.to_pylist()  # JSON is written row by row
+        if self.pa_writer is not None or not self.update_features:
+            return rows  # the base class casts it to the file's type
+        tries_old_type = feature is not None and keeps_types
+        with suppress(TypeError, pa.ArrowException):
+            if tries_old_type:
+                return tables.cast_array_to_feature(rows, feature, False, False)
+            return _cast_integers(rows, _NARROW_TYPES[name]) if name in _NARROW_TYPES else rows
+        return _cast_integers(rows, pa.int64())
+
 
 def _check_kept_columns(batch: dict[str, Any]) -> None:
-    """The columns that `Dataset.map` keeps are in Arrow, as no function's may be."""
+    """Only input columns arrive as Arrow arrays."""
     kept = [name for name, rows in batch.items() if isinstance(rows, pa.ChunkedArray)]
     ours = [rows for rows in batch.values() if isinstance(rows, UnreadColumn | Column)]
-    if kept and len(batch[kept[0]]) != len(ours[0]):
+    rows_changed = any(getattr(rows, "rows_changed", False) for rows in ours)
+    if kept and (rows_changed or len(batch[kept[0]]) != len(ours[0])):
         raise pa.ArrowInvalid(_KEPT_COLUMNS.format(kept))
-    if kept and any(getattr(rows, "rows_changed", False) for rows in ours):
-        warnings.warn(_KEPT_COLUMNS.format(kept), stacklevel=1)
 
 
-class _Converted(list[Any]):
-    """Takes a list's way through the writer, but shows it one null to look at."""
-
-    def __init__(self, size: int, to_arrow: Callable[[], Any]) -> None:
-        super().__init__([None])
-        self._size, self.to_arrow = size, cache(to_arrow)
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __arrow_array__(self, type: Any = None) -> Any:
-        return self.to_arrow() if type is None else self.to_arrow().cast(type)
-
-
-def _converted(name: str, rows: Any) -> Any:
-    """Where that is cheap, a column in a form that no later change to `rows` can reach."""
+def _snapshot(name: str, rows: Any) -> Any:
+    """Where that is cheap, the column in a form that no later change to `rows` can reach."""
     # Under another name, `datasets` would give the values another type.
     if type(rows) is UnreadColumn and not rows.is_read and rows.name == name:
-        return _Converted(len(rows), rows.to_arrow)
+        return rows.to_arrow
     rows = read(rows)
     if isinstance(rows, Column) and (array := rows.to_arrow()) is not None:
-        return _Converted(len(array), lambda: array)
+        return array
     return tuple(rows) if type(rows) is list and set(map(type, rows)) <= _SCALARS else rows
 
 
-def _finished_table(batch: dict[str, Any], schema: Any) -> Any:
+def _is_immutable(rows: Any) -> bool:
+    return callable(rows) or isinstance(rows, tuple | pa.Array | pa.ChunkedArray)
+
+
+def _as_table(columns: dict[str, Any], schema: Any) -> Any:
     """The batch as a table, if every column already has the type that the file needs."""
-    arrays = {
-        name: rows.to_arrow() if type(rows) is _Converted else rows for name, rows in batch.items()
-    }
-    if not all(isinstance(array, pa.Array | pa.ChunkedArray) for array in arrays.values()):
+    types = {name: getattr(rows, "type", None) for name, rows in columns.items()}
+    if types != dict(zip(schema.names, schema.types, strict=True)):
         return None
-    if {name: array.type for name, array in arrays.items()} != {f.name: f.type for f in schema}:
-        return None
-    return pa.Table.from_arrays([arrays[name] for name in schema.names], schema=schema)
+    return pa.Table.from_arrays([columns[name] for name in schema.names], schema=schema)
+
+
+def _cast_integers(rows: Any, integer: Any) -> Any:
+    def retyped(kind: Any) -> Any:
+        if pa.types.is_list(kind):
+            return pa.list_(retyped(kind.value_type))
+        return integer if pa.types.is_integer(kind) else kind
+
+    return rows.cast(retyped(rows.type))
 
 
 def _assumptions_hold() -> bool:
@@ -208,14 +231,11 @@ def _assumptions_hold() -> bool:
 
 
 def _install() -> bool:
-    writer = getattr(arrow_dataset, "ArrowWriter", None)
-    reader = getattr(tables, "_in_memory_arrow_table_from_buffer", None)
-    if writer is None or reader is None:
+    if (writer := getattr(arrow_dataset, "ArrowWriter", None)) is None:
         return False
     arrow_dataset.ArrowWriter = MapWriter
-    tables._in_memory_arrow_table_from_buffer = partial(read_whole, reader)
     if not (is_known := _assumptions_hold()):
-        arrow_dataset.ArrowWriter, tables._in_memory_arrow_table_from_buffer = writer, reader
+        arrow_dataset.ArrowWriter = writer
     return is_known
 
 

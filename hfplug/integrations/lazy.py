@@ -17,11 +17,12 @@ class UnreadColumn(list[Any]):
     """Passes every use on to the real list, which it makes at the first."""
 
     def __init__(
-        self, name: str, size: int, to_list: Callable[[], Any], to_arrow: Callable[[], Any]
+        self, name: str, size: int | None, to_list: Callable[[], Any], to_arrow: Callable[[], Any]
     ) -> None:
+        """`size` is None where only the Arrow column can tell."""
         # C code that looks past the methods finds these, which nothing can take for rows.
-        super().__init__([NotImplemented] * size)
-        self.name, self.to_list, self.to_arrow = name, to_list, to_arrow
+        super().__init__([NotImplemented] * (1 if size is None else size))
+        self.name, self.size, self.to_list, self.to_arrow = name, size, to_list, to_arrow
 
     @cached_property
     def rows(self) -> Any:
@@ -32,7 +33,9 @@ class UnreadColumn(list[Any]):
         return "rows" in vars(self)
 
     def __len__(self) -> int:
-        return len(self.rows) if self.is_read else super().__len__()
+        if self.is_read:
+            return len(self.rows)
+        return len(self.to_arrow()) if self.size is None else self.size
 
     def __radd__(self, other: Any) -> Any:
         # `other += self` must change `other`, so the sum is left to the list, which looks past

@@ -6,8 +6,8 @@ Serializing one takes milliseconds, and it has no version number and no hooks. S
 - Added tokens and the vocabulary change only through a few methods. Attributes on the one
   instance shadow those methods and count the calls.
 - Each `tokenizer.model` is a new Python handle, whose first field points to the shared model. That
-  pointer tells whether the model was replaced. Where handles are built otherwise, the whole model
-  is compared, which is slow.
+  pointer tells whether the model was replaced. On a release that the tests do not cover, the whole
+  model is compared, which is slow.
 
 Nothing is written to the model: Rust threads may be reading it.
 """
@@ -18,7 +18,9 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
-from tokenizers import Tokenizer, models, normalizers
+from tokenizers import Tokenizer, __version__, models, normalizers
+
+from hfplug.spec.installed import KNOWN_RELEASES
 
 _EDITING_METHODS = ("add_tokens", "add_special_tokens", "train", "train_from_iterator")
 # The options that can be set on a model in place. Each kind of model, and version, has some.
@@ -68,6 +70,8 @@ def _serialized(model: Any) -> Any:
 
 @cache
 def addresses_identify_models() -> bool:
+    if not __version__.startswith(KNOWN_RELEASES):  # no memory is read on an untested release
+        return False
     one, other = Tokenizer(models.BPE()), Tokenizer(models.BPE())
     first, again, another = one.model, one.model, other.model
     has_field = type(first).__basicsize__ >= object.__basicsize__ + ctypes.sizeof(ctypes.c_size_t)

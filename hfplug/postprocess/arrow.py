@@ -1,8 +1,7 @@
 """A batch as Arrow columns, with the types that `datasets` gives to transformers' lists."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ from hfplug.arrays.arrow import flat_array, list_array
 from hfplug.arrays.flat import Int64s
 from hfplug.core import Core
 from hfplug.errors import UnsupportedError
-from hfplug.postprocess.batch import PER_ROW, EncodedBatch, encode_batch
+from hfplug.parallel.batch.pending import Pending
+from hfplug.postprocess.batch import PER_ROW, EncodedBatch, encode_batch, submit_batch
 from hfplug.postprocess.options import Options
 from hfplug.postprocess.reference import reference_columns
 from hfplug.postprocess.row_spec import row_spec_of
@@ -19,43 +19,50 @@ from hfplug.postprocess.sequences import Sequences
 
 
 def encode_columns(
-    core: Core, options: Options, inputs: Sequence[Sequences], may_be_late: bool = False
+    core: Core, options: Options, inputs: Sequence[Sequences], may_be_pending: bool = False
 ) -> dict[str, Any]:
-    """What is not covered goes to `tokenizers`. Callers warn of that, by `row_spec_of`.
-
-    With `may_be_late`, a column may be a `LateColumn`.
-    """
+    """What is not covered goes to `tokenizers`. Callers warn of that, by `row_spec_of`."""
     try:
         spec = row_spec_of(core, options, len(inputs) == 2)
     except UnsupportedError:
         return reference_columns(core.source, options, inputs)
-    batch = encode_batch(core, spec, inputs, may_be_late)
-    if batch.is_late:
-        return late_columns(options.columns, len(batch), partial(to_arrow, batch))
-    return to_arrow(batch)
+    if not may_be_pending:
+        return to_arrow(encode_batch(core, spec, inputs))
+    columns = submit_batch(core, spec, inputs).then(to_arrow)
+    return pending_columns(options.columns, len(inputs[0].texts), columns)
 
 
 @dataclass(frozen=True)
-class LateColumn:
-    """A column of a batch that workers may still be encoding."""
+class PendingColumn:
+    """A column of a batch that workers may still be encoding. `size` is None until it is known."""
 
     name: str
-    size: int
-    columns: Callable[[], dict[str, Any]]
+    size: int | None
+    columns: Pending[dict[str, Any]]
+
+    def result(self) -> Any:
+        return self.columns.result()[self.name]
+
+    to_arrow = result
 
     def __len__(self) -> int:
-        return self.size
-
-    def to_arrow(self) -> Any:
-        return self.columns()[self.name]
+        return self.size or 0
 
 
-def late_columns(
-    names: Iterable[str], size: int, make: Callable[[], dict[str, Any]]
+def pending_columns(
+    names: Iterable[str], size: int | None, columns: Pending[dict[str, Any]]
 ) -> dict[str, Any]:
-    """`make` gives all the columns, and is called when the first is needed."""
-    once = cache(make)
-    return {name: LateColumn(name, size, once) for name in names}
+    """The Arrow columns if they are there, and else a `PendingColumn` for each name."""
+    if columns.done:
+        return columns.result()
+    return {name: PendingColumn(name, size, columns) for name in names}
+
+
+LateColumn = PendingColumn
+
+
+def late_columns(names: Iterable[str], size: int, make: Any) -> dict[str, Any]:
+    return pending_columns(names, size, Pending(make))
 
 
 def to_arrow(batch: EncodedBatch) -> dict[str, Any]:

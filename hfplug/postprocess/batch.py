@@ -4,7 +4,8 @@
 The engine's row template and the short sample are special cases, which tests hold equal to it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64
 from numpy.typing import NDArray
 
-from hfplug.arrays.flat import Int32s, Int64s, Rows, RowTemplate, bounds_of
+from hfplug.arrays.flat import Alignment, Int32s, Int64s, Rows, RowTemplate, bounds_of
 from hfplug.core import Core
 from hfplug.engine.layout import LONGEST_FIRST, PADDING, Layout
-from hfplug.parallel.batch.shared_batch import SharedBatch
+from hfplug.parallel.batch.pending import Pending
 from hfplug.postprocess.row_spec import RowSpec
 from hfplug.postprocess.sequences import Sequences
 from hfplug.postprocess.trimming import count_spaces, trim
@@ -25,8 +26,6 @@ PER_ROW = ("length", "overflow_to_sample_mapping")  # other columns have a value
 
 class EncodedBatch:
     """Row i of `ids`, and of every other column of tokens, lies between `bounds[i:i + 2]`."""
-
-    is_late = False
 
     def __init__(self, spec: RowSpec, bare: Sequence[Rows], overflow: bool = False) -> None:
         self.spec = spec
@@ -39,10 +38,6 @@ class EncodedBatch:
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
-
-    def show_lengths(self, watcher: Callable[[Int64s], None]) -> None:
-        """Call `watcher` with the rows' lengths, once they are known."""
-        watcher(self.column("length"))
 
     def gather(self, bare: Sequence[Int32s], fill: int | list[int]) -> Int32s:
         """Arrange a value for each bare token as the ids are. Others get `fill`, or its role's."""
@@ -94,39 +89,18 @@ class TemplatedBatch(EncodedBatch):
         return np.arange(len(self), dtype=np.int64)
 
 
-class LateBatch(TemplatedBatch):
-    """The same while workers still have a part of it. Reading the ids waits for them."""
-
-    is_late = True
-
-    def __init__(self, spec: RowSpec, size: int, shared: SharedBatch) -> None:
-        self.spec, self._size, self._shared = spec, size, shared
-        self._watchers: list[Callable[[Int64s], None]] = []
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("ids", "bounds"):
-            raise AttributeError(name)
-        rows = self._shared.result()
-        self.ids, self.bounds = rows.ids, rows.bounds
-        while self._watchers:
-            super().show_lengths(self._watchers.pop())
-        return getattr(self, name)
-
-    def show_lengths(self, watcher: Callable[[Int64s], None]) -> None:
-        self._watchers.append(watcher)
-
-
 class AlignedBatch(EncodedBatch):
     """A batch that also knows where each token stood in its text."""
 
     def __init__(
-        self, core: Core, spec: RowSpec, inputs: Sequence[Sequences], overflow: bool
+        self,
+        core: Core,
+        spec: RowSpec,
+        inputs: Sequence[Sequences | Alignment],
+        overflow: bool,
     ) -> None:
         self.core = core
-        self.alignments = [sequences.align(core) for sequences in inputs]
+        self.alignments = [s if isinstance(s, Alignment) else s.align(core) for s in inputs]
         super().__init__(spec, [found.rows for found in self.alignments], overflow)
         self._spans: tuple[Int32s, Int32s] | None = None
         self._words: Int32s | None = None
@@ -157,18 +131,28 @@ class AlignedBatch(EncodedBatch):
         return self.gather(one, 0), self.gather(other, 0)
 
 
-def encode_batch(
-    core: Core, spec: RowSpec, inputs: Sequence[Sequences], may_be_late: bool = False
-) -> EncodedBatch:
+def encode_batch(core: Core, spec: RowSpec, inputs: Sequence[Sequences]) -> EncodedBatch:
     """Encode texts, and their pairs if any, by the cheapest way that yields the columns."""
     if spec.offsets:
         return AlignedBatch(core, spec, inputs, spec.overflow)
     if spec.row_template and not spec.options.padding and inputs[0].word_bounds is None:
-        texts, may_be_late = inputs[0].texts, may_be_late and not inputs[0].check
-        if may_be_late and (shared := core.scheduler.encode_late(texts, spec.row_template)):
-            return LateBatch(spec, len(texts), shared)
         return TemplatedBatch(spec, inputs[0].encode(core, spec.row_template))
     return EncodedBatch(spec, _encode_enough(core, spec, inputs), spec.overflow)
+
+
+def submit_batch(core: Core, spec: RowSpec, inputs: Sequence[Sequences]) -> Pending[EncodedBatch]:
+    """As `encode_batch`, but workers may finish a batch of single texts after it returns."""
+    texts, scheduler = inputs[0].texts, core.scheduler
+    if spec.may_fail or spec.overflow or inputs[0].word_bounds is not None or inputs[0].check:
+        return Pending.of(encode_batch(core, spec, inputs))
+    if spec.offsets:
+        aligned = scheduler.submit_align(texts)
+        return aligned.then(lambda found: AlignedBatch(core, spec, [found], False))
+    if spec.row_template and not spec.options.padding:
+        return scheduler.submit_encode(texts, spec.row_template).then(partial(TemplatedBatch, spec))
+    limit = spec.truncator.budget + 1 if spec.stops_early else None
+    bare = scheduler.submit_encode(texts, RowTemplate(limit=limit))
+    return bare.then(lambda rows: EncodedBatch(spec, [rows]))
 
 
 def encode_short(core: Core, spec: RowSpec, texts: Sequence[str]) -> dict[str, list[int]]:

@@ -38,6 +38,8 @@ class RowSpec:
         self.truncator = truncator = self._truncator(processor)
         # Whether only the beginning of each text matters.
         self.stops_early = truncator.budget < UNLIMITED and not truncator.left and not self.overflow
+        # Pairs, strides and `only_second` can meet a text that they cannot truncate.
+        self.may_fail = paired or bool(truncator.stride) or truncator.strategy == layout.ONLY_SECOND
 
         padding = options.padding
         left = padding is not None and padding.side == "left"

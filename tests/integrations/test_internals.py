@@ -1,10 +1,7 @@
 """These fail when a library changes what hfplug leans on, and try the slower ways."""
 
-import contextlib
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import datasets
 import numpy as np
@@ -18,7 +15,6 @@ from hfplug.errors import FallbackWarning
 from hfplug.integrations import datasets_internals as internals
 from hfplug.integrations import tokenizers_internals
 from hfplug.integrations.transformers import probe
-from hfplug.parallel.batch.meanwhile import set_chore, waiting_chore
 from tests.integrations.transformers.comparing import assert_same_call
 from tests.integrations.transformers.test_lifecycle import MODELS, TEXT, assert_follows, tiny
 from tests.references import reference_ids, tokenizer_path
@@ -33,8 +29,10 @@ def test_the_installed_libraries_are_as_assumed():
     assert Hasher.hash(kind([1])) == Hasher.hash(kind([2])) != Hasher.hash(kind())
 
 
-def test_a_new_model_is_noticed_without_addresses(monkeypatch):
-    monkeypatch.setattr(tokenizers_internals, "addresses_identify_models", lambda: False)
+def test_on_an_untested_release_a_new_model_is_noticed_without_addresses(monkeypatch):
+    uncached = tokenizers_internals.addresses_identify_models.__wrapped__
+    monkeypatch.setattr(tokenizers_internals, "addresses_identify_models", uncached)
+    monkeypatch.setattr(tokenizers_internals, "__version__", "0.99.0")
     monkeypatch.delattr(tokenizers_internals, "_address")
     assert_follows(tiny(), lambda t: setattr(t.backend_tokenizer, "model", MODELS["bpe"](True)))
 
@@ -95,23 +93,39 @@ def test_the_writer_looks_at_no_row(gpt2, monkeypatch):
 TEXTS = [f"row {number}" for number in range(12)]
 
 
-@pytest.mark.parametrize("run_early", [True, False])
-def test_a_write_that_waits_keeps_its_place(gpt2, run_early):
-    tokenize, waited = hfplug.tokenize_fn(gpt2), []
+def test_a_queued_batch_keeps_its_place(gpt2):
+    tokenize = hfplug.tokenize_fn(gpt2)
 
     def function(batch, indices):
-        if chore := waiting_chore.get():
-            waited.append(indices[0])
-            for _ in range(2 * run_early):
-                set_chore(None)
-                chore.run()
         result = tokenize(batch)
         return pa.table({"text": batch["text"], **result}) if indices[0] == 6 else result
 
     ds = datasets.Dataset.from_dict({"text": TEXTS})
     ds = ds.map(function, batched=True, batch_size=2, with_indices=True, new_fingerprint="a")
     assert (ds[:]["text"], ds[:]["input_ids"]) == (TEXTS, reference_ids("gpt2", TEXTS))
-    assert waited == [2, 4, 6, 10] and waiting_chore.get() is None
+    assert not internals.writer_is_open.get()
+
+
+@pytest.mark.parametrize("try_original_type", [True, False])
+@pytest.mark.parametrize("stored", [None, [7], [0.5], ["a"], 7, np.array([7], np.int8)])
+def test_columns_get_the_types_that_lists_would(gpt2, stored, try_original_type):
+    names = ["input_ids", "attention_mask", "labels", "offset_mapping"]
+    old = {} if stored is None else dict.fromkeys(names, [stored] * len(TEXTS))
+    ds = datasets.Dataset.from_dict({"text": TEXTS, **old})
+    tokenize = hfplug.tokenize_fn(gpt2, return_offsets_mapping=True)
+
+    def with_labels(batch):
+        result = tokenize(batch)
+        result["labels"] = internals.Column([[300, -100]] * len(batch["text"]))
+        return result
+
+    def as_lists(batch):
+        return {name: list(rows) for name, rows in with_labels(batch).items()}
+
+    options = {"batched": True, "batch_size": 3, "try_original_type": try_original_type}
+    expected = ds.map(as_lists, new_fingerprint="a", **options)
+    mapped = ds.map(with_labels, new_fingerprint="b", **options)
+    assert (mapped.features, mapped[:]) == (expected.features, expected[:])
 
 
 @pytest.mark.parametrize("buffer", [np.zeros(2, int), [0, 0]])
@@ -129,75 +143,28 @@ def test_a_buffer_that_the_user_fills_again_is_written_as_it_was(gpt2, buffer):
     assert ds[:]["index"] == list(range(12))
 
 
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
 @pytest.mark.parametrize("failing", [1, 3, 6])
-def test_a_write_that_fails_late_stops_the_map(gpt2, monkeypatch, failing):
-    tokenize, written = hfplug.tokenize_fn(gpt2), []
+def test_a_queued_write_that_fails_stops_the_map(gpt2, monkeypatch, tmp_path, failing, error):
+    write, written = internals.MapWriter._write_queued, []
 
-    def write_to_a_full_disk(*args):
+    def fail_once(*args):
         written.append(args)
         if len(written) == failing:
-            raise OSError("No space left on device")
-
-    def function(batch):
-        if chore := waiting_chore.get():
-            chore.run()
-        return tokenize(batch)
-
-    monkeypatch.setattr(internals.MapWriter, "_write_converted", write_to_a_full_disk)
-    ds = datasets.Dataset.from_dict({"text": TEXTS})
-    with pytest.raises(OSError, match="No space"):
-        ds.map(function, batched=True, batch_size=2, new_fingerprint="a")
-
-
-@pytest.mark.parametrize("swallowed", [(), KeyboardInterrupt])
-def test_ctrl_c_in_a_late_write_stops_the_map(gpt2, monkeypatch, tmp_path, swallowed):
-    tokenize, write = hfplug.tokenize_fn(gpt2), internals.MapWriter._write_converted
-
-    def interrupt_one(writer, batch, *args):
-        if batch["index"][0] == 4:
-            raise KeyboardInterrupt
-        write(writer, batch, *args)
-
-    def function(batch, indices):
-        with contextlib.suppress(swallowed):
-            if chore := waiting_chore.get():
-                chore.run()
-        return {**tokenize(batch), "index": indices}
-
-    monkeypatch.setattr(internals.MapWriter, "_write_converted", interrupt_one)
-    ds = datasets.Dataset.from_dict({"text": TEXTS})
-    options = {"new_fingerprint": "a", "cache_file_name": str(tmp_path / "a.arrow")}
-    with pytest.raises(KeyboardInterrupt):
-        ds.map(function, batched=True, batch_size=2, with_indices=True, **options)
-    assert not list(tmp_path.iterdir())
-
-
-def test_only_the_thread_of_a_map_writes_its_batches(gpt2, monkeypatch):
-    tokenize, write, writers = hfplug.tokenize_fn(gpt2), internals.MapWriter._write_converted, set()
-
-    def note_the_thread(*args):
-        writers.add(threading.current_thread())
+            raise error
         write(*args)
 
-    def function(batch):
-        if chore := waiting_chore.get():  # `asyncio.to_thread` takes it along
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(chore.run).result()
-        return tokenize(batch)
-
-    monkeypatch.setattr(internals.MapWriter, "_write_converted", note_the_thread)
-    ds = datasets.Dataset.from_dict({"text": TEXTS})
-    ds = ds.map(function, batched=True, batch_size=2, new_fingerprint="a")
-    assert ds[:]["input_ids"] == reference_ids("gpt2", TEXTS)
-    assert writers == {threading.current_thread()}
+    monkeypatch.setattr(internals.MapWriter, "_write_queued", fail_once)
+    ds, file = datasets.Dataset.from_dict({"text": TEXTS}), str(tmp_path / "a.arrow")
+    with pytest.raises(error):
+        ds.map(hfplug.tokenize_fn(gpt2), batched=True, batch_size=2, cache_file_name=file)
+    assert not list(tmp_path.iterdir()) and not internals.writer_is_open.get()
 
 
 def test_a_map_inside_a_map(gpt2):
     tokenize, options = hfplug.tokenize_fn(gpt2), {"batched": True, "new_fingerprint": "a"}
 
     def inner(batch):
-        if chore := waiting_chore.get():
-            chore.run()
         return tokenize(batch)
 
     def outer(batch):

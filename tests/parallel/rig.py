@@ -7,7 +7,7 @@ from hfplug.parallel.sockets import wait_readable
 
 SMALL_POLICY = {
     "SHARE": 256,
-    "SMALLEST_LATE_BATCH": 64,
+    "SMALLEST_PENDING_BATCH": 64,
     "START_AFTER": 0,
     "SMALLEST_SUB_BATCH": 64,
     "LARGEST_SUB_BATCH": 1024,

@@ -15,7 +15,6 @@ import hfplug
 from hfplug.arrays.flat import BARE, RowTemplate, Texts
 from hfplug.backends.fallback import FallbackBackend
 from hfplug.parallel.batch import policy, pool
-from hfplug.parallel.batch.meanwhile import set_chore, waiting_chore
 from hfplug.parallel.batch.operations import Encode
 from hfplug.parallel.batch.scheduler import Scheduler
 from hfplug.parallel.batch.slots import Slots, new_memory
@@ -302,17 +301,6 @@ def test_a_lone_process_finds_offsets_in_steps_that_ctrl_c_can_part(gpt2, docume
     assert alone.backend.calls > 10 and alone.backend.nbytes == texts.nbytes
 
 
-@pytest.mark.parametrize("seconds", [0, 5e-5, 60])
-def test_a_chore_runs_once_while_the_worker_has_work(seconds, gpt2, scheduler, texts, expected):
-    fresh, queued = watched_scheduler(gpt2), []
-    fresh.warm_up()
-    set_chore(lambda: queued.append(len(fresh._pool.workers[0].queue)), seconds)
-    assert as_lists(fresh.encode(texts)) == expected
-    assert waiting_chore.get() is None and as_lists(fresh.encode(texts)) == expected
-    [count] = queued
-    assert count >= 1 and (count > 2) == (seconds > 0)
-
-
 def test_a_workers_ids_are_written_where_the_caller_reads_them(gpt2, documents, expected):
     texts = Texts.from_strings(documents * 9)  # so that the bounds are a buffer of their own too
     slots = Slots(new_memory(1, 1 << 20), 1)
@@ -321,13 +309,6 @@ def test_a_workers_ids_are_written_where_the_caller_reads_them(gpt2, documents, 
     slots.write_result(0, rows)
     joined = slots.read(0, borrow=True)
     assert as_lists(joined) == expected * 9 and joined.ids.ctypes.data == rows.ids.ctypes.data
-
-
-def test_a_sequential_batch_leaves_the_chore(scheduler):
-    set_chore(pytest.fail)
-    scheduler.encode(Texts.from_strings(["short"]))
-    assert waiting_chore.get()
-    set_chore(None)
 
 
 def test_tasks_are_shared_in_order(scheduler):

@@ -14,6 +14,7 @@ from hfplug.inputs import Nulls, as_texts
 from hfplug.inputs.checks import check_nulls_option
 from hfplug.integrations.datasets.batches import Columns, MapBatch, is_one_value
 from hfplug.integrations.datasets_internals import hash_as
+from hfplug.parallel.batch.pending import Pending
 from hfplug.postprocess.sequences import Sequences
 from hfplug.tokenizer import Tokenizer, core_of, tokenizer_of
 from hfplug.verification.spot_checks import spot_check_rows
@@ -72,6 +73,12 @@ class MapFunction:
 
     def encode(self, texts: Texts, row_template: RowTemplate) -> Rows:
         return self.sequences(texts).encode(self.core, row_template)
+
+    def submit(self, batch: MapBatch, texts: Texts, row_template: RowTemplate) -> Pending[Rows]:
+        """As `encode`, but in `Dataset.map` workers may finish it after the function returns."""
+        if self.verify or not batch.takes_late_columns:
+            return Pending.of(self.encode(texts, row_template))
+        return self.core.scheduler.submit_encode(texts, row_template)
 
     def _spot_check(self, core: Core, texts: Texts, row_template: RowTemplate, rows: Rows) -> None:
         spot_check_rows(core, texts, row_template, rows, self.verify)

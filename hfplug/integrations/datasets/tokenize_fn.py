@@ -66,7 +66,7 @@ def tokenize_fn(
         raise ValueError(f'return_tensors must be "np", "pt" or None, not {return_tensors!r}.')
     if text_pair_target is not None and text_target is None:
         raise ValueError("text_pair_target is the pair of text_target, so name that column too.")
-    core = _with_splitting(core_of(tok), split_special_tokens)
+    core = core_of(tok).with_splitting(split_special_tokens)
     cut, pad = resolve_lengths(
         core,
         padding=padding,
@@ -97,7 +97,7 @@ def tokenize_fn(
         if hasattr(tok, "_switch_to_target_mode"):
             from hfplug.integrations.transformers.internals import in_target_mode
 
-            core = _with_splitting(Core(*in_target_mode(tok, describe)), split_special_tokens)
+            core = Core(*in_target_mode(tok, describe)).with_splitting(split_special_tokens)
             function.target_core = core
         options = function.target_options
         function.target_names = _checked_names(core, options, text_target, text_pair_target)
@@ -157,13 +157,6 @@ def _checked_names(core: Core, options: Options, column: str, pair: str | None) 
             message = f"tokenize_fn falls back to tokenizers. Not covered: {error}"
             warnings.warn(message, FallbackWarning, stacklevel=4)
     return names
-
-
-def _with_splitting(core: Core, split_special_tokens: bool | None) -> Core:
-    if split_special_tokens in (None, core.source.split_special_tokens):
-        return core
-    source = replace(core.source, split_special_tokens=bool(split_special_tokens))
-    return Core(source, core.config, core.workers)
 
 
 def _target_options(options: Options, max_length: int | None) -> Options:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hfplug.arrays.flat import Int64s
 from hfplug.core import Core
 from hfplug.engine.layout import StrideError
 from hfplug.errors import FallbackWarning, UnsupportedError
@@ -25,8 +24,9 @@ from hfplug.integrations.transformers.internals import (
     refuses_words,
     warn_if_too_long,
 )
-from hfplug.integrations.transformers.results import batch_result, short_result
-from hfplug.postprocess.batch import encode_batch
+from hfplug.integrations.transformers.results import batch_result, is_inside_map, short_result
+from hfplug.parallel.batch.pending import Pending
+from hfplug.postprocess.batch import EncodedBatch, encode_batch, submit_batch
 from hfplug.spec.source import Source
 from hfplug.version import ENGINE_VERSION
 
@@ -170,15 +170,20 @@ class EncodeHook:
             if max_length is None and length > owner.model_max_length:
                 warn_if_too_long(owner, length, verbose)
             return result
-        batch = encode_batch(core, spec, inputs, may_be_late=batched and return_tensors is None)
+        if batched and return_tensors is None and is_inside_map():
+            batch = submit_batch(core, spec, inputs)
+        else:
+            batch = Pending.of(encode_batch(core, spec, inputs))
         if max_length is None:
-            batch.show_lengths(partial(_warn_of_first_long_row, owner, verbose))
+            batch = batch.then(partial(_warn_of_first_long_row, owner, verbose))
         return batch_result(core, spec, inputs, batch, return_tensors, batched)
 
 
-def _warn_of_first_long_row(owner: Any, verbose: bool, lengths: Int64s) -> None:
+def _warn_of_first_long_row(owner: Any, verbose: bool, batch: EncodedBatch) -> EncodedBatch:
+    lengths = batch.column("length")
     if int(lengths.max()) > owner.model_max_length:
         warn_if_too_long(owner, int(lengths[lengths > owner.model_max_length][0]), verbose)
+    return batch
 
 
 def hook_of(plugged: Any) -> EncodeHook:

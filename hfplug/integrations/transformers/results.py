@@ -11,6 +11,7 @@ from hfplug.core import Core
 from hfplug.integrations.lazy import UnreadColumn
 from hfplug.integrations.transformers.fingerprints import works_with_datasets
 from hfplug.integrations.transformers.internals import LazyBatchEncoding
+from hfplug.parallel.batch.pending import Pending
 from hfplug.postprocess.batch import PER_ROW, EncodedBatch, encode_short
 from hfplug.postprocess.encodings import DeferredAlignment, LazyEncoding
 from hfplug.postprocess.lists import Column, to_lists
@@ -35,19 +36,30 @@ def short_result(
     return wrap(data, encodings, len(texts), return_tensors), length
 
 
+def is_inside_map() -> bool:
+    """Whether `Dataset.map` will take the result, and has later batches to read meanwhile."""
+    if not works_with_datasets():
+        return False
+    from hfplug.integrations.datasets_internals import writer_is_open
+
+    return writer_is_open.get()
+
+
 def batch_result(
     core: Core,
     spec: RowSpec,
     inputs: list[Sequences],
-    batch: EncodedBatch,
+    pending: Pending[EncodedBatch],
     return_tensors: Any,
     batched: bool = True,
 ) -> Any:
-    make_encodings = partial(_encodings, DeferredAlignment(core, spec, inputs, batch), len(batch))
+    rows = len(pending.result() if pending.done else inputs[0].texts)
+    make_encodings = partial(_encodings, core, spec, inputs, pending, rows)
     for_datasets = batched and return_tensors is None and works_with_datasets()
-    if for_datasets and (batch.is_late or len(batch.ids) >= _LAZY_FROM):
-        columns = {name: _unread(batch, name) for name in spec.options.columns}
+    if for_datasets and (not pending.done or len(pending.result().ids) >= _LAZY_FROM):
+        columns = {name: _unread(pending, name, rows) for name in spec.options.columns}
         return LazyBatchEncoding.of(columns, make_encodings, len(inputs))
+    batch = pending.result()
     encodings = make_encodings()  # first: they set off the garbage collector, which walks lists
     if return_tensors in _TENSOR_TYPES and (matrices := _matrices(batch)):
         return wrap(_as_tensors(matrices, return_tensors), encodings, len(inputs), None)
@@ -64,15 +76,22 @@ def wrap(data: dict[str, Any], encodings: Any, n_sequences: int, return_tensors:
     return result if return_tensors is None else result.convert_to_tensors(return_tensors)
 
 
-def _encodings(alignment: DeferredAlignment, rows: int) -> list[LazyEncoding]:
+def _encodings(
+    core: Core, spec: RowSpec, inputs: list[Sequences], batch: Pending[EncodedBatch], rows: int
+) -> list[LazyEncoding]:
+    alignment = DeferredAlignment(core, spec, inputs, batch.result() if spec.offsets else None)
     return list(map(LazyEncoding, repeat(alignment), range(rows)))
 
 
-def _unread(batch: EncodedBatch, name: str) -> UnreadColumn:
+def _unread(batch: Pending[EncodedBatch], name: str, rows: int) -> UnreadColumn:
     from hfplug.postprocess.arrow import arrow_column
 
-    to_arrow = partial(arrow_column, batch, name)
-    return UnreadColumn(name, len(batch), lambda: to_lists(batch, (name,))[name], to_arrow)
+    return UnreadColumn(
+        name,
+        rows,
+        lambda: to_lists(batch.result(), (name,))[name],
+        lambda: arrow_column(batch.result(), name),
+    )
 
 
 def _matrices(batch: EncodedBatch) -> dict[str, Any]:

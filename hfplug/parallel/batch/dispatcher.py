@@ -29,7 +29,7 @@ class Pace:
 class Dispatcher:
     """`run` does a sub-batch's items here, and a worker is sent `(*request, items)`.
 
-    A caller with other work to do calls `give_lead` or `share_out` before it, and `finish` after.
+    A caller with other work to do calls `hand_over` before it, and `finish` after.
     Meanwhile the workers may serve other batches.
     """
 
@@ -56,12 +56,7 @@ class Dispatcher:
         self._delivered_cost = 0
         self._left_at: float | None = None  # when the caller turned to its other work
 
-    def give_lead(self, seconds: float) -> None:
-        """Give each worker enough to stay busy for so long."""
-        self._fill_queues(int(seconds / self._pace.seconds), self._worker_share())
-        self._left_at = time.perf_counter()
-
-    def share_out(self) -> None:
+    def hand_over(self) -> None:
         """Leave the workers as much as a whole batch to do, and do all the rest."""
         lead = self._slicer.remaining // len(self._workers)
         share = min(max(lead // 4, 2 * policy.SHARE), policy.LARGEST_SUB_BATCH)

@@ -14,10 +14,8 @@ SHARE: Final = 128 * KB
 START_AFTER: Final = 1 * MB
 # `Dataset.map` goes on while workers finish a batch whose cost lies between these two. A larger
 # one gains little by it, and would be slow to do again after Ctrl-C.
-SMALLEST_LATE_BATCH: Final = 48 * KB
-LARGEST_LATE_BATCH: Final = 32 * MB
-# It writes a batch once this many later ones have been handed out.
-WAITING_WRITES: Final = 2
+SMALLEST_PENDING_BATCH: Final = 48 * KB
+LARGEST_PENDING_BATCH: Final = 32 * MB
 # A batch of this cost is divided even while no worker is free, so that one can join midway.
 JOIN_MIDWAY: Final = 32 * MB
 # The caller copies all text out and all ids in, so it can keep only a few processes busy.

@@ -12,9 +12,8 @@ from hfplug.arrays.flat import BARE, Alignment, Int64s, Rows, RowTemplate, Texts
 from hfplug.backends.base import Backend
 from hfplug.parallel.batch import policy
 from hfplug.parallel.batch.dispatcher import Dispatcher, Pace
-from hfplug.parallel.batch.meanwhile import set_chore, waiting_chore
 from hfplug.parallel.batch.operations import Align, Apply, Count, Encode, Operation
-from hfplug.parallel.batch.shared_batch import SharedBatch
+from hfplug.parallel.batch.pending import Pending
 from hfplug.parallel.cores import allowance, chosen_workers, resolve_workers
 from hfplug.parallel.interrupts import interrupts_deferred
 from hfplug.spec.source import Source
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-Start = Callable[[Dispatcher], None]
 
 
 class Scheduler:
@@ -41,38 +39,34 @@ class Scheduler:
         self._paces: dict[type, Pace] = defaultdict(Pace)
 
     def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows:
-        rows: Rows | None = self._share(Encode(row_template), texts, texts.nbytes)
-        return self.backend.encode(texts, row_template) if rows is None else rows
-
-    def encode_late(self, texts: Texts, row_template: RowTemplate) -> SharedBatch | None:
-        """Begin a batch that the workers finish while `Dataset.map` goes on, if that pays."""
-        is_wanted = waiting_chore.get() and texts.nbytes <= policy.LARGEST_LATE_BATCH
-        if not is_wanted or self.backend.may_refuse_text:  # an error must come from the call
-            return None
-        least = policy.SMALLEST_LATE_BATCH
-        return self._begin(Encode(row_template), texts, least, Dispatcher.share_out)
+        rows: Rows = self._run(Encode(row_template), texts, texts.nbytes)
+        return rows
 
     def count(self, texts: Texts) -> Int64s:
-        rows: Rows | None = self._share(Count(), texts, texts.nbytes)
-        return self.backend.count(texts) if rows is None else np.diff(rows.bounds)
+        rows: Rows = self._run(Count(), texts, texts.nbytes)
+        return np.diff(rows.bounds)
 
     def align(self, texts: Texts) -> Alignment:
         """For the native backend only."""
-        operation, cost = Align(), policy.COST_OF_ALIGNING * texts.nbytes
-        found: Alignment | None = self._share(operation, texts, cost)
-        if found is None and cost > policy.LARGEST_STEP:
-            found = _in_steps(operation, self.backend, texts)
-        return found or operation.run(self.backend, texts)
+        found: Alignment = self._run(Align(), texts, policy.COST_OF_ALIGNING * texts.nbytes)
+        return found
+
+    def submit_encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Pending[Rows]:
+        """As `encode`, for a caller that has other work to do before it needs the ids."""
+        return self._submit(Encode(row_template), texts, texts.nbytes)
+
+    encode_late = submit_encode
+
+    def submit_align(self, texts: Texts) -> Pending[Alignment]:
+        return self._submit(Align(), texts, policy.COST_OF_ALIGNING * texts.nbytes)
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """`function(task)` for each task. A task may run twice, and its errors are raised here.
 
         `function`, tasks and results are pickled. A task should take a millisecond or more.
         """
-        results: list[Result] | None = self._share(
-            Apply(function), tasks, policy.SHARE * len(tasks)
-        )
-        return results or [function(task) for task in tasks]
+        shared = self._share(Apply(function), tasks, 2 * policy.SHARE) if len(tasks) > 1 else None
+        return shared.result() if shared else [function(task) for task in tasks]
 
     def warm_up(self) -> list[int]:
         """Start every worker now, wait until all are idle, and return their process ids."""
@@ -100,21 +94,27 @@ class Scheduler:
                 self._pool = shared_pool()
         return self._pool
 
-    def _share(self, operation: Operation, batch: Any, most_cost: int) -> Any:
-        """The result, or None where the batch is better done in one go by the caller."""
-        if most_cost < 2 * policy.SHARE:
-            return None
-        chore = waiting_chore.get()
-        start = chore and partial(Dispatcher.give_lead, seconds=chore.seconds)
-        shared = self._begin(operation, batch, 2 * policy.SHARE, start)
-        if shared and chore:
-            set_chore(None)
-            chore.run()
-        return shared and shared.result()
+    def _run(self, operation: Operation, texts: Texts, most_cost: int) -> Any:
+        least = 2 * policy.SHARE
+        shared = self._share(operation, texts, least) if most_cost >= least else None
+        return shared.result() if shared else self._run_here(operation, texts, most_cost)
 
-    def _begin(
-        self, operation: Operation, batch: Any, least_cost: int, start: Start | None
-    ) -> SharedBatch | None:
+    def _submit(self, operation: Operation, texts: Texts, most_cost: int) -> Pending[Any]:
+        # An error must come from the call that brought the text.
+        if most_cost > policy.LARGEST_PENDING_BATCH or self.backend.may_refuse_text:
+            return Pending.of(self._run(operation, texts, most_cost))
+        shared = self._share(operation, texts, policy.SMALLEST_PENDING_BATCH, hand_over=True)
+        return shared or Pending.of(self._run_here(operation, texts, most_cost))
+
+    def _run_here(self, operation: Operation, texts: Texts, most_cost: int) -> Any:
+        if isinstance(operation, Align) and most_cost > policy.LARGEST_STEP:
+            return _in_steps(operation, self.backend, texts)
+        return operation.run(self.backend, texts)
+
+    def _share(
+        self, operation: Operation, batch: Any, least_cost: int, hand_over: bool = False
+    ) -> Pending[Any] | None:
+        """None where the batch is better done in one go by the caller."""
         division = operation.divide(self.backend, batch) if self._allowed() > 1 else None
         if division is None or (cost := division[0].remaining) < least_cost:
             return None
@@ -127,15 +127,27 @@ class Scheduler:
             return None
         run, request = partial(operation.run, self.backend), (self.source.digest, operation)
 
-        def dispatch() -> SharedBatch | None:
+        def dispatch() -> Pending[Any] | None:
             if not (workers := self._workers_for(pool, cost)):
                 return None
             dispatcher = Dispatcher(workers, *division, run, request, self._paces[type(operation)])
-            if start:
-                start(dispatcher)
-            return SharedBatch(pool, dispatcher, partial(_in_steps, operation, self.backend, batch))
+            if hand_over:
+                dispatcher.hand_over()
+            alone = partial(_in_steps, operation, self.backend, batch)
+            return Pending(partial(self._finish, pool, pool.stops, dispatcher, alone))
 
         return pool.exclusively(dispatch)
+
+    def _finish(
+        self, pool: "Pool", stops: int, dispatcher: Dispatcher, alone: Callable[[], Any]
+    ) -> Any:
+        """After a fork or a stop of the workers, the batch may be half joined, so it is redone."""
+
+        def finish() -> Any:
+            return dispatcher.finish() if pool.stops == stops else None
+
+        result = pool.exclusively(finish) if os.getpid() == self._owner else None
+        return alone() if result is None else result
 
     def _workers_for(self, pool: "Pool", cost: int) -> list["PoolWorker"]:
         count = min(self._allowed(), max(cost // policy.SHARE, 2)) - 1

@@ -11,11 +11,9 @@ from tokenizers import Tokenizer, models
 
 import hfplug
 from hfplug.arrays.flat import BARE, RowTemplate, Texts
-from hfplug.integrations.datasets import chat_fn
 from hfplug.integrations.transformers import hook
 from hfplug.parallel.batch import joiners, pool
-from hfplug.parallel.batch.meanwhile import set_chore
-from hfplug.postprocess.batch import LateBatch
+from hfplug.parallel.batch.dispatcher import Dispatcher
 from tests import references
 from tests.parallel.rig import as_lists, watched_scheduler
 
@@ -29,25 +27,23 @@ def expected(documents):
 
 @pytest.fixture
 def scheduler(gpt2):
-    """Its worker is its own, and a write seems to wait."""
+    """Its worker is its own."""
     scheduler = watched_scheduler(gpt2, patient=False)
     scheduler._pool = pool.Pool()
     scheduler.warm_up()
-    set_chore(lambda: None)
-    yield scheduler
-    set_chore(None)
+    return scheduler
 
 
 @pytest.fixture
-def late_batches(monkeypatch):
-    made, init = [], LateBatch.__init__
-    monkeypatch.setattr(LateBatch, "__init__", lambda *args: made.append(1) or init(*args))
+def handed_over(monkeypatch):
+    made, hand_over = [], Dispatcher.hand_over
+    monkeypatch.setattr(Dispatcher, "hand_over", lambda self: made.append(1) or hand_over(self))
     return made
 
 
 def begin(scheduler, documents, row_template=BARE):
-    shared = scheduler.encode_late(Texts.from_strings(documents), row_template)
-    assert shared
+    shared = scheduler.submit_encode(Texts.from_strings(documents), row_template)
+    assert not shared.done
     return shared
 
 
@@ -62,7 +58,6 @@ def test_results_in_any_order_and_among_other_calls(scheduler, documents, expect
         if rng.random() < 0.3:
             counts = scheduler.count(Texts.from_strings(documents))
             assert counts.tolist() == list(map(len, expected))
-            set_chore(lambda: None)
         while waiting and rng.random() < 0.4:
             shared, rows = waiting.pop(rng.randrange(len(waiting)))
             assert as_lists(shared.result()) == as_lists(shared.result()) == rows
@@ -104,16 +99,25 @@ def test_a_forked_child_encodes_it_alone(scheduler, documents, expected):
     assert os.waitpid(child, 0)[1] == 0 and as_lists(shared.result()) == expected
 
 
-def test_a_call_that_may_fail_is_never_late(scheduler, documents):
+def test_a_call_that_may_fail_is_never_pending(scheduler, documents):
     tok = hfplug.Tokenizer.from_hf(Tokenizer(models.WordLevel({"a": 0}, "absent")))
     refusing = watched_scheduler(tok)
     refusing.warm_up()
-    assert refusing.encode_late(Texts.from_strings(documents), BARE) is None
+    with pytest.raises(Exception, match="(?i)unk"):
+        refusing.submit_encode(Texts.from_strings(documents), BARE)
 
 
-@pytest.mark.parametrize("on_disk", [False, True])
-@pytest.mark.parametrize("options", [{}, {"truncation": True, "max_length": 9}])
-def test_tokenize_fn(documents, late_batches, tmp_path, on_disk, options):
+@pytest.mark.parametrize(
+    ("on_disk", "options"),
+    [
+        (False, {}),
+        (True, {}),
+        (True, {"truncation": True, "max_length": 9}),
+        (True, {"truncation": True, "max_length": 9, "padding": "max_length"}),
+        (True, {"truncation": True, "max_length": 9, "return_offsets_mapping": True}),
+    ],
+)
+def test_tokenize_fn(documents, handed_over, tmp_path, on_disk, options):
     original = references.auto_tokenizer(references.HUB["bert"])
     options = {"return_length": True, "return_special_tokens_mask": True, **options}
     function = hfplug.tokenize_fn(hfplug.Tokenizer.from_hf(original, workers=2), **options)
@@ -121,33 +125,32 @@ def test_tokenize_fn(documents, late_batches, tmp_path, on_disk, options):
     file = str(tmp_path / "mapped.arrow") if on_disk else None
     ds = datasets.Dataset.from_dict({"text": documents})
     ds = ds.map(function, batched=True, batch_size=7, cache_file_name=file)
-    assert ds[:] == {"text": documents, **original(documents, **options)} and late_batches
+    expected = datasets.Dataset.from_dict({"text": documents, **original(documents, **options)})
+    assert ds[:] == expected[:] and handed_over
 
 
-@pytest.mark.parametrize("reads", [False, True])
-def test_plug(documents, late_batches, monkeypatch, reads):
+@pytest.mark.parametrize(("reads", "offsets"), [(False, False), (True, False), (True, True)])
+def test_plug(documents, handed_over, monkeypatch, reads, offsets):
     original, too_long = references.auto_tokenizer(references.HUB["gpt2"]), []
     plugged = hfplug.plug(original, workers=2)
     hook.hook_of(plugged).core(False).scheduler.warm_up()
     monkeypatch.setattr(hook, "warn_if_too_long", lambda _, length, __: too_long.append(length))
 
     def tokenize(tokenizer, batch, indices):
-        result = tokenizer(batch["text"])
+        result = tokenizer(batch["text"], return_offsets_mapping=offsets)
         if reads and indices[0] % 2:
-            result["input_ids"][0].append(7)
+            result["input_ids"][0].append(len(result.word_ids(1 % len(indices))))
         return result
 
     ds = datasets.Dataset.from_dict({"text": documents})
     options = {"batched": True, "batch_size": 7, "with_indices": True, "new_fingerprint": "a"}
     ours = ds.map(lambda *given: tokenize(plugged, *given), **options)
     assert ours[:] == ds.map(lambda *given: tokenize(original, *given), **options)[:]
-    assert late_batches and too_long == [max(map(len, original(documents)["input_ids"]))]
+    assert handed_over and too_long == [max(map(len, original(documents)["input_ids"]))]
 
 
 @pytest.mark.parametrize("options", [{}, {"padding": True}])
-def test_chat_fn(documents, monkeypatch, options):
-    made, late_columns = [], chat_fn.late_columns
-    monkeypatch.setattr(chat_fn, "late_columns", lambda *a: made.append(1) or late_columns(*a))
+def test_chat_fn(documents, handed_over, options):
     chats = [
         [{"role": "user", "content": text[:40]}, {"role": "assistant", "content": text}]
         for text in documents
@@ -161,7 +164,7 @@ def test_chat_fn(documents, monkeypatch, options):
         tok = hfplug.Tokenizer.from_hf(original, workers=workers)
         tok._core.scheduler.warm_up()
         mapped.append(ds.map(hfplug.chat_fn(tok, **asked, **options), batched=True, batch_size=7))
-        assert bool(made) == (workers == 2)
+        assert bool(handed_over) == (workers == 2)
     assert mapped[0].data.table == mapped[1].data.table
     expected = original.apply_chat_template(chats[7:14], return_dict=True, **options)
     assert mapped[1][7:14]["input_ids"] == expected["input_ids"]
