@@ -1,5 +1,6 @@
 """A loaded tokenizer, as the other packages use it. `Tokenizer` is its public face."""
 
+import warnings
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -60,6 +61,27 @@ class Core:
 
     def row_template(self, add_special_tokens: bool) -> RowTemplate:
         return self.backend.row_template if add_special_tokens else BARE
+
+    def warn_of_second_start(self, texts: Texts, fix: str = "add_special_tokens=False") -> None:
+        """For texts that are about to get special tokens. A rendered chat has its own already."""
+        if not (token := self._start_token):
+            return
+        starts = texts.bounds[texts.continued : -1]
+        starts = starts[np.diff(texts.bounds)[texts.continued :] >= len(token)]
+        for at, byte in enumerate(token):
+            if not len(starts := starts[texts.data[starts + at] == byte]):
+                return
+        warnings.warn(
+            f"Some texts begin with {token.decode()!r}, and the tokenizer adds that token too, so "
+            f"they start with it twice. If they are rendered prompts, pass {fix}.",
+            stacklevel=2,
+        )
+
+    @cached_property
+    def _start_token(self) -> bytes:
+        prefix = () if self.source.split_special_tokens else self.backend.row_template.prefix[:1]
+        tokens = self._special_tokens if prefix else {}
+        return next((token.encode() for token, id in tokens.items() if id in prefix), b"")
 
     @cached_property
     def reference(self) -> Any:

@@ -31,6 +31,8 @@ def count_fn(
 class _Count(MapFunction):
     def columns(self, batch: MapBatch) -> Columns:
         texts, special = self.texts(batch, self.column), bool(self.arguments["add_special_tokens"])
+        if special:
+            self.core.warn_of_second_start(texts)
         counts = self.core.count(texts, self.core.row_template(special))
         if self.verify:
             spot_check_counts(self.core, texts, special, counts, self.verify)

@@ -268,3 +268,12 @@ def test_the_fingerprint_changes_with_whatever_changes_the_output(gpt2, bert, mo
 def test_single_rows_keep_their_type_when_the_first_are_all_empty(ds, gpt2):
     mapped = ds.map(hfplug.tokenize_fn(gpt2, "text"), writer_batch_size=2)
     assert mapped[:]["input_ids"] == IDS
+
+
+@pytest.mark.parametrize("make", [hfplug.tokenize_fn, hfplug.count_fn])
+def test_a_text_that_gets_its_start_token_twice_is_named(bert, make, recwarn):
+    make(bert)({"text": ["[CL", "a [CLS]", ""]})
+    make(bert, add_special_tokens=False)({"text": ["[CLS] a"]})
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"\[CLS\].*add_special_tokens=False"):
+        make(bert)({"text": ["[CL", "a", "[CLS] a"]})
