@@ -171,8 +171,7 @@ def _check_kept_columns(batch: dict[str, Any]) -> None:
     """Only input columns arrive as Arrow arrays."""
     kept = [name for name, rows in batch.items() if isinstance(rows, pa.ChunkedArray)]
     ours = [rows for rows in batch.values() if isinstance(rows, UnreadColumn | Column)]
-    rows_changed = any(getattr(rows, "rows_changed", False) for rows in ours)
-    if kept and (rows_changed or len(batch[kept[0]]) != len(ours[0])):
+    if kept and len(batch[kept[0]]) != len(ours[0]):
         raise pa.ArrowInvalid(_KEPT_COLUMNS.format(kept))
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hfplug.packing.columns import TokenColumns
 from hfplug.packing.options import PackOptions
-from hfplug.packing.placement import kept_lengths, place
+from hfplug.packing.placement import place
 from hfplug.packing.summary import PackSummary
 
 BUFFER_ROWS = 10_000
@@ -25,14 +25,13 @@ def pack_tables(
         columns = TokenColumns(table, names=names, first_row=summary.rows)
         if names is None:
             names = columns.names
-            columns.warn_of_padding()
             summary.left_out = tuple(name for name in table.column_names if name not in names)
-        kept = kept_lengths(columns.lengths, options, summary.rows)
+        kept = columns.kept_lengths(options, summary.ids)
         had_lost = summary.lost_ids
         summary.add(columns.lengths, kept)
         if not had_lost:  # a stream may never end, so the first loss is told at once
             summary.warn_of_loss()
-        columns = TokenColumns(_joined([*carried, table.select(names)]))
+        columns = TokenColumns(_joined([*carried, columns.unpadded()]))
         held = columns.lengths[: len(columns.lengths) - len(kept)]
         placement = place(np.append(held, kept), options)
         if not len(placement):

@@ -1,6 +1,5 @@
 """The list columns that run beside the ids, and the copying of their values into blocks."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,20 +9,26 @@ import pyarrow.compute as pc
 
 from hfplug.arrays.arrow import flat_array
 from hfplug.arrays.flat import Int64s, bounds_of
-from hfplug.packing.placement import Placement
+from hfplug.packing.options import PackOptions
+from hfplug.packing.placement import Placement, kept_lengths, split_rows
 
 IDS = "input_ids"
+IGNORED_LABEL = -100  # the loss of a transformers model skips it
+# The columns that say which ids are trained, each with its value for an id that is not.
+LOSS_MASKS = {"labels": IGNORED_LABEL, "completion_mask": 0, "assistant_masks": 0}
+
+_MASK = "attention_mask"
 # Columns that have one value for each id by convention, so that leaving one out would be a fault.
 _PER_TOKEN = ("labels", "_mask", "_masks", "token_type_ids", "position_ids")
 _LONGEST_ROW = 2**31 - 1
-_ROWS_LOOKED_AT = 100
 _NULL = -1  # the length of a null row
 
 
 class TokenColumns:
-    """The columns of `table` that have one value for each id. No value is read until it is copied.
+    """The columns of `table` that have one value for each id, less the rows' padding.
 
     `indices` picks and orders the rows. `names` are the columns to take, if they are settled.
+    Errors count rows from `first_row`.
     """
 
     def __init__(
@@ -34,68 +39,116 @@ class TokenColumns:
         first_row: int = 0,
     ) -> None:
         _check_columns(table)
-        self._table, self._indices = table, indices
+        self._table, self._indices, self._first_row = table, indices, first_row
         self.lengths = self._lengths_of(IDS)
         if (nulls := np.flatnonzero(self.lengths == _NULL)).size:
             raise ValueError(f"{IDS} is null in row {first_row + nulls[0]}. Filter such rows out.")
-        lists = [field.name for field in table.schema if _is_list(field.type)]
         if self.lengths.max(initial=0) > _LONGEST_ROW:
             raise ValueError(f"A row may have up to {_LONGEST_ROW:,} ids. Split the longer ones.")
-        self._columns: dict[str, _ListColumn] = {}
-        for name in names or lists:
-            differing = np.flatnonzero(self._lengths_of(name) != self.lengths)
-            if not differing.size:
-                self._columns[name] = _ListColumn(table[name])
-            elif names or name.endswith(_PER_TOKEN):
+        self.names = list(names or filter(self._is_per_token, table.column_names))
+        for name in self.names:
+            if (differing := np.flatnonzero(self._lengths_of(name) != self.lengths)).size:
                 raise ValueError(
                     f"In row {first_row + differing[0]}, {name!r} is not as long as {IDS}, so it "
                     "cannot be packed beside them. Mend the row, or remove the column."
                 )
-        self.names = list(self._columns)
+        self._columns = {name: _ListColumn(table[name]) for name in self.names}
+        mask = self._columns.pop(_MASK, None)
+        self._is_padded = mask is not None and mask.holds_zero()
+        if mask and self._is_padded:
+            self._remove_padding(mask)
+
+    def _picked(self, per_row: Any) -> Any:
+        return per_row if self._indices is None else per_row[self._indices]
+
+    def _stored_rows(self, rows: Int64s) -> Int64s:
+        return rows if self._indices is None else self._indices[rows]
 
     def _lengths_of(self, name: str) -> Int64s:
         if name not in self._table.column_names or not _is_list(self._table[name].type):
             return np.full(len(self.lengths), _NULL)
         lengths = pc.list_value_length(self._table[name]).fill_null(_NULL).to_numpy()
-        picked = lengths if self._indices is None else lengths[self._indices]
-        return np.asarray(picked, np.int64)
+        return np.asarray(self._picked(lengths), np.int64)
 
-    def warn_of_padding(self) -> None:
-        """Look at the first rows alone: padding is on all or none of them."""
-        if "attention_mask" not in self._columns:
-            return
-        lengths = self.lengths[:_ROWS_LOOKED_AT].astype(np.int32)
-        rows = np.arange(len(lengths))
-        first = Placement(rows, np.zeros_like(lengths), lengths, rows)
-        if 0 in pc.unique(pc.list_flatten(self.sequences(first)["attention_mask"])).to_pylist():
-            warnings.warn(
-                "These rows are padded, and their padding is packed like any other id. Tokenize "
-                "them without padding.",
-                stacklevel=4,
+    def _is_per_token(self, name: str) -> bool:
+        """Whether it is so by its name, or is as long as the ids in most rows."""
+        kind = self._table[name].type
+        if not _is_list(kind) or name == IDS or name.endswith(_PER_TOKEN):
+            return _is_list(kind)
+        matches = self._lengths_of(name) == self.lengths
+        if matches.all():
+            return True
+        matches = matches[self.lengths > 0]
+        # Where just half of the rows match, numbers count as per token, and tags or names do not.
+        is_number = pa.types.is_primitive(kind.value_type)
+        return bool(2 * matches.sum() + is_number > max(len(matches), 1))
+
+    def _remove_padding(self, mask: "_ListColumn") -> None:
+        starts, ends, counts = mask.nonzero_spans()
+        if (holes := np.flatnonzero(self._picked(ends - starts != counts))).size:
+            raise ValueError(
+                f"In row {self._first_row + holes[0]}, {_MASK} hides ids in the middle, and a "
+                "block has no mask. Remove those ids, or the column."
             )
+        self.lengths = self._picked(counts)
+        for column in self._columns.values():
+            column.starts = column.starts + starts
+
+    def kept_lengths(self, options: PackOptions, before: int = 0) -> Int64s:
+        """How many ids of each row are packed, if `before` ids go ahead of them."""
+        if options.overflow is None:
+            self._refuse_masked(split_rows(self.lengths, options, before), options)
+        return kept_lengths(self.lengths, options, self._first_row)
+
+    def _refuse_masked(self, rows: Int64s, options: PackOptions) -> None:
+        for name, masked in LOSS_MASKS.items():
+            if name not in self._columns:
+                continue
+            # No model predicts a row's first id, so a mask there marks no question.
+            parts = self._columns[name].slices(self._stored_rows(rows), 1, self.lengths[rows] - 1)
+            for row, part in zip(rows.tolist(), parts, strict=True):
+                if masked not in np.asarray(part):
+                    continue
+                size = options.block_size
+                is_long = self.lengths[row] > size
+                raise ValueError(
+                    f"Row {self._first_row + row} has {self.lengths[row]:,} ids, and does not fit "
+                    f"{'a' if is_long else 'the rest of its'} block of {size:,}. Its {name} mask a "
+                    "part of it, so splitting it could part an answer from its question. "
+                    + (
+                        'Raise block_size, or pass overflow="truncate", "drop" or "split".'
+                        if is_long
+                        else 'Pass strategy="best-fit" to keep it whole, or overflow="split".'
+                    )
+                )
+
+    def unpadded(self) -> pa.Table:
+        """The rows, with only the columns that are packed."""
+        if not self._is_padded:
+            return self._table.select(list(self._columns))
+        rows, lengths = np.arange(len(self.lengths)), self.lengths.astype(np.int32)
+        return self.sequences(Placement(rows, np.zeros_like(lengths), lengths, rows))
 
     def sequences(self, placement: Placement) -> pa.Table:
         """A row for each sequence."""
-        return pa.table(self._gather(placement, bounds_of(placement.lengths)))
+        return _table_of(self._gather(placement), bounds_of(placement.lengths))
 
-    def blocks(self, placement: Placement, return_position_ids: bool) -> pa.Table:
-        """A row for each block."""
+    def blocks(self, placement: Placement, return_position_ids: bool = True) -> pa.Table:
+        """A row for each block. No sequence is trained to predict the start of the next."""
         firsts = bounds_of(placement.lengths)
-        bounds = firsts[placement.bounds]
-        columns = self._gather(placement, bounds)
-        columns["seq_lengths"] = _lists(flat_array(placement.lengths), placement.bounds)
+        values = self._gather(placement)
+        if "labels" in values:
+            values["labels"] = _ignoring(values["labels"], np.delete(firsts, placement.bounds))
         if return_position_ids:
             positions = np.arange(firsts[-1], dtype=np.int32)
             positions -= firsts[:-1].astype(np.int32).repeat(placement.lengths)
-            columns["position_ids"] = _lists(flat_array(positions), bounds)
-        return pa.table(columns)
+            values["position_ids"] = flat_array(positions)
+        lengths = _lists(flat_array(placement.lengths), placement.bounds)
+        return _table_of(values, firsts[placement.bounds]).append_column("seq_lengths", lengths)
 
-    def _gather(self, placement: Placement, bounds: Int64s) -> dict[str, pa.Array]:
-        rows = placement.rows if self._indices is None else self._indices[placement.rows]
-        return {
-            name: _lists(column.gather(rows, placement), bounds)
-            for name, column in self._columns.items()
-        }
+    def _gather(self, placement: Placement) -> dict[str, pa.Array]:
+        rows = self._stored_rows(placement.rows)
+        return {name: column.gather(rows, placement) for name, column in self._columns.items()}
 
 
 class _ListColumn:
@@ -104,7 +157,8 @@ class _ListColumn:
     def __init__(self, column: pa.ChunkedArray) -> None:
         chunks = column.chunks or [pa.array([], column.type)]
         self._first_rows = bounds_of(map(len, chunks))
-        self._starts = np.concatenate([_starts_of(chunk) for chunk in chunks])
+        self._chunks = chunks
+        self.starts = np.concatenate([_starts_of(chunk) for chunk in chunks])
         self._values: list[Any] = [chunk.values for chunk in chunks]
         kind = column.type.value_type
         self._is_numeric = (pa.types.is_integer(kind) or pa.types.is_floating(kind)) and not any(
@@ -113,15 +167,46 @@ class _ListColumn:
         if self._is_numeric:  # numpy slices several times as fast as Arrow
             self._values = [values.to_numpy() for values in self._values]
 
-    def gather(self, rows: Int64s, placement: Placement) -> pa.Array:
+    def slices(self, rows: Int64s, starts: Any, lengths: Any) -> list[Any]:
+        """For each row, a view of that many values from that index on."""
         chunks = np.searchsorted(self._first_rows, rows, "right") - 1
-        starts = self._starts[rows] + placement.starts
-        spans = zip(
-            chunks.tolist(), starts.tolist(), (starts + placement.lengths).tolist(), strict=True
-        )
+        starts = self.starts[rows] + starts
+        spans = zip(chunks.tolist(), starts.tolist(), (starts + lengths).tolist(), strict=True)
         values = self._values
-        parts = [values[chunk][start:stop] for chunk, start, stop in spans] or [values[0][:0]]
+        return [values[chunk][start:stop] for chunk, start, stop in spans]
+
+    def gather(self, rows: Int64s, placement: Placement) -> pa.Array:
+        parts = self.slices(rows, placement.starts, placement.lengths) or [self._values[0][:0]]
         return flat_array(np.concatenate(parts)) if self._is_numeric else pa.concat_arrays(parts)
+
+    def holds_zero(self) -> bool:
+        return not all(np.asarray(chunk.flatten()).all() for chunk in self._chunks)
+
+    def nonzero_spans(self) -> Any:
+        """For each row: where its values other than 0 start, where they end, and their number."""
+        spans = []
+        for chunk in self._chunks:
+            bounds = bounds_of(pc.list_value_length(chunk).fill_null(0).to_numpy())
+            found = np.append(np.flatnonzero(np.asarray(chunk.flatten())), bounds[-1])
+            edges = np.searchsorted(found, bounds)
+            counts = np.diff(edges)
+            span = np.stack([found[edges[:-1]], found[edges[1:] - 1] + 1]) - bounds[:-1]
+            spans.append(np.vstack([span * (counts > 0), counts]))
+        return np.hstack(spans)
+
+
+def _ignoring(labels: pa.Array, places: Int64s) -> pa.Array:
+    if not pa.types.is_integer(labels.type):
+        return labels
+    if pa.types.is_unsigned_integer(labels.type):
+        labels = labels.cast(pa.int64())
+    is_ignored = np.zeros(len(labels), bool)
+    is_ignored[places] = True
+    return pc.if_else(is_ignored, pa.scalar(IGNORED_LABEL, labels.type), labels)
+
+
+def _table_of(values: dict[str, pa.Array], bounds: Int64s) -> pa.Table:
+    return pa.table({name: _lists(own, bounds) for name, own in values.items()})
 
 
 def _check_columns(table: pa.Table) -> None:

@@ -33,7 +33,7 @@ class Placement:
 def kept_lengths(lengths: Int64s, options: PackOptions, first_row: int = 0) -> Int64s:
     """How many ids of each row are packed."""
     too_long = lengths > options.block_size
-    if options.overflow == "split" or not too_long.any():
+    if options.overflow in (None, "split") or not too_long.any():
         return lengths
     if options.overflow == "error":
         row = int(too_long.argmax())
@@ -43,6 +43,14 @@ def kept_lengths(lengths: Int64s, options: PackOptions, first_row: int = 0) -> I
             '"drop".'
         )
     return np.where(too_long, options.block_size * (options.overflow == "truncate"), lengths)
+
+
+def split_rows(lengths: Int64s, options: PackOptions, before: int = 0) -> Int64s:
+    """The rows that `place` cuts, if `before` ids go ahead of them."""
+    ends = lengths
+    if options.strategy == "concatenate":
+        ends = (before + bounds_of(lengths)[:-1]) % options.block_size + lengths
+    return np.flatnonzero(ends > options.block_size)
 
 
 def place(lengths: Int64s, options: PackOptions) -> Placement:

@@ -1,17 +1,21 @@
 """A batch as the real, mutable Python lists that transformers returns."""
 
+from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from librt.vecs import vec
 from mypy_extensions import i32, i64
+from numpy.typing import NDArray
 
-from hfplug.arrays.flat import bounds_of
+from hfplug.arrays.flat import Int64s, bounds_of
 from hfplug.engine import lists as kernels
 from hfplug.postprocess.batch import PER_ROW, EncodedBatch, TemplatedBatch, view
 
 _SHARED_NUMBERS = 1 << 18  # covers the largest common vocabularies
+_LOWEST_SHARED = -100  # the label that is not trained
 
 
 class Column(list[Any]):
@@ -56,6 +60,54 @@ class SpanColumn(Column):
         return span_array(view(kernels.flatten_spans(self, int(bounds[-1]))), bounds)
 
 
+class ArrayRow(list[Any]):
+    """A list of integers that also keeps them as an array, until it is changed.
+
+    To make a tensor of a row, `datasets` takes its `__array__`. Without one, it makes a tensor of
+    each single value.
+    """
+
+    __slots__ = ("array",)
+    array: NDArray[Any] | None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        array = getattr(self, "array", None)
+        if array is not None and len(array) == len(self):
+            return np.array(array, dtype or np.int64)
+        return np.array(list(self), dtype) if self else np.zeros(0, dtype or np.int64)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, iter(self)
+
+
+def _dropping_the_array(change: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: ArrayRow, /, *args: Any, **kwargs: Any) -> Any:
+        self.array = None
+        return change(self, *args, **kwargs)
+
+    return method
+
+
+for _name in (
+    *("append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort"),
+    *("__delitem__", "__iadd__", "__imul__", "__setitem__"),
+):
+    setattr(ArrayRow, _name, _dropping_the_array(getattr(list, _name)))
+
+
+def array_rows(values: NDArray[Any], bounds: Int64s) -> Column:
+    """Row i holds the integers `values[bounds[i]:bounds[i + 1]]`."""
+    rows = Column()
+    is_shared = values.min(initial=0) >= _LOWEST_SHARED and values.max(initial=0) < _SHARED_NUMBERS
+    numbers = _number_table().take if is_shared and values.dtype != np.uint64 else np.asarray
+    for start, end in pairwise(bounds.tolist()):
+        array = values[start:end].copy()  # a view would keep the whole batch in memory
+        row = ArrayRow(numbers(array).tolist())
+        row.array = array
+        rows.append(row)
+    return rows
+
+
 def to_lists(batch: EncodedBatch, names: tuple[str, ...]) -> dict[str, Any]:
     uniform = batch.spec.uniform if isinstance(batch, TemplatedBatch) else {}
     columns: dict[str, Any] = {}
@@ -82,3 +134,9 @@ def to_lists(batch: EncodedBatch, names: tuple[str, ...]) -> dict[str, Any]:
 @cache
 def _numbers() -> list[object]:
     return list(range(_SHARED_NUMBERS))
+
+
+@cache
+def _number_table() -> NDArray[np.object_]:
+    """Each int object at its own index. Looking one up takes half the time of making it."""
+    return np.array([*_numbers(), *range(_LOWEST_SHARED, 0)], object)

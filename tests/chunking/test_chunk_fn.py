@@ -43,8 +43,8 @@ def count(name, text, special=True):
     return len(references.reference_ids(name, [text], special)[0])
 
 
-@pytest.mark.parametrize("name", ["gpt2", "bert", "t5", "mistral"])
-@settings(max_examples=25)
+@pytest.mark.parametrize("name", references.ONE_OF_EACH_FAMILY)
+@settings(max_examples=15)
 @given(
     st.lists(st.text() | st.lists(st.sampled_from(PIECES), max_size=200).map("".join), max_size=3),
     st.integers(24, 60),
@@ -60,6 +60,7 @@ def test_any_texts(name, texts, limit, overlap, special):
         assert [row["end"] for row in alone] == [row["end"] for row in own]
 
 
+@pytest.mark.parametrize("name", references.ONE_OF_EACH_FAMILY)
 def test_hard_and_real_texts(name, hard_texts, library_texts):
     texts = [text[:1500] for text in hard_texts[::3]] + [text[:5000] for text in library_texts[:3]]
     chunks_of(name, texts, max_tokens=48)
@@ -176,13 +177,24 @@ def test_streams_and_other_ways_to_map(bert, documents):
     function = hfplug.chunk_fn(bert, "body", 5, nulls="empty")
     streamed = documents.to_iterable_dataset().map(function, batched=True)
     assert next(streamed.iter(9)) == EXPECTED
-    cleared = documents.map(function, batched=True, remove_columns=documents.column_names)
-    assert cleared.to_dict() == EXPECTED
     assert documents.map(lambda batch: {**function(batch)}, batched=True).to_dict() == EXPECTED
     with pytest.raises(ValueError, match="batched=True"):
         documents.map(function)
-    with pytest.warns(UserWarning, match=r"replaces \['end', 'n_tokens', 'start'\]"):
-        cleared.map(function, batched=True)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("format", [None, "arrow", "pandas", "numpy", "polars"])
+def test_a_removed_column_is_not_repeated(bert, documents, streaming, format):
+    documents = documents.rename_column("tags", "end")
+    source = (documents.to_iterable_dataset() if streaming else documents).with_format(format)
+    function = hfplug.chunk_fn(bert, "body", 5, nulls="empty")
+    with pytest.raises(ValueError, match=r"would replace the columns \['end'\]"):
+        list(source.map(function, batched=True))
+    chunks = source.map(function, batched=True, remove_columns=["label", "end"]).with_format(None)
+    found = next(chunks.iter(9))
+    # A stream of tables removes these names from the result as well.
+    assert found.keys() | {"end"} == {"body", "start", "end", "n_tokens"}
+    assert found == {name: EXPECTED[name] for name in found}
 
 
 @pytest.mark.parametrize("glyph", ["👍🏽", "👩\u200d🔬", "🇩🇪", "🏴\U000e0067\U000e007f"])

@@ -1,21 +1,26 @@
 """Read a column from, and add columns to, whatever kind of batch a map function is given."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from hfplug.arrays.flat import Int64s
+from hfplug.inputs.containers import is_instance
+from hfplug.integrations.datasets.map_internals import CallingMap, calling_map
 from hfplug.integrations.datasets_internals import (
+    IS_KNOWN,
     EmptyRow,
     arrow_input,
     is_default_format,
     is_default_row,
 )
 from hfplug.integrations.lazy import LazyColumns, UnreadColumn
-from hfplug.postprocess.arrow import LateColumn
-from hfplug.postprocess.lists import Column, SpanColumn
+from hfplug.postprocess.arrow import PendingColumn
+from hfplug.postprocess.lists import Column, SpanColumn, array_rows
 
 Columns = dict[str, Any]  # Arrow arrays of one length, by name
 _SPANS = pa.list_(pa.list_(pa.int64()))
@@ -23,6 +28,22 @@ _SPANS = pa.list_(pa.list_(pa.int64()))
 
 def is_one_value(value: Any) -> bool:
     return isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
+
+
+def is_lazy_frame(given: Any) -> bool:
+    return is_instance(given, "polars", "LazyFrame")
+
+
+def map_lazy_frame(function: Callable[[Any], Any], frame: Any) -> Any:
+    """A Polars `LazyFrame` that applies `function` to each batch when it is collected."""
+    return frame.map_batches(
+        function,
+        schema=function(frame.clear().collect()).schema,
+        streamable=True,
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
 
 
 class MapBatch:
@@ -37,7 +58,6 @@ class MapBatch:
         """`is_row` tells a single row from a batch by what `column` holds, if that exists."""
         self.given = given
         self._main_column = column
-        self.rows_changed = False  # a function sets it if its row i is not about row i of these
         self._is_lazy = is_default_format(given)
         self.names: list[str] | None = None  # None for a bare column
         if isinstance(given, pa.Table | pa.RecordBatch):
@@ -50,8 +70,29 @@ class MapBatch:
             self.is_row = (self.names is None or column in self.names) and is_row(self._get(column))
 
     @property
-    def takes_late_columns(self) -> bool:
-        return self._is_lazy and not self.is_row
+    def takes_pending_columns(self) -> bool:
+        return not self.is_row and self._goes_to_writer
+
+    takes_late_columns = takes_pending_columns
+
+    @cached_property
+    def _map(self) -> CallingMap | None:
+        return calling_map()
+
+    @property
+    def _goes_to_writer(self) -> bool:
+        """Whether `Dataset.map` takes the new columns as a mapping, and so as Arrow arrays."""
+        if self._is_lazy:
+            return True
+        is_mapping = self.names is None or isinstance(self.given, Mapping)
+        caller = self._map if is_mapping and IS_KNOWN else None
+        return caller is not None and caller.is_direct and not caller.is_stream
+
+    @property
+    def kept_names(self) -> list[str]:
+        """The columns of the batch, less the `remove_columns` of the map that gave it."""
+        removed = self._map.removed if self._map else []
+        return [name for name in self.names or () if name not in removed]
 
     def column(self, name: str) -> Any:
         """The values of a column, one a row. They stay in Arrow if they came in Arrow."""
@@ -65,35 +106,77 @@ class MapBatch:
         A mapping is merged with the inputs by the caller. A table or frame replaces them, so it
         holds them too, unless `keep_inputs` is false.
         """
-        given = self.given
         if self.is_row:
-            return {name: _python_row(array) for name, array in columns.items()}
-        if self._is_lazy:
-            return _NewColumns({name: self._unread(name, array) for name, array in columns.items()})
-        if isinstance(given, pa.Table | pa.RecordBatch):
-            return _extend_table(given, columns) if keep_inputs else pa.table(columns)
-        if hasattr(given, "with_columns"):  # polars
-            added = type(given)(pa.table(columns))
-            return given.with_columns(added) if keep_inputs else added
-        if isinstance(given, pd.DataFrame):
-            added = pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)
-            return given.assign(**added.set_axis(given.index)) if keep_inputs else added
-        return {name: self._marked(python_column(array)) for name, array in columns.items()}
+            return {name: self._python_row(array) for name, array in columns.items()}
+        if _is_table(self.given):
+            return self._as_table(self.given, columns, keep_inputs)
+        if not keep_inputs and self._map and self._map.is_stream and self._map.is_direct:
+            # A stream of `datasets` 3 does not compare the lengths of old and new columns.
+            sizes = {len(column) for column in columns.values()}
+            if sizes != {len(self.column(self._main_column))}:
+                self.refuse_old_columns(columns)
+        return self._as_mapping(columns)
 
-    def _unread(self, name: str, column: Any) -> Any:
-        def to_arrow() -> Any:
-            return column.to_arrow() if isinstance(column, LateColumn) else column
+    def with_rows(self, origins: Int64s, columns: Columns) -> Any:
+        """What the map function returns when its row i comes from row `origins[i]` of the batch.
 
-        def to_list() -> Any:
-            return self._marked(python_column(to_arrow()))
+        The other columns go with their rows, but for those in the map's `remove_columns`.
+        """
+        given = self.given
+        if self.names is None:
+            return self.with_columns(columns, keep_inputs=False)
+        names = [name for name in self.kept_names if name not in columns]
+        if _is_table(given):
+            if not names:
+                return self._as_table(given, columns, keep_inputs=False)
+            # A replaced column keeps its place, but its old values are not repeated.
+            order = [name for name in self.names if name in names or name in columns]
+            table = self._as_table(_take(_select(given, names), origins), columns, keep_inputs=True)
+            return _select(table, list(dict.fromkeys([*order, *columns])))
+        kept = {name: _take(self.column(name), origins) for name in names}
+        in_arrow = {name: kept.pop(name) for name in names if isinstance(kept[name], pa.Array)}
+        added = self._as_mapping(columns | in_arrow)
+        added.update(kept)
+        return added
 
-        return self._marked(UnreadColumn(name, len(column), to_list, to_arrow))
+    def old_columns(self, new: Iterable[str]) -> list[str]:
+        """The input columns that the map will put beside the new ones."""
+        if self._map is None or _is_table(self.given):
+            return []
+        return [name for name in self._map.kept if name not in new]
 
-    def _marked(self, rows: Any) -> Any:
-        """Only the writer sees which old columns are kept, so it is told that none should be."""
-        if self.rows_changed and type(rows) is not list:
-            rows.rows_changed = True
-        return rows
+    def refuse_old_columns(self, new: Iterable[str]) -> None:
+        """For a function whose row i does not come from row i of the batch."""
+        if old := self.old_columns(new):
+            raise ValueError(
+                "The rows that this function gives are not the rows that it was given, so the old "
+                f"columns {old} do not belong beside them. Add them to the map's remove_columns."
+            )
+
+    def _as_table(self, table: Any, columns: Columns, keep_inputs: bool) -> Any:
+        if isinstance(table, pa.Table | pa.RecordBatch):
+            return _extend_table(table, columns) if keep_inputs else pa.table(columns)
+        if isinstance(table, pd.DataFrame):
+            # `datasets` takes Arrow types with no copy, but pandas cannot read them from Parquet.
+            in_arrow = self._map is not None
+            added = pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype if in_arrow else None)
+            return table.assign(**added.set_axis(table.index)) if keep_inputs else added
+        added = type(table)(pa.table(columns))  # polars
+        return table.with_columns(added) if keep_inputs else added
+
+    def _as_mapping(self, columns: Columns) -> Any:
+        if self._goes_to_writer:
+            return _NewColumns({name: _unread(name, array) for name, array in columns.items()})
+        return {name: python_column(array) for name, array in columns.items()}
+
+    def _python_row(self, array: Any) -> Any:
+        if not _holds_integers(array):
+            row = array[0].as_py()
+        elif self._is_lazy:
+            row = array.flatten().to_numpy().tolist()
+        else:
+            row = python_column(array)[0]
+        return EmptyRow(array) if row == [] else row
 
     def _get(self, name: str) -> Any:
         if self.names is None:
@@ -121,24 +204,56 @@ class _NewColumns(LazyColumns):
         return dict, (self.data,)
 
 
-def python_column(array: Any) -> Any:
-    """The rows as Python values. Lists keep their Arrow type even if every row is empty."""
+def _unread(name: str, column: Any) -> UnreadColumn:
+    is_pending = isinstance(column, PendingColumn)
+    to_arrow = column.result if is_pending else lambda: column
+    size = column.size if is_pending else len(column)
+    return UnreadColumn(name, size, lambda: python_column(to_arrow(), False), to_arrow)
+
+
+def python_column(array: Any, keeps_arrays: bool = True) -> Any:
+    """The rows as Python values. Lists keep their Arrow type even if every row is empty.
+
+    With `keeps_arrays`, rows of integers are quick to make tensors of.
+    """
     if array.type == _SPANS:
         return SpanColumn(array.to_pylist())
     if not _holds_integers(array):
         return array.to_pylist()
-    values = array.values.to_numpy().tolist()
-    return Column(values[start:end] for start, end in pairwise(array.offsets.to_pylist()))
-
-
-def _python_row(array: Any) -> Any:
-    row = array.flatten().to_numpy().tolist() if _holds_integers(array) else array[0].as_py()
-    return EmptyRow(array) if row == [] else row
+    if not len(array):
+        return Column()
+    values, offsets = array.flatten().to_numpy(), array.offsets.to_numpy()
+    bounds = offsets - offsets[0]
+    if keeps_arrays:
+        return array_rows(values, bounds)
+    numbers = values.tolist()
+    return Column(numbers[start:end] for start, end in pairwise(bounds.tolist()))
 
 
 def _holds_integers(array: Any) -> bool:
     is_list = pa.types.is_list(array.type) and pa.types.is_integer(array.type.value_type)
     return bool(is_list and not array.null_count and not array.values.null_count)
+
+
+def _is_table(given: Any) -> bool:
+    return isinstance(given, pa.Table | pa.RecordBatch | pd.DataFrame) or is_instance(
+        given, "polars", "DataFrame"
+    )
+
+
+def _select(table: Any, names: list[str]) -> Any:
+    return table.select(names) if isinstance(table, pa.Table | pa.RecordBatch) else table[names]
+
+
+def _take(values: Any, rows: Int64s) -> Any:
+    """Those rows of a column, table or data frame of any library."""
+    if isinstance(values, pa.ChunkedArray):
+        return values.take(rows).combine_chunks()
+    if isinstance(values, list | tuple):
+        return [values[row] for row in rows.tolist()]
+    if hasattr(values, "iloc"):
+        return values.iloc[rows].reset_index(drop=True)
+    return values.take(rows) if isinstance(values, pa.Table | pa.RecordBatch) else values[rows]
 
 
 def _extend_table(table: Any, columns: Columns) -> Any:

@@ -1,7 +1,5 @@
 """`chunk_fn`: documents into chunks for embedding and retrieval."""
 
-import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from hfplug.arrays.arrow import flat_array, list_array
 from hfplug.arrays.flat import Int64s, Texts
 from hfplug.chunking.chunker import Chunker
 from hfplug.inputs import Nulls
-from hfplug.integrations.datasets.batches import Columns, MapBatch
+from hfplug.integrations.datasets.batches import Columns, MapBatch, is_lazy_frame, map_lazy_frame
 from hfplug.integrations.datasets.map_function import MapFunction, map_function
 from hfplug.tokenizer import core_of
 from hfplug.verification.spot_checks import spot_check_counts
@@ -33,7 +31,8 @@ def chunk_fn(
 
     `column` then holds the chunk's text, "start" and "end" its place in characters, and "n_tokens"
     the number of ids that it has when encoded by itself: at most `max_tokens`, special tokens
-    included. The document's other columns are repeated. `return_input_ids` adds "input_ids".
+    included. The document's other columns are repeated, but for those in `remove_columns`.
+    `return_input_ids` adds "input_ids".
 
     A chunk ends at the best boundary near the limit: paragraph, sentence, line, word or character.
     It repeats up to `overlap` tokens of the one before. `nulls` and `verify` are as in `count_fn`.
@@ -52,22 +51,20 @@ class _Chunks(MapFunction):
     return_input_ids: bool
 
     def __call__(self, given: Any, *others: Any) -> Any:
+        if is_lazy_frame(given):
+            return map_lazy_frame(self, given)
         batch = MapBatch(given, self.column)
         if others or batch.is_row or batch.names is None:
             raise ValueError(
                 "chunk_fn makes several rows of one, and repeats its other columns. Map it with "
                 "batched=True, and without input_columns, with_indices or with_rank."
             )
-        if taken := sorted({"start", "end", "n_tokens"}.intersection(batch.names)):
-            warnings.warn(f"chunk_fn replaces {taken}. Rename them to keep them.", stacklevel=2)
-        documents, columns = self._chunks(self.texts(batch, self.column))
-        if not isinstance(given, Mapping):
-            return MapBatch(_take(given, documents), self.column).with_columns(columns)
-        kept = {n: _take(batch.column(n), documents) for n in batch.names if n not in columns}
-        in_arrow = {n: kept.pop(n) for n in list(kept) if isinstance(kept[n], pa.Array)}
-        added = batch.with_columns(columns | in_arrow, keep_inputs=False)
-        added.update(kept)
-        return added
+        if taken := [name for name in ("start", "end", "n_tokens") if name in batch.kept_names]:
+            raise ValueError(
+                f"chunk_fn would replace the columns {taken} with its own. Rename them, or pass "
+                "them in remove_columns."
+            )
+        return batch.with_rows(*self._chunks(self.texts(batch, self.column)))
 
     def _chunks(self, texts: Texts) -> tuple[Int64s, Columns]:
         """Each chunk's document, and the new columns."""
@@ -92,14 +89,3 @@ class _Chunks(MapFunction):
             own = Texts.from_strings(parts)
             spot_check_counts(self.core, own, self.add_special_tokens, counts, self.verify)
         return documents, columns
-
-
-def _take(values: Any, rows: Int64s) -> Any:
-    """Those rows of a column, table or data frame of any library."""
-    if isinstance(values, pa.ChunkedArray):
-        return values.take(rows).combine_chunks()
-    if isinstance(values, list | tuple):
-        return [values[row] for row in rows.tolist()]
-    if hasattr(values, "iloc"):
-        return values.iloc[rows].reset_index(drop=True)
-    return values.take(rows) if isinstance(values, pa.Table | pa.RecordBatch) else values[rows]

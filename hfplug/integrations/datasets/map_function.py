@@ -12,7 +12,13 @@ from hfplug.arrays.flat import Int64s, Rows, RowTemplate, Texts
 from hfplug.core import Core
 from hfplug.inputs import Nulls, as_texts
 from hfplug.inputs.checks import check_nulls_option
-from hfplug.integrations.datasets.batches import Columns, MapBatch, is_one_value
+from hfplug.integrations.datasets.batches import (
+    Columns,
+    MapBatch,
+    is_lazy_frame,
+    is_one_value,
+    map_lazy_frame,
+)
 from hfplug.integrations.datasets_internals import hash_as
 from hfplug.parallel.batch.pending import Pending
 from hfplug.postprocess.sequences import Sequences
@@ -51,6 +57,8 @@ class MapFunction:
                 f"{self.__name__} takes the batch alone, and finds its columns by name. Map it "
                 "without with_indices, with_rank or several input_columns."
             )
+        if is_lazy_frame(given):
+            return map_lazy_frame(self, given)
         batch = MapBatch(given, self.column, self.is_row)
         return batch.with_columns(self.columns(batch), keep_inputs=self.keeps_rows)
 

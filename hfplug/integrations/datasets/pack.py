@@ -12,7 +12,7 @@ from hfplug.integrations.datasets.packed_stream import pack_stream
 from hfplug.integrations.datasets_internals import table_and_indices
 from hfplug.packing.columns import IDS, TokenColumns
 from hfplug.packing.options import Overflow, PackOptions, Strategy
-from hfplug.packing.placement import Placement, kept_lengths, place
+from hfplug.packing.placement import Placement, place
 from hfplug.packing.summary import PackSummary
 from hfplug.version import ENGINE_VERSION
 
@@ -24,19 +24,21 @@ def pack(
     block_size: int,
     strategy: Strategy = "best-fit",
     *,
-    overflow: Overflow = "split",
-    return_position_ids: bool = False,
+    overflow: Overflow | None = None,
+    return_position_ids: bool = True,
     progress: bool = True,
 ) -> Any:
     """Pack a `Dataset`, `DatasetDict` or `IterableDataset` into rows of at most `block_size` ids.
 
-    Every list column with one value for each of the "input_ids" is packed, and other columns are
-    left out. "seq_lengths" gives the length of each sequence in a block, and `return_position_ids`
-    adds "position_ids", which start at 0 in each sequence.
+    Every list column with one value for each of the "input_ids" is packed, without the padding
+    that an "attention_mask" marks. Other columns are left out. Rows stay apart in a block:
+    "position_ids" start at 0 in each, "seq_lengths" gives their lengths, and the first label of
+    each later row is -100. `hfplug.collator` makes a model's batch of such blocks.
 
     "best-fit" keeps rows whole. "concatenate" joins them in order, so that every block but the last
     is full. `overflow` says what becomes of a row that is longer than a block: "split", "truncate",
-    "drop" or "error". Lost ids give a warning. With `progress`, the fill goes to standard error.
+    "drop" or "error". Without it, a row is split, but one with masked labels is an error. With
+    `progress`, the fill goes to standard error.
     """
     options = PackOptions(block_size, strategy, overflow, bool(return_position_ids))
     return _pack(tokenized, replace(options, block_size=int(block_size)), not progress)
@@ -61,8 +63,7 @@ def _pack(tokenized: Any, options: PackOptions, quiet: bool) -> Any:
         # `map` gives an empty split no new columns.
         tokenized = Dataset(pa.table({IDS: pa.array([], pa.list_(pa.int32()))}))
     columns = TokenColumns(*table_and_indices(tokenized))
-    columns.warn_of_padding()
-    kept = kept_lengths(columns.lengths, options)
+    kept = columns.kept_lengths(options)
     left_out = tuple(name for name in tokenized.column_names if name not in columns.names)
     summary = PackSummary(options, quiet, left_out)
     summary.add(columns.lengths, kept)

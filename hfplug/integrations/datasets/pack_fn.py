@@ -1,22 +1,22 @@
 """`pack_fn`: documents end to end, cut into blocks of one length."""
 
 import warnings
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 
 from hfplug.arrays.arrow import list_array
-from hfplug.arrays.flat import RowTemplate
+from hfplug.arrays.flat import Rows, RowTemplate
 from hfplug.inputs import Nulls
 from hfplug.integrations.datasets.batches import Columns, MapBatch
 from hfplug.integrations.datasets.map_function import MapFunction, map_function
+from hfplug.packing.columns import IGNORED_LABEL
+from hfplug.packing.options import check_block_size
+from hfplug.postprocess.arrow import pending_columns
 from hfplug.tokenizer import core_of
 
 Remainder = Literal["drop", "keep", "pad"]
 
-_IGNORED_LABEL = -100  # the loss of a transformers model skips it
-_MAX_BLOCK_SIZE = 2**30
 _NOTABLE_SHARE = 0.05
 
 
@@ -26,11 +26,12 @@ def pack_fn(
     column: str = "text",
     *,
     block_size: int = 1024,
-    remainder: Remainder = "drop",
+    remainder: Remainder = "pad",
     eos_token: str | int | None = None,
     add_special_tokens: bool = True,
     return_attention_mask: bool = True,
     return_labels: bool = False,
+    split_special_tokens: bool | None = None,
     nulls: Nulls = "error",
     verify: float = 0.0,
 ) -> MapFunction:
@@ -40,13 +41,13 @@ def pack_fn(
 
     Each document ends with one end-of-text id: that of `eos_token`, or else the tokenizer's own.
     `remainder` says what becomes of a batch's last, short block. "pad" fills it on the right with
-    the padding token, or with the end-of-text token if there is none. `return_labels` adds
-    "labels", which are the ids with -100 for padding. `nulls` and `verify` are as in `count_fn`.
+    the padding token, or with the end-of-text token if there is none. "keep" leaves it short, and
+    "drop" loses it. `return_labels` adds "labels", which are the ids with -100 for padding.
+
+    With `split_special_tokens`, a special token that a text quotes is encoded as ordinary text.
+    `nulls` and `verify` are as in `count_fn`.
     """
-    if not isinstance(block_size, Integral) or not 0 < block_size <= _MAX_BLOCK_SIZE:
-        raise ValueError(
-            f"block_size must be an integer from 1 to {_MAX_BLOCK_SIZE:,}, not {block_size!r}."
-        )
+    check_block_size(block_size)
     if remainder not in ("drop", "keep", "pad"):
         raise ValueError(f'remainder must be "drop", "keep" or "pad", not {remainder!r}.')
     if isinstance(eos_token, bool | np.bool_):
@@ -55,7 +56,7 @@ def pack_fn(
             "the argument out for the tokenizer's own."
         )
     core = core_of(tok)
-    function = _Pack(core, column, nulls, verify)
+    function = _Pack(core.with_splitting(split_special_tokens), column, nulls, verify)
     end = core.eos_id(eos_token)
     pad_token = core.config.get("pad_token")
     pad = core.token_id(pad_token) if pad_token and remainder == "pad" else None
@@ -83,7 +84,20 @@ class _Pack(MapFunction):
     def columns(self, batch: MapBatch) -> Columns:
         if batch.is_row:
             raise ValueError("pack_fn joins documents, so map it with batched=True.")
-        rows = self.encode(self.texts(batch, self.column), self.row_template)
+        texts = self.texts(batch, self.column)
+        if self.row_template.prefix:
+            self.core.warn_of_second_start(texts)
+        names = ["input_ids"] + ["attention_mask"] * bool(self.return_attention_mask)
+        names += ["labels"] * bool(self.return_labels)
+        rows = self.submit(batch, texts, self.row_template)
+        blocks = rows.then(self._blocks)
+        if batch.old_columns(names):  # they are right only if each row gives its own block
+            starts = blocks.result()["input_ids"].offsets.to_numpy()[:-1]
+            if not np.array_equal(starts, rows.result().bounds[:-1]):
+                batch.refuse_old_columns(names)
+        return pending_columns(names, None, blocks)
+
+    def _blocks(self, rows: Rows) -> Columns:
         ids, tokens = rows.ids, len(rows.ids)
         if self.remainder == "drop":
             ids = ids[: tokens - tokens % self.block_size]
@@ -91,7 +105,6 @@ class _Pack(MapFunction):
         elif self.remainder == "pad":
             ids = np.pad(ids, (0, -tokens % self.block_size), constant_values=self.pad_id)
         bounds = np.append(np.arange(0, len(ids), self.block_size), len(ids))
-        batch.rows_changed = not np.array_equal(bounds[:-1], rows.bounds[:-1])
         columns = {"input_ids": list_array(ids, bounds)}
         if self.return_attention_mask:
             mask = np.ones(len(ids), np.int8)
@@ -99,7 +112,7 @@ class _Pack(MapFunction):
             columns["attention_mask"] = list_array(mask, bounds)
         if self.return_labels:
             labels = ids.astype(np.int64)
-            labels[tokens:] = _IGNORED_LABEL
+            labels[tokens:] = IGNORED_LABEL
             columns["labels"] = list_array(labels, bounds)
         return columns
 
