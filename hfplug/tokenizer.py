@@ -2,31 +2,40 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 from hfplug.arrays.flat import Int32s, Int64s
 from hfplug.core import Core
 from hfplug.inputs import Nulls, as_texts, one_text
 from hfplug.inputs.checks import check_nulls_option, encode_text
 from hfplug.inputs.containers import as_builtin, is_instance
+from hfplug.pickling import reduced
 from hfplug.spec.loading.config import Config
 from hfplug.spec.loading.files import TOKENIZER_FILE, Location
 from hfplug.spec.loading.live import describe, prepare_for_copying
-from hfplug.spec.loading.stored import load, named_in_errors
-from hfplug.spec.saving import save_source
+from hfplug.spec.loading.rebuilding import transformers_departs
+from hfplug.spec.loading.stored import load, load_for_chats, named_in_errors
+from hfplug.spec.saving import save_tokenizer
 from hfplug.spec.source import Source
-from hfplug.version import ENGINE_VERSION
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from pyarrow import ListArray
 
     from hfplug.streaming import Chunks
+else:
+    ListArray = Any  # DuckDB evaluates a function's annotations, and pyarrow is slow to import
 
 # Below this size, building buffers for the scheduler costs more than it can save.
 _SHORT_TEXT_BYTES = 8192
 _TIKTOKEN = "tiktoken:"
+_T = TypeVar("_T", bound="Tokenizer")
+_chat_cores: WeakKeyDictionary[Core, Core | None] = WeakKeyDictionary()  # None: the core itself
 
 
 class Tokenizer:
@@ -73,12 +82,9 @@ class Tokenizer:
         """
         if isinstance(name, str) and name.startswith(_TIKTOKEN):
             return cls.from_tiktoken(name.removeprefix(_TIKTOKEN), workers=workers, strict=strict)
-        location = Location(name, revision, subfolder or "", token)
-        source, config = load(location)
-        file = location if location.is_file else f"the {TOKENIZER_FILE} of {location}"
-        with named_in_errors(file):
-            tok = cls(source, config, workers=workers, strict=strict)
-        core_of(tok).location = None if location.is_file else location
+        tok = _load(cls, Location(name, revision, subfolder or "", token), workers, strict)
+        if transformers_departs(core_of(tok).source):
+            _tell_once_of_other_ids(str(core_of(tok).location))
         return tok
 
     @classmethod
@@ -152,7 +158,7 @@ class Tokenizer:
 
     def encode_batch(
         self, texts: Iterable[str], add_special_tokens: bool = True, *, nulls: Nulls = "error"
-    ) -> "pa.ListArray":
+    ) -> ListArray:
         """The ids of each text, as an Arrow list array of int32.
 
         `texts` is a list or iterable of `str`, an Arrow string array, a `datasets` column, or a
@@ -190,7 +196,7 @@ class Tokenizer:
         and it reads special tokens in the text as ordinary text.
         """
         core = self._core
-        return self if core.is_greedy else _restore_greedy(core.source, core.config, core.workers)
+        return self if core.is_greedy else greedy_tokenizer(core.source, core.config, core.workers)
 
     def count(self, text: str, add_special_tokens: bool = True) -> int:
         """The number of ids in one text."""
@@ -229,13 +235,15 @@ class Tokenizer:
             ) from None
 
     def save(self, path: str | Path) -> None:
-        """Write a tokenizer.json, to `path`, or into it if it is a folder or ends with a slash."""
+        """Write a tokenizer.json to `path`. A folder, or a path with a last slash, gets the
+        settings too.
+        """
         if self._core.is_greedy:
             raise ValueError(
                 "A tokenizer.json cannot describe greedy encoding: whoever loaded it would get "
                 "BPE's ids. Save the original tokenizer, and call greedy() after loading it."
             )
-        save_source(self._core.source, path)
+        save_tokenizer(self._core.source, self._core.config, path)
 
     def __repr__(self) -> str:
         name = self._core.source.digest[:12] + " greedy" * self._core.is_greedy
@@ -243,9 +251,8 @@ class Tokenizer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         core = self._core
-        build = _restore_greedy if core.is_greedy else type(self)
-        # The version is there for `datasets`, which hashes the pickle of a user's function.
-        return _restore, (build, core.original_source, core.config, core.workers, ENGINE_VERSION)
+        build = greedy_tokenizer if core.is_greedy else type(self)
+        return reduced(build, core.original_source, core.config, workers=core.workers)
 
 
 def core_of(tok: Any) -> Core:
@@ -262,20 +269,61 @@ def core_of(tok: Any) -> Core:
     return core
 
 
+def chat_core_of(tok: Any) -> Core:
+    """The core for rendered chats, whose ids are those of `apply_chat_template`.
+
+    It is `core_of(tok)`, unless that was loaded from files whose pipeline transformers replaces.
+    """
+    if isinstance(tok, str | os.PathLike) and not str(tok).startswith(_TIKTOKEN):
+        tok = _load(Tokenizer, Location(tok if isinstance(tok, str) else Path(tok)))
+    core = core_of(tok)
+    if core not in _chat_cores:
+        source = load_for_chats(core.source, core.location)
+        _chat_cores[core] = None if source is core.source else _with_source(core, source)
+    return _chat_cores[core] or core
+
+
+def with_split_special_tokens(core: Core, split: bool | None) -> Core:
+    """With `split`, special tokens in a text are ordinary text. None keeps the core's setting."""
+    if split in (None, core.source.split_special_tokens) or core.is_greedy:  # it always splits
+        return core
+    return _with_source(core, replace(core.source, split_special_tokens=bool(split)))
+
+
 def tokenizer_of(core: Core) -> Tokenizer:
     tok = Tokenizer.__new__(Tokenizer)
     tok._core = core  # noqa: SLF001 (the one way out)
     return tok
 
 
-# Pickles name these two, so they keep their place and their parameters for good.
-def _restore(
-    build: Callable[..., Tokenizer], source: Source, config: Config, workers: int | None, _: str
-) -> Tokenizer:
-    return build(source, config, workers=workers)
-
-
-def _restore_greedy(source: Source, config: Config, workers: int | None) -> Tokenizer:
+def greedy_tokenizer(source: Source, config: Config, workers: int | None) -> Tokenizer:
     from hfplug.greedy import GreedyCore
 
     return tokenizer_of(GreedyCore(source, config, workers))
+
+
+def _load(
+    cls: type[_T], location: Location, workers: int | None = None, strict: bool = False
+) -> _T:
+    source, config = load(location)
+    with named_in_errors(location if location.is_file else f"the {TOKENIZER_FILE} of {location}"):
+        tok = cls(source, config, workers=workers, strict=strict)
+    core_of(tok).location = None if location.is_file else location
+    return tok
+
+
+def _with_source(core: Core, source: Source) -> Core:
+    changed = Core(source, core.config, core.workers)
+    changed.location = core.location
+    return changed
+
+
+@cache
+def _tell_once_of_other_ids(name: str) -> None:
+    warnings.warn(
+        f"transformers builds another pipeline for {name} than its files describe. Plain text "
+        "gets the ids of the files, and chats those of apply_chat_template. For transformers' ids "
+        "on plain text too, pass AutoTokenizer.from_pretrained(...) in place of the name, or the "
+        "folder that its save_pretrained writes.",
+        stacklevel=3,
+    )

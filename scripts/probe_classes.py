@@ -4,15 +4,19 @@ Importing transformers takes seconds and is optional, so hfplug reads them from 
 `python scripts/probe_classes.py` after moving to a new release of transformers.
 """
 
+import base64
 import inspect
+import itertools
 import json
 import lzma
 from pathlib import Path
 
 import transformers
-from tokenizers import AddedToken
+from tokenizers import AddedToken, Tokenizer
 from transformers.models.auto import tokenization_auto as auto
 
+from hfplug.spec.document import components
+from hfplug.spec.loading.classes import CHARSMAP
 from hfplug.spec.loading.overrides import OPTIONS
 
 FILE = Path(__file__).parent.parent / "hfplug" / "spec" / "loading" / "classes.json.xz"
@@ -23,6 +27,20 @@ USUAL = {
     "truncation_side": "right",
 }
 PADDING = {"pad_token": "<stored>", "pad_type_id": 0, "direction": "right", "length": None}
+LANGUAGES = ("src_lang", "tgt_lang", "legacy_behaviour", "language", "predict_timestamps")
+
+
+def some_charsmap():
+    normalizer = json.loads(Tokenizer.from_pretrained("google-t5/t5-small").to_str())["normalizer"]
+    return base64.b64decode(normalizer["precompiled_charsmap"])
+
+
+# Arguments that may change a class's normalizer or pre-tokenizer, and their values.
+SWITCHES = {
+    **dict.fromkeys(("add_prefix_space", "legacy", "do_lower_case", "keep_accents"), (False, True)),
+    **dict.fromkeys(("remove_space", "split_by_punct", "clean_text"), (False, True)),
+    CHARSMAP: (None, some_charsmap()),
+}
 
 
 def follows(cls, option):
@@ -34,6 +52,28 @@ def follows(cls, option):
         return [part[field] for part in parts if part.get("type") == kind]
 
     return result(True) == [True] and result(False) == [False]
+
+
+def pipelines(cls, options):
+    """The switches that matter, with their defaults, and the pipeline for each set of values."""
+
+    def pipeline(**given):
+        document = json.loads(cls(**given).backend_tokenizer.to_str())
+        for part in components(document["normalizer"]):
+            part.pop("precompiled_charsmap", None)  # each model brings its own
+        model = {k: v for k, v in document["model"].items() if k not in ("vocab", "merges")}
+        return {stage: document[stage] for stage in ("normalizer", "pre_tokenizer")} | {
+            "model": model
+        }
+
+    usual, switches = pipeline(), {}
+    for name in sorted((SWITCHES.keys() & inspect.signature(cls).parameters) - set(options)):
+        off, on = (pipeline(**{name: value}) for value in SWITCHES[name])
+        if off != on:
+            switches[name] = on == usual
+    choices = itertools.product(*(SWITCHES[name] for name in switches))
+    found = [pipeline(**dict(zip(switches, values, strict=True))) for values in choices]
+    return {"switches": switches, "pipelines": found}
 
 
 def describe(cls):
@@ -50,10 +90,14 @@ def describe(cls):
         defaults[name] = given.__getstate__() if isinstance(given, AddedToken) else token
     if cls(tokenizer_padding=PADDING | {"pad_to_multiple_of": None}).pad_token is None:
         defaults["pad_token"] = None  # the class hides the one that a tokenizer.json stores
+    options = [option for option in OPTIONS if follows(cls, option)]
+    rebuilds = "__init__" in vars(cls)
     return {
         "defaults": defaults,
-        "options": [option for option in OPTIONS if follows(cls, option)],
-        "rebuilds": "__init__" in vars(cls),
+        "options": options,
+        "rebuilds": rebuilds,
+        "languages": [name for name in LANGUAGES if name in inspect.signature(cls).parameters],
+        **(pipelines(cls, options) if rebuilds else {}),
     }
 
 
@@ -69,6 +113,8 @@ def probe():
         },
         "model_types": {key: name.removesuffix("Fast") for key, name in by_model_type if name},
         "often_misnamed": sorted(auto.MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS),
+        "generic_names": sorted(auto.MODEL_IDS_TO_TOKENIZERS_BACKEND),
+        "release": ".".join(transformers.__version__.split(".")[:2]) + ".",
     }
 
 

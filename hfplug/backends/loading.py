@@ -6,10 +6,12 @@ from functools import cache
 
 from hfplug.backends.base import Backend
 from hfplug.backends.fallback import FallbackBackend
+from hfplug.backends.fill_token import FillTokenGuard
 from hfplug.backends.native import NativeBackend
 from hfplug.engine.build_info import COMPILED
 from hfplug.engine.tables import Tables
 from hfplug.errors import FallbackWarning, UnsupportedError
+from hfplug.spec import installed
 from hfplug.spec.source import Source
 from hfplug.tables.store import read_tables, write_tables
 
@@ -20,7 +22,7 @@ _recent: dict[str, NativeBackend] = {}  # so that unpickling a tokenizer keeps i
 def load_backend(source: Source, *, strict: bool = False) -> Backend:
     """The native backend, or else the fallback with one warning. `strict` raises instead."""
     try:
-        backend = _recent.pop(source.digest, None) or NativeBackend(load_tables(source))
+        backend = _recent.pop(source.digest, None) or _native(source)
     except UnsupportedError as error:
         cause = f"hfplug's engine does not cover {error}"
         if strict:
@@ -34,6 +36,11 @@ def load_backend(source: Source, *, strict: bool = False) -> Backend:
     for digest in list(_recent)[:-KEPT_BACKENDS]:
         _recent.pop(digest, None)
     return backend
+
+
+def _native(source: Source) -> NativeBackend:
+    tables = load_tables(source)
+    return FillTokenGuard(tables, source.fill_token) if source.fill_token else NativeBackend(tables)
 
 
 def load_tables(source: Source) -> Tables:
@@ -50,6 +57,7 @@ def _build(source: Source) -> Tables:
     from hfplug.spec.reader import read_pipeline
     from hfplug.tables.builder import build_tables
 
+    installed.checked_version()  # first, or its failures would be blamed on the file
     # Parsing makes a list for each merge, and the collector would walk them all again and again.
     collecting = gc.isenabled()
     gc.disable()

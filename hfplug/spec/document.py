@@ -19,6 +19,7 @@ FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")  # of an ad
 _HEAD = {"truncation", "padding", "added_tokens", *STAGES}
 _MODEL = re.compile(rb'"model"\s*:\s*\{')
 _MERGES = re.compile(rb'"merges"\s*:\s*\[')
+_VOCAB = re.compile(rb'"vocab"\s*:\s*[\[{]')
 _SAVE_AGAIN = "download or save it again"
 
 
@@ -52,6 +53,16 @@ def parse_without_merges(text: bytes) -> Json:
     ends_with_a_list = b"".join(text[-64:].split()).endswith(b"]}}")
     document = ends_with_a_list and _parse_before(text, _MERGES, b'"merges":[]}}')
     return document if document and "vocab" in document.get("model", ()) else parse(text)
+
+
+def parse_model_options(text: bytes) -> Json:
+    """The model's type and options, without its vocabulary and merges."""
+    model = (_parse_before(text, _VOCAB, b'"vocab":null}}') or {}).get("model", {})
+    if "type" not in model:  # older files tell it only by their other fields
+        model = parse_without_merges(text)["model"]
+        kind = "Unigram" if isinstance(model["vocab"], list) else "WordPiece"
+        model = {"type": "BPE" if "merges" in model else kind} | model
+    return {key: value for key, value in model.items() if key not in ("vocab", "merges")}
 
 
 def _parse_before(text: bytes, key: re.Pattern[bytes], closing: bytes) -> Json | None:

@@ -28,12 +28,17 @@ def build_key() -> str:
     return f"{sum(file.stat().st_size for file in files if file.is_file()):x}"
 
 
-def has_transformers_4() -> bool:
-    """Without importing it, which takes seconds."""
+@cache
+def transformers_version() -> str:
+    """Empty if it is not installed. It is not imported, which takes seconds."""
     from importlib.metadata import distributions
 
     found = next(iter(distributions(name="transformers")), None)
-    return found is not None and found.version.startswith("4.")
+    return found.version if found else ""
+
+
+def has_transformers_4() -> bool:
+    return transformers_version().startswith("4.")
 
 
 def follows_unicode_16(table: str) -> bool:

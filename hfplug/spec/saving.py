@@ -1,35 +1,102 @@
-"""Write a tokenizer.json, and warn of what such a file cannot hold."""
+"""Write a tokenizer's files, so that loading them gives the same ids."""
 
+import json
 import os
-import warnings
+import uuid
 from dataclasses import replace
 from pathlib import Path
 
-from hfplug.spec.loading.files import TOKENIZER_FILE
+from hfplug.spec.document import Json, parse_head
+from hfplug.spec.loading.config import Config, chat_templates, named_tokens
+from hfplug.spec.loading.files import (
+    SETTINGS_FILE,
+    TEMPLATE_FILE,
+    TEMPLATES_FOLDER,
+    TOKENIZER_FILE,
+    Folder,
+)
+from hfplug.spec.loading.overrides import STANDARD_TOKENS
+from hfplug.spec.loading.settings import apply_settings, read_json
 from hfplug.spec.source import Source
 from hfplug.spec.vocabulary import read_vocabulary
 
 
-def save_source(source: Source, path: str | Path) -> None:
-    file = Path(path).expanduser()
-    if file.is_dir() or not os.path.basename(path):
-        file /= TOKENIZER_FILE
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(source.text)
-    if lost := _lost_in_a_file(source):
-        warnings.warn(
-            f"{file} may give other ids than this tokenizer, since a tokenizer.json cannot keep "
-            f"{lost}. To keep the ids, pickle the Tokenizer.",
-            stacklevel=3,
+def save_tokenizer(source: Source, config: Config, path: str | Path) -> None:
+    _check_added_ids(source)
+    target = Path(path).expanduser()
+    if target.is_dir() or not os.path.basename(path):
+        for name, text in _settings_files(source, config, Folder(target)).items():
+            replace_file(target / name, text.encode())
+        target /= TOKENIZER_FILE
+    elif source.split_special_tokens:
+        raise ValueError(
+            f"A {TOKENIZER_FILE} alone cannot keep split_special_tokens, so it would give other "
+            "ids. Save to a folder, or to a path that ends with a slash."
         )
+    replace_file(target, source.text)
 
 
-def _lost_in_a_file(source: Source) -> str | None:
-    if source.split_special_tokens:
-        return "split_special_tokens"
+def replace_file(path: Path, data: bytes) -> None:
+    """Write by renaming. The old file may be a link to one that other models share."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(data)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _check_added_ids(source: Source) -> None:
     if source.live and (added := source.added_tokens()):
         read_back = read_vocabulary(replace(source, live=False)).ids
         for token in added:
             if read_back.get(token["content"], token["id"]) != token["id"]:
-                return f"the id {token['id']} of {token['content']!r}"
-    return None
+                raise ValueError(
+                    f"A {TOKENIZER_FILE} cannot keep the id {token['id']} of "
+                    f"{token['content']!r}: reading it would number the added tokens anew. To "
+                    "keep the ids, pickle the Tokenizer."
+                )
+
+
+def _settings_files(source: Source, config: Config, folder: Folder) -> dict[str, str]:
+    """The text of each file of settings, or nothing if those in the folder will do."""
+    stated = read_json(folder, SETTINGS_FILE)
+    plain = Source(source.text, source.live)
+    found, found_config = apply_settings(plain, parse_head(source.text), folder, stated)
+    keeps_ids = (
+        found.digest == replace(plain, split_special_tokens=source.split_special_tokens).digest
+    )
+    if keeps_ids and (not config or (stated and found_config == config)):
+        return {}
+    if not config and not source.split_special_tokens:
+        stored = folder.find(TOKENIZER_FILE)
+        if stored and stored.read_bytes() == source.text:
+            return {}
+        raise ValueError(
+            f"{folder.path} holds the settings of another tokenizer, which would change this "
+            "one's ids. Save it to another folder."
+        )
+    files = {SETTINGS_FILE: json.dumps(_settings(source, config), indent=2) + "\n"}
+    for name, template in chat_templates(config).items():
+        file = TEMPLATE_FILE if name == "default" else f"{TEMPLATES_FOLDER}/{Path(name).name}.jinja"
+        files[file] = template
+    return files
+
+
+def _settings(source: Source, config: Config) -> Json:
+    """A tokenizer_config.json, in the form that transformers 4 and 5 both read."""
+    rest: Json = {key: value for key, value in config.items() if not key.endswith("special_tokens")}
+    rest.pop("chat_template", None)
+    named = {name: token for name, token in named_tokens(config).items() if name.endswith("_token")}
+    added = {token.pop("id"): token for token in source.added_tokens()}
+    return {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        **source.class_settings,
+        **dict.fromkeys(STANDARD_TOKENS),  # null, or a class would fill in its default
+        **named,
+        **rest,
+        "additional_special_tokens": config.get("extra_special_tokens", []),
+        "split_special_tokens": source.split_special_tokens,
+        "added_tokens_decoder": added,  # with this, older files of settings are not read
+    }

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from hfplug.errors import TokenizerFileError, UnsupportedError
+from hfplug.pickling import reduced
 from hfplug.spec import installed
 from hfplug.spec.document import Json, dump, parse, parse_head, parse_without_merges, with_head
 
@@ -19,12 +20,16 @@ class Source:
     With `split_special_tokens`, special tokens in the text are encoded as ordinary text.
     `file_digest` is that of a file that differs only in which tokens are special. Their ids are
     the same, so the output folders that were written with it stay valid.
+    A text that holds `fill_token` is refused: Code Llama's class would rearrange it.
+    `class_settings` name the class that transformers loads the same files with, and its options.
     """
 
     text: bytes = field(repr=False)
     live: bool = False
     split_special_tokens: bool = False
     file_digest: str = ""
+    fill_token: str = field(default="", kw_only=True)
+    class_settings: Json = field(default_factory=dict, kw_only=True, compare=False, repr=False)
 
     follows_tokenizers: ClassVar[bool] = True  # whether `tokenizers` defines its ids
 
@@ -46,14 +51,14 @@ class Source:
 
     @cached_property
     def digest(self) -> str:
-        if self.file_digest and not self.split_special_tokens:
+        if self.file_digest and not self.split_special_tokens and not self.fill_token:
             return self.file_digest
         digest = hashlib.sha256(self.text)
-        digest.update(bytes([self.live, self.split_special_tokens]))
+        digest.update(bytes([self.live, self.split_special_tokens]) + self.fill_token.encode())
         return digest.hexdigest()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, each.name) for each in fields(self))
+        return reduced(type(self), **{each.name: getattr(self, each.name) for each in fields(self)})
 
     def added_tokens(self) -> list[Json]:
         return list(parse_head(self.text).get("added_tokens", []))

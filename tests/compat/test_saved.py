@@ -36,6 +36,8 @@ def test_a_pickled_tokenizer(unpickle, ids):
     assert tok.encode_batch(cases.TEXTS).to_pylist() == ids
     assert [tok.decode(row) for row in ids] == cases.TEXTS
     assert mapped(hfplug.pack_fn(tok, block_size=1))["input_ids"][-1] == [EOS]  # from its settings
+    rendered = hfplug.chat_fn(tok)({"messages": cases.CHATS[:1]})["input_ids"][0]
+    assert list(rendered)[-1] == EOS  # its template knows the named tokens
 
 
 def test_a_pickled_greedy_tokenizer(unpickle, tok, reference):

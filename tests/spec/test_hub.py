@@ -109,6 +109,13 @@ def test_any_other_failure_stops_the_load(hub, lists, fault, file):
         end_id()
 
 
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_hub_that_is_down_is_no_wrong_name(hub, status):
+    hub.outage = status
+    with pytest.raises(ConnectionError, match="Try again"):
+        end_id()
+
+
 def test_the_file_list_tells_absence_from_failure(hub):
     del hub.files[SETTINGS]
     hub.faults[SETTINGS] = 403

@@ -85,7 +85,7 @@ def test_a_translation_model_is_copied_as_it_encodes_its_source():
     assert tok.encode("Hello") != original(text_target="Hello")["input_ids"]
 
 
-def test_a_class_that_does_more_than_its_backend_warns():
+def test_a_class_that_does_more_than_its_backend_is_refused():
     import transformers
 
     class Shouting(transformers.PreTrainedTokenizerFast):
@@ -93,12 +93,11 @@ def test_a_class_that_does_more_than_its_backend_warns():
             return super().__call__(text.upper(), **options)
 
     for cls, cause in [
-        (transformers.CodeLlamaTokenizerFast, "holds <FILL_ME>"),
         (transformers.LayoutLMv2TokenizerFast, "takes more than a text"),
         (Shouting, "its own code"),
     ]:
         original = cls(tokenizer_object=reference("bert"))
-        with pytest.warns(UserWarning, match=f"{cls.__name__}.*{cause}"):
+        with pytest.raises(UnsupportedError, match=f"{cls.__name__}.*{cause}"):
             hfplug.Tokenizer.from_hf(original)
 
 

@@ -56,11 +56,14 @@ def test_the_settings_are_followed(tmp_path):
 
 @pytest.mark.parametrize(
     ("files", "text", "ids"),
-    [({"vocab.txt": WORDS}, "Hello", [2, 5, 3]), (older_files(), "ab12", [258, 259])],
+    [({"vocab.txt": WORDS}, "Hello", [2, 6, 3]), (older_files(), "ab12", [258, 259])],
 )
-def test_a_class_that_is_guessed_is_named(tmp_path, files, text, ids):
-    with pytest.warns(UserWarning, match="read as a (Bert|GPT2)Tokenizer"):
-        assert hfplug.Tokenizer.from_pretrained(write(tmp_path, files)).encode(text) == ids
+def test_no_class_is_guessed(tmp_path, files, text, ids):
+    with pytest.raises(TokenizerFileError, match="no file names the class") as caught:
+        hfplug.Tokenizer.from_pretrained(write(tmp_path, files))
+    advised = str(caught.value).rpartition("as in ")[2].rstrip(".")
+    write(tmp_path, {"tokenizer_config.json": advised})
+    assert hfplug.Tokenizer.from_pretrained(tmp_path).encode(text) == ids
 
 
 @pytest.mark.parametrize(

@@ -211,10 +211,6 @@ def test_a_subfolder(tmp_path):
         hfplug.Tokenizer.from_pretrained(tmp_path, subfolder="gone")
 
 
-def test_a_pickle_of_the_first_release_has_named_tokens():
-    assert named_tokens({"eos_token": "a", "padding_side": "left"}) == {"eos_token": "a"}
-
-
 @pytest.mark.parametrize(
     "file", ["tokenizer.json", "tokenizer_config.json", "added_tokens.json", "chat_template.jinja"]
 )

@@ -127,7 +127,6 @@ def test_any_ranks_merge_as_in_tiktoken(tokens, texts):
     assert core_of(tok).source.encoding.encode_ordinary("bbb") == encoding.encode_ordinary("bbb")
 
 
-@pytest.mark.filterwarnings("error:.*other ids")
 def test_special_tokens_keep_their_ids(tmp_path):
     encoding = make(r"(?s:.)", BYTES, {"<a>": 300, "<b>": 310})
     tok = hfplug.Tokenizer.from_tiktoken(encoding)
@@ -141,12 +140,12 @@ def test_special_tokens_keep_their_ids(tmp_path):
     ("ranks", "split", "lost"),
     [(BYTES, True, "split_special_tokens"), (BYTES | {b"xyz": 256}, False, "the id 300 of '<a>'")],
 )
-def test_saving_warns_of_what_a_file_cannot_keep(tmp_path, ranks, split, lost):
+def test_saving_refuses_what_a_file_cannot_keep(tmp_path, ranks, split, lost):
     encoding = make(r"\S+", ranks, {"<a>": 300})
     tok = hfplug.Tokenizer.from_tiktoken(encoding, split_special_tokens=split)
-    with pytest.warns(UserWarning, match=lost):
-        tok.save(tmp_path)
-    assert hfplug.Tokenizer.from_pretrained(tmp_path).encode("<a>") != tok.encode("<a>")
+    with pytest.raises(ValueError, match=lost):
+        tok.save(tmp_path / "tokenizer.json")
+    assert not list(tmp_path.iterdir())
     assert pickle.loads(pickle.dumps(tok)).encode("<a>") == tok.encode("<a>")
 
 

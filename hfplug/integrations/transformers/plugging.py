@@ -12,6 +12,7 @@ from hfplug.integrations.transformers.copies import (
     rebuild_backend,
     shell_of,
 )
+from hfplug.pickling import reduced
 from hfplug.spec.source import Source
 
 AnyTokenizer = TypeVar("AnyTokenizer")
@@ -111,7 +112,7 @@ def _reduce(hook: Any, protocol: int) -> Any:
         return shell_of(owner, state).__reduce_ex__(protocol)
     # The backend's key stays, so that every copy has its attributes in one order.
     shell = shell_of(owner, state | {BACKEND: None})
-    return _attach, (shell, _ExactBackend(owner.backend_tokenizer), hook.workers)
+    return reduced(restore_plugged, shell, _ExactBackend(owner.backend_tokenizer), hook.workers)
 
 
 class _ExactBackend:
@@ -121,11 +122,10 @@ class _ExactBackend:
         self.backend = backend
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, describe_backend(self.backend)
+        return reduced(restore_backend, *describe_backend(self.backend))
 
 
-# Pickles name `_attach` and `_rebuild`, so they keep their place and their parameters for good.
-def _attach(shell: Any, carried: _ExactBackend, workers: int | None) -> Any:
+def restore_plugged(shell: Any, carried: _ExactBackend, workers: int | None) -> Any:
     from hfplug.integrations.transformers.internals import BACKEND, restore_backend_methods
 
     vars(shell)[BACKEND] = carried.backend
@@ -134,7 +134,7 @@ def _attach(shell: Any, carried: _ExactBackend, workers: int | None) -> Any:
     return shell
 
 
-def _rebuild(source: Source, truncation: Any, padding: Any, sampling: Any) -> _ExactBackend:
+def restore_backend(source: Source, truncation: Any, padding: Any, sampling: Any) -> _ExactBackend:
     return _ExactBackend(rebuild_backend(source, truncation, padding, sampling))
 
 

@@ -37,8 +37,7 @@ def make_config(settings: Mapping[str, Any], named: dict[str, Any], extra: list[
 
 def named_tokens(config: Config) -> dict[str, Any]:
     """The special tokens that transformers hands to a chat template."""
-    in_old_pickles = {key: token for key, token in config.items() if key.endswith("_token")}
-    return config.get("special_tokens", in_old_pickles)
+    return config.get("special_tokens", {})
 
 
 def chat_templates(config: Config) -> dict[str, str]:

@@ -85,7 +85,8 @@ class HubFolder(Folder):
 
     def _failure(self, file: str, error: Exception) -> OSError:
         cause = error.__cause__ or error
-        if not self._pinned:
+        status = _status(error) or 0
+        if not self._pinned and status not in (408, 429) and status < 500:
             return FileNotFoundError(
                 f"{self._repo!r} is no file or folder, and the hub did not give its {file}. Check "
                 "the name and the revision, and log in or pass token= for a private or gated "

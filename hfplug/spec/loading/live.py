@@ -1,10 +1,10 @@
 """Describe a running tokenizer of `tokenizers` or `transformers`."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 from hfplug.errors import UnsupportedError
+from hfplug.spec import installed
 from hfplug.spec.loading.config import Config, make_config
 from hfplug.spec.source import Source
 
@@ -16,11 +16,14 @@ _SAMPLE = " Two  wörds,\n中文的词 12"
 
 
 def describe(tokenizer: Any) -> tuple[Source, Config]:
+    installed.checked_version()
     if hasattr(tokenizer, "backend_tokenizer"):
         source = _copy(tokenizer.backend_tokenizer)
         # transformers sets the backend's flag at each call, so the backend's may be stale.
         split = bool(tokenizer.split_special_tokens)
-        return replace(source, split_special_tokens=split), live_config(tokenizer)
+        config = live_config(tokenizer)
+        fill_token = str(getattr(tokenizer, "fill_token", None) or "")
+        return replace(source, split_special_tokens=split, fill_token=fill_token), config
     # The classes of `tokenizers.implementations` wrap the real thing.
     inner = getattr(tokenizer, "_tokenizer", tokenizer)
     if hasattr(inner, "encode_special_tokens") and hasattr(inner, "to_str"):
@@ -41,15 +44,15 @@ def live_config(tokenizer: Any) -> Config:
 
 
 def prepare_for_copying(tokenizer: Any) -> None:
-    """Let a class with code of its own set its backend up, and warn if it does more than that."""
+    """Let a class with code of its own set its backend up, and refuse one that does more."""
     classes = type(tokenizer).__mro__
     base = next((at for at, cls in enumerate(classes) if cls.__name__ in _BASE_CLASSES), 0)
     own = [cls for cls in classes[:base] if vars(cls).keys() & _ENCODING_METHODS]
     if own and (cause := _difference(tokenizer, own)):
-        warnings.warn(
-            f"hfplug copies only the backend of this {classes[0].__name__}, and the class {cause}. "
-            "Its ids may therefore differ. hfplug.plug(tokenizer) keeps them.",
-            stacklevel=3,
+        raise UnsupportedError(
+            f"hfplug cannot copy the ids of this {classes[0].__name__}, since the class {cause}. "
+            "hfplug.plug(tokenizer) keeps what it does. For the ids of its backend alone, pass "
+            "tokenizer.backend_tokenizer."
         )
 
 
@@ -58,8 +61,6 @@ def _difference(tokenizer: Any, own: list[type]) -> str | None:
         return "has its own code for encoding"
     if all(vars(cls).keys() & _ENCODING_METHODS == _ONLY_CHECKS for cls in own):
         return None
-    if fill_token := getattr(tokenizer, "fill_token", None):
-        return f"rearranges a text that holds {fill_token}"
     try:
         # A call also makes a translation model's backend mark its texts as the source language.
         ids = tokenizer([_SAMPLE])["input_ids"][0]

@@ -1,7 +1,6 @@
 """Have transformers convert a tokenizer that was saved without a tokenizer.json."""
 
 import codecs
-import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,16 @@ from hfplug.spec import installed
 from hfplug.spec.loading.files import SETTINGS_FILE, TOKENIZER_FILE, Folder, Location, read_file
 from hfplug.spec.loading.settings import read_json
 
-# Each file of a vocabulary, and the kind of model that is assumed if no other file names one.
+# Each file of a vocabulary, and the most common class that reads it.
 OLDER_FILES = {
-    "vocab.txt": "bert",
-    "merges.txt": "gpt2",
-    "tokenizer.model": "llama",
-    "spiece.model": "t5",
-    "sentencepiece.bpe.model": "xlm-roberta",
-    "spm.model": "deberta-v2",
-    "sentencepiece.model": "rembert",
-    "vocab.json": "gpt2",
+    "vocab.txt": "BertTokenizer",
+    "merges.txt": "GPT2Tokenizer",
+    "tokenizer.model": "LlamaTokenizer",
+    "spiece.model": "T5Tokenizer",
+    "sentencepiece.bpe.model": "XLMRobertaTokenizer",
+    "spm.model": "DebertaV2Tokenizer",
+    "sentencepiece.model": "RemBertTokenizer",
+    "vocab.json": "GPT2Tokenizer",
 }
 
 
@@ -35,14 +34,13 @@ def load_older(location: Location, folder: Folder) -> Any:
         )
     _check_files(location, files)
     _require_packages(location, files[0])
-    kind = _guessed_kind(folder, files[0].name)
+    _require_class(location, folder, files[0].name)
     try:
-        tokenizer = location.auto_tokenizer(tokenizer_type=kind)
+        tokenizer = location.auto_tokenizer()
     except Exception as error:  # each converter fails in its own way
         names = " and ".join(path.name for path in files)
-        hint = " A BPE vocabulary also needs its merges.txt." if names == "vocab.json" else ""
         raise TokenizerFileError(
-            f"transformers cannot convert {location}, which has {names}.{hint}\n{error}"
+            f"transformers cannot convert {location}, which has {names}.\n{error}"
         ) from error
     name = type(tokenizer).__name__
     if not hasattr(tokenizer, "backend_tokenizer"):
@@ -56,13 +54,6 @@ def load_older(location: Location, folder: Folder) -> Any:
             f"{location} has {files[0].name}, but its settings name {name}, which reads "
             f"{' and '.join(tokenizer.vocab_files_names.values())}. Add those, or correct the "
             "settings."
-        )
-    if kind:
-        warnings.warn(
-            f"No file in {location} names the tokenizer's class, so it is read as a {name} with "
-            'its defaults. To choose, state "tokenizer_class" and options such as "do_lower_case" '
-            f"in {SETTINGS_FILE}.",
-            stacklevel=4,
         )
     return tokenizer
 
@@ -79,30 +70,35 @@ def _check_files(location: Location, files: list[Path]) -> None:
             )
     if [path.name for path in files] == ["merges.txt"]:
         raise TokenizerFileError(f"{location} has merges.txt, but not its vocab.json. Add that.")
+    if [path.name for path in files] == ["vocab.json"]:
+        raise TokenizerFileError(f"{location} has vocab.json, and BPE also needs its merges.txt.")
 
 
-def _guessed_kind(folder: Folder, file: str) -> str | None:
-    """None if transformers can tell by itself."""
+def _require_class(location: Location, folder: Folder, file: str) -> None:
+    """A vocabulary does not say how texts are normalized and split, so a guess gives wrong ids."""
     stated = read_json(folder, SETTINGS_FILE) | read_json(folder, "config.json")
-    if stated.keys() & {"tokenizer_class", "model_type"}:
-        return None
-    if file == "tokenizer.model" and not installed.has_transformers_4():
-        return None
-    return OLDER_FILES[file]
+    needs_none = file == "tokenizer.model" and not installed.has_transformers_4()
+    if not needs_none and not stated.keys() & {"tokenizer_class", "model_type"}:
+        case = ', "do_lower_case": false' if file == "vocab.txt" else ""
+        raise TokenizerFileError(
+            f"{location} has {file}, but no file names the class that reads it, and each class "
+            f"gives other ids. State it in a {SETTINGS_FILE} there, as in "
+            f'{{"tokenizer_class": "{OLDER_FILES[file]}"{case}}}.'
+        )
 
 
 def _require_packages(location: Location, file: Path) -> None:
     packages = {"transformers": "transformers"}
     if file.suffix == ".model":
         packages |= {"sentencepiece": "sentencepiece", "protobuf": "google.protobuf"}
-    if missing := [name for name, module in packages.items() if not _is_installed(module)]:
+    if missing := [name for name, module in packages.items() if not is_installed(module)]:
         raise ImportError(
             f"{location} has {file.name} and no {TOKENIZER_FILE}. To convert it, install what is "
             f"missing: pip install {' '.join(missing)}"
         )
 
 
-def _is_installed(module: str) -> bool:
+def is_installed(module: str) -> bool:
     try:
         return find_spec(module) is not None
     except ModuleNotFoundError:  # its parent is missing

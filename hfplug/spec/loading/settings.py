@@ -8,7 +8,7 @@ from hfplug.spec.document import Json, is_byte_level, parse
 from hfplug.spec.loading.bos_eos import with_bos_and_eos
 from hfplug.spec.loading.classes import class_name, tokenizer_class
 from hfplug.spec.loading.config import Config, make_config
-from hfplug.spec.loading.files import Folder, read_file
+from hfplug.spec.loading.files import TEMPLATE_FILE, Folder, read_file
 from hfplug.spec.loading.overrides import (
     STANDARD_TOKENS,
     SpecialTokens,
@@ -22,6 +22,7 @@ from hfplug.spec.vocabulary import with_head_and_tokens
 
 _EXTRA, _OLD_EXTRA = "extra_special_tokens", "additional_special_tokens"
 _SPECIFIC = "model_specific_special_tokens"
+_FOR_ANY_CLASS = ("add_bos_token", "add_eos_token", "fix_mistral_regex")
 
 
 def read_json(folder: Folder, name: str) -> Json:
@@ -43,11 +44,11 @@ def damaged(what: object, error: Exception) -> TokenizerFileError:
 
 
 def apply_settings(
-    source: Source, head: Json, folder: Folder, stated: Json
+    source: Source, head: Json, folder: Folder, stated: Json, repo: str = ""
 ) -> tuple[Source, Config]:
     """`stated` is the tokenizer_config.json. A source that it does not change keeps its bytes."""
     model = read_json(folder, "config.json")
-    cls = tokenizer_class(stated, model, is_byte_level(head))
+    cls = tokenizer_class(stated, model, is_byte_level(head), repo)
     settings = _normalized(stated)
     if "added_tokens_decoder" not in settings:  # saved by a transformers that had three files
         _merge_token_map(settings, read_json(folder, "special_tokens_map.json"))
@@ -71,7 +72,13 @@ def apply_settings(
         source = replace(with_head_and_tokens(source, changed), file_digest=file_digest)
     named = {name: content_of(token) for name, token in special.named.items()}
     source = with_bos_and_eos(source, head, class_name(stated, model), settings, named)
-    source = replace(source, split_special_tokens=bool(settings.get("split_special_tokens")))
+    followed = [*cls.options, *cls.switches, *cls.languages, *_FOR_ANY_CLASS]
+    source = replace(
+        source,
+        split_special_tokens=bool(settings.get("split_special_tokens")),
+        class_settings={"tokenizer_class": cls.name}
+        | {key: settings[key] for key in followed if key in settings},
+    )
     return source, make_config(settings, named, list(map(content_of, special.extra)))
 
 
@@ -124,7 +131,7 @@ def _special_tokens(settings: Json) -> SpecialTokens:
 
 
 def _chat_template(folder: Folder) -> str | dict[str, str]:
-    files = {"default": "chat_template.jinja"}
+    files = {"default": TEMPLATE_FILE}
     files |= {file.partition("/")[2].removesuffix(".jinja"): file for file in folder.templates()}
     templates = {
         name: read_file(path).decode().replace("\r\n", "\n").replace("\r", "\n")

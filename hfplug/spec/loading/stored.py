@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from hfplug.errors import TokenizerFileError
+from hfplug.spec import installed
 from hfplug.spec.document import damage_explained, parse_head
-from hfplug.spec.loading.config import Config
+from hfplug.spec.loading import rebuilding
+from hfplug.spec.loading.config import Config, named_tokens
 from hfplug.spec.loading.files import SETTINGS_FILE, TOKENIZER_FILE, Folder, Location, read_file
 from hfplug.spec.loading.live import describe, prepare_for_copying
-from hfplug.spec.loading.older import OLDER_FILES, load_older
+from hfplug.spec.loading.older import OLDER_FILES, is_installed, load_older
 from hfplug.spec.loading.settings import apply_settings, damaged, read_json
 from hfplug.spec.source import Source
 
@@ -19,6 +22,32 @@ _VERSIONED_FILE = re.compile(r"tokenizer\.[0-5](?:\.\d+)*\.json")
 
 
 def load(location: Location) -> tuple[Source, Config]:
+    """The tokenizer with every setting that its files state."""
+    source, config = load_files(location)
+    if not source.class_settings:
+        return source, config
+    if setting := rebuilding.setting_for_transformers(source):
+        return _from_transformers(location, source, setting)
+    with named_in_errors(location), damage_explained():
+        source = rebuilding.with_stated_pipeline(source)
+    return replace(source, fill_token=named_tokens(config).get("fill_token", "")), config
+
+
+def load_for_chats(source: Source, location: Location | None) -> Source:
+    """The pipeline with which the installed transformers would encode a rendered chat."""
+    if not source.class_settings or installed.has_transformers_4():
+        return source
+    if location and installed.transformers_version() and not rebuilding.is_predictable(source):
+        rebuilt = describe(location.auto_tokenizer())[0]
+    else:
+        rebuilt = rebuilding.with_class_pipeline(source)
+    if rebuilt is source:
+        return source
+    return replace(source, text=rebuilt.text, live=rebuilt.live, file_digest="", class_settings={})
+
+
+def load_files(location: Location) -> tuple[Source, Config]:
+    """The pipeline of the tokenizer.json, with the tokens and single fields that settings give."""
     if location.is_file:
         return _bare_file(location), {}
     folder = _folder(location)
@@ -33,7 +62,7 @@ def load(location: Location) -> tuple[Source, Config]:
     with named_in_errors(path), damage_explained():
         head = parse_head(source.text)
     try:
-        return apply_settings(source, head, folder, stated)
+        return apply_settings(source, head, folder, stated, str(location.name))
     except TokenizerFileError:
         raise
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -46,6 +75,18 @@ def named_in_errors(file: object) -> Iterator[None]:
         yield
     except TokenizerFileError as error:
         raise TokenizerFileError(f"Cannot load {file}: {error}") from None
+
+
+def _from_transformers(location: Location, files: Source, setting: str) -> tuple[Source, Config]:
+    if not is_installed("transformers"):
+        raise ImportError(
+            f"{location} states {setting}, which takes transformers to follow: pip install "
+            f"transformers. Or load its {TOKENIZER_FILE} alone with Tokenizer.from_file."
+        )
+    tokenizer = location.auto_tokenizer()
+    prepare_for_copying(tokenizer)
+    source, config = describe(tokenizer)
+    return replace(source, class_settings=files.class_settings), config
 
 
 def _folder(location: Location) -> Folder:

@@ -19,10 +19,7 @@ _NEVER = 1 << 62  # the rank of bytes that are no token
 
 @dataclass(frozen=True)
 class TiktokenSource(Source):
-    """Its ids are checked against tiktoken, for which it keeps the pattern as it was written.
-
-    Pickles name this class, so it keeps its place for good.
-    """
+    """Its ids are checked against tiktoken, for which it keeps the pattern as it was written."""
 
     pattern: str = ""
 

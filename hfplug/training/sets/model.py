@@ -19,6 +19,7 @@ from hfplug.engine.training.set_codec import SetCodec
 from hfplug.engine.training.set_records import ABSENT
 from hfplug.errors import TokenizerFileError
 from hfplug.inputs.containers import as_rows, is_arrow
+from hfplug.pickling import reduced
 from hfplug.training.sets.mapping import SetEncodeFn
 from hfplug.training.sets.records import Atoms, as_array, flattened
 
@@ -123,7 +124,7 @@ class SetBPE:
         return f"<hfplug.SetBPE dimensions={len(self.bins)} vocab_size={self.vocab_size}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SetBPE, (self.bins, self.merges, self.report)
+        return reduced(restore_set_bpe, self.bins, self.merges, asdict(self.report))
 
     @cached_property
     def _codec(self) -> SetCodec:
@@ -150,6 +151,10 @@ class SetBPE:
         if clash >= 0:
             raise ValueError(f"Row {clash} is not a record: two of its tokens share a dimension.")
         return self._atoms.to_codes(np.asarray(cells, np.int32).reshape(-1, len(self.bins)))
+
+
+def restore_set_bpe(bins: Any, merges: list[tuple[int, int]], report: dict[str, Any]) -> SetBPE:
+    return SetBPE(bins, merges, SetBPEReport(**report))
 
 
 def _check_merges(atoms: Atoms, merges: list[tuple[int, int]]) -> None:

@@ -8,15 +8,7 @@ import pytest
 import hfplug
 from tests.integrations.transformers.test_lifecycle import tiny
 
-STABLE = {
-    "hfplug.tokenizer:Tokenizer",
-    "hfplug.tokenizer:_restore",
-    "hfplug.tokenizer:_restore_greedy",
-    "hfplug.spec.source:Source",
-    "hfplug.integrations.datasets.map_function:_restore",
-    "hfplug.integrations.transformers.plugging:_attach",
-    "hfplug.integrations.transformers.plugging:_rebuild",
-}
+STABLE = {"hfplug.pickling:restore", "hfplug.integrations.datasets.map_function:_restore"}
 CUT = {"truncation": True, "max_length": 4, "padding": True, "pad_token": "!"}
 MAKERS = {
     "tokenizer": lambda tok: tok,
