@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 Chat = list[dict[str, Any]]
 Variables = Mapping[str, Any]  # all that a template is given beside the chat, tools included
-Turns = Literal["all", "last"]
+Turns = Literal["all", "last", "marks"]  # "marks" are the template's own, as in transformers
 
 
 class ChatError(ValueError):
@@ -24,6 +24,8 @@ class ChatOptions:
     continue_final_message: bool | str = False
     sanitize_control_tokens: bool | None = None
     compiles: bool = True  # or every chat goes to Jinja
+    allow_dropped: bool = False  # or a chat is refused if the template leaves out a part of it
+    split_turns: bool = False  # one row for each trained turn, which holds the chat up to it
 
     def __post_init__(self) -> None:
         if not isinstance(self.chat_template, str | None):
@@ -34,9 +36,4 @@ class ChatOptions:
             raise ValueError(
                 "continue_final_message leaves the last turn open, and add_generation_prompt "
                 "starts a new one. Pass only one of them."
-            )
-        if self.continue_final_message and self.spans:
-            raise ValueError(
-                "continue_final_message makes a prompt, which has no labels or assistant mask. "
-                "Leave out one or the other."
             )

@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hfplug.arrays.flat import bounds_of
-from hfplug.chat.cleaning import STANDARD_ROLES
+from hfplug.arrays.flat import Int64s, bounds_of
+from hfplug.chat.cleaning import ROLES, STANDARD_ROLES
 from hfplug.chat.options import Chat
 
 _ROLES = sorted(STANDARD_ROLES)
-_MESSAGES = [
-    pa.struct([(key, text) for key in keys])
-    for keys in (("role", "content"), ("content", "role"))
-    for text in (pa.string(), pa.large_string())
-]
+_SYSTEM = _ROLES.index("system")
+_KEYS = (["role", "content"], ["content", "role"], ["from", "value"], ["value", "from"])
 
 
 class PlainChats(Mapping[int, Chat]):
@@ -28,6 +25,7 @@ class PlainChats(Mapping[int, Chat]):
         self._roles = roles
         self._contents = contents
         self._bounds = bounds_of(lengths)
+        self._groups: list[list[int]] | None = None
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
@@ -43,10 +41,20 @@ class PlainChats(Mapping[int, Chat]):
         return [{"content": content, "role": _ROLES[role]} for role, content in turns]
 
     def rows_by_roles(self) -> list[list[int]]:
-        groups = defaultdict(list)
-        for row, (start, end) in enumerate(pairwise(self._bounds.tolist())):
-            groups[self._roles[start:end]].append(row)
-        return list(groups.values())
+        if self._groups is None:
+            groups = defaultdict(list)
+            for row, (start, end) in enumerate(pairwise(self._bounds.tolist())):
+                groups[self._roles[start:end]].append(row)
+            self._groups = list(groups.values())
+        return self._groups
+
+    def roles(self) -> set[str]:
+        return {role for number, role in enumerate(_ROLES) if number in self._roles}
+
+    def other_than_assistant(self) -> Int64s:
+        """How many of each chat's messages have another role."""
+        is_other = np.frombuffer(self._roles, np.uint8) != _ROLES.index("assistant")
+        return np.diff(np.flatnonzero(is_other).searchsorted(self._bounds))
 
     def contents(self, rows: list[int]) -> list[list[str]]:
         """Those of each turn, for rows that all have as many."""
@@ -54,21 +62,50 @@ class PlainChats(Mapping[int, Chat]):
         found: list[list[str]] = self._contents[turns[:, None] + self._bounds[rows]].tolist()
         return found
 
+    def __add__(self, other: "PlainChats") -> "PlainChats":
+        """Each row's messages, and then those of the same row of `other`."""
+        lengths = np.diff(self._bounds), np.diff(other._bounds)
+        rows = np.concatenate([np.repeat(np.arange(len(self)), own) for own in lengths])
+        order = rows.argsort(kind="stable")
+        roles = np.frombuffer(self._roles + other._roles, np.uint8)[order].tobytes()
+        contents = np.concatenate([self._contents, other._contents])[order]
+        return PlainChats(self._keys, roles, contents, lengths[0] + lengths[1])
 
-def read_plain(column: Any) -> PlainChats | None:
-    """None unless every row of this Arrow column is such a chat, with nothing null or empty."""
-    if getattr(column.type, "value_type", None) not in _MESSAGES or column.null_count:
+    def with_systems(self, systems: list[str | None]) -> "PlainChats":
+        """With each row's text as the system message of a chat that has none."""
+        is_system = np.frombuffer(self._roles, np.uint8) == _SYSTEM
+        gets_one = ~np.logical_or.reduceat(is_system, self._bounds[:-1])
+        gets_one &= np.fromiter(map(bool, systems), np.bool_)
+        contents = np.array(systems, object)[gets_one]
+        roles = bytes([_SYSTEM]) * len(contents)
+        return PlainChats(self._keys, roles, contents, gets_one.astype(np.int64)) + self
+
+
+def read_plain(column: Any, cleans: bool = True) -> PlainChats | None:
+    """None unless every row of this Arrow column is such a chat, with nothing null or empty.
+
+    With `cleans`, ShareGPT's keys and the other names of the roles count too.
+    """
+    is_list = pa.types.is_list(column.type) or pa.types.is_large_list(column.type)
+    if not is_list or not pa.types.is_struct(kind := column.type.value_type):
+        return None
+    keys = [field.name for field in kind]
+    if keys not in (_KEYS if cleans else _KEYS[:2]) or column.null_count or not len(column):
+        return None
+    if not all(field.type in (pa.string(), pa.large_string()) for field in kind):
         return None
     import pyarrow.compute as pc
 
     messages, lengths = pc.list_flatten(column), pc.list_value_length(column).to_numpy()
-    roles, contents = (pc.struct_field(messages, key) for key in ("role", "content"))
-    numbers = pc.index_in(roles, pa.array(_ROLES, roles.type))
-    if numbers.null_count or contents.null_count or not lengths.all():
+    stored_keys, keys = (_KEYS[0], keys) if "role" in keys else (_KEYS[2], _KEYS[0])
+    roles, contents = (pc.struct_field(messages, key) for key in stored_keys)
+    names = list(ROLES) if cleans else _ROLES
+    places = pc.index_in(roles, pa.array(names, roles.type))
+    if places.null_count or contents.null_count or not lengths.all():
         return None
     try:
         strings = contents.to_numpy(zero_copy_only=False)
     except pa.ArrowException:  # it is not UTF-8, which the general way reports
         return None
-    keys = [field.name for field in messages.type]
-    return PlainChats(keys, numbers.to_numpy().astype(np.uint8).tobytes(), strings, lengths)
+    numbers = np.array([_ROLES.index(ROLES[name]) for name in names], np.uint8)
+    return PlainChats(keys, numbers[places.to_numpy()].tobytes(), strings, lengths)

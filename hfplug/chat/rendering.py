@@ -1,186 +1,150 @@
-"""Render a column of chats as people store them. This is the one way for the whole product."""
+"""Render rows of chats as people store them. This is the one way for the whole product."""
 
-import warnings
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from hfplug.arrays.flat import Texts
-from hfplug.chat import cleaning, sandbox
-from hfplug.chat.columns import ChatColumn, read_chats
-from hfplug.chat.control_tokens import Pieces, has_markers, sanitizer
+from hfplug.chat import sandbox
+from hfplug.chat.columns import (
+    ChatColumn,
+    TextPairs,
+    is_trained,
+    read_chats,
+    read_rows,
+    split_turns,
+    with_prompt_untrained,
+)
 from hfplug.chat.masks import Mask, Spans
 from hfplug.chat.options import Chat, ChatOptions, Variables
-from hfplug.chat.plain import PlainChats
-from hfplug.chat.settings import choose_template
+from hfplug.chat.plain import PlainChats, read_plain
+from hfplug.chat.prompts import end_of_text, starts_with, with_end
+from hfplug.chat.renderer import SURROGATE, Rendered, Renderer, unicode_texts
 from hfplug.core import Core
-from hfplug.inputs.checks import check_size
-from hfplug.spec.loading.config import named_tokens
-
-if TYPE_CHECKING:
-    from hfplug.chat.template import ChatTemplate
-
-_PARTS_WARNING = (
-    "These contents are lists of text parts, which this chat template drops or prints as Python "
-    "lists, here as in transformers. Join each content's parts into one string."
-)
+from hfplug.inputs.containers import is_arrow
 
 
-@dataclass(frozen=True)
-class Rendered:
-    """A null, empty or refused chat has an empty text. Encode these with `encode_chats`."""
+def render_rows(core: Core, columns: Mapping[str, Any], options: ChatOptions) -> Rendered:
+    """`columns` holds the parts of `chat_columns`, and any of `BESIDE_CHATS`.
 
-    texts: Texts
-    nulls: Mask
-    compiled: Mask  # whether a row took the fast way
-    spans: Spans | None = None
-    refused: dict[int, str] = field(default_factory=dict)  # by row, why it has no text
-    unmasked: dict[int, str] = field(default_factory=dict)  # by row, why it has no spans
-    sanitized: dict[int, Pieces] = field(default_factory=dict)
-
-    def spans_of(self, row: int) -> list[tuple[int, int]]:
-        if self.spans is None:
-            return []
-        own = np.arange(*self.spans.rows.searchsorted([row, row + 1]))
-        starts, ends = self.spans.starts[own], self.spans.ends[own]
-        return list(zip(starts.tolist(), ends.tolist(), strict=True))
-
-    def slice(self, start: int, stop: int) -> "Rendered":
-        """These rows, numbered from 0."""
-
-        def within(by_row: dict[int, Any]) -> dict[int, Any]:
-            return {row - start: value for row, value in by_row.items() if start <= row < stop}
-
-        kept = np.zeros(len(self.nulls), np.bool_)
-        kept[start:stop] = True
-        return Rendered(
-            Texts(self.texts.data, self.texts.bounds[start : stop + 1]),
-            self.nulls[kept],
-            self.compiled[kept],
-            self.spans and self.spans.of_rows(kept),
-            within(self.refused),
-            within(self.unmasked),
-            within(self.sanitized),
-        )
+    No single row raises an error.
+    """
+    rows = read_rows(columns)
+    if isinstance(rows, TextPairs):
+        return render_text_pairs(core, rows, options)
+    return render_column(core, split_turns(rows) if options.split_turns else rows, options)
 
 
 def render_chats(
     core: Core, chats: Any, options: ChatOptions, tools: Any = None, variables: Any = None
 ) -> Rendered:
-    """`tools` and `variables` are columns beside `chats`. No single row raises an error."""
     return render_column(core, read_chats(chats, tools, variables), options)
 
 
 def render_column(core: Core, column: ChatColumn, options: ChatOptions) -> Rendered:
-    size = len(column.stored)
-    renderer = _Renderer(core, options, size, dict(column.refused))
-    usual_tools = options.variables.get("tools")
-    usual = cache(partial(choose_template, core, options.chat_template, usual_tools))
-    if isinstance(column.stored, PlainChats):
-        renderer.render(usual(), column.stored)
-        return renderer.finish(np.zeros(size, np.bool_))
-    by_source: dict[str, dict[int, Chat]] = defaultdict(dict)
-    for row, chat in enumerate(column.chats):
-        if not chat:
-            continue
-        if own := column.variables.get(row):
-            given = renderer.variables[row] = {**options.variables, **own}
-            name = given.pop("chat_template", options.chat_template)
-            source = choose_template(core, name, given.get("tools"))
+    if options.spans and options.split_turns:
+        options = replace(options, spans="last")
+    if not options.spans or column.prompts is None:
+        return Renderer(core, options).render(column)
+    whole = Renderer(core, replace(options, spans=None)).render(column)
+    prompts = render_prompts(core, column.prompts, options)
+    if options.spans == "last":
+        mixed = np.ones(len(whole.texts), np.bool_)
+    else:
+        mixed = _has_untrained_completion(column)
+    return with_completion_spans(core, column, options, whole, prompts, mixed)
+
+
+def render_prompts(core: Core, prompts: ChatColumn, options: ChatOptions) -> Rendered:
+    """They only show where a completion starts, so it is the whole chat that must lose nothing."""
+    asking = replace(options, spans=None, add_generation_prompt=True, continue_final_message=False)
+    return Renderer(core, replace(asking, allow_dropped=True)).render(prompts)
+
+
+def with_completion_spans(
+    core: Core,
+    column: ChatColumn,
+    options: ChatOptions,
+    whole: Rendered,
+    prompts: Rendered,
+    mixed: Mask,
+) -> Rendered:
+    """`whole`, with spans in the rows where not all that follows the prompt's ids is to be trained.
+
+    The completion of a `mixed` row holds more than trained turns. In other rows, the template may
+    write the prompt differently once an answer follows, so that its ids end too early.
+    """
+    refused = dict(sorted((prompts.refused | whole.refused).items()))
+    rows = np.flatnonzero(mixed | ~starts_with(whole.texts, prompts.texts)).tolist()
+    edges: list[list[int]] = [[] for _ in mixed]
+    unmasked = {}
+    if rows := [row for row in rows if row not in refused]:
+        chats: list[Chat | None] = [None] * len(mixed)
+        for row in rows:
+            chats[row] = with_prompt_untrained(column, row)
+        options = replace(options, spans=options.spans or "all")
+        found = Renderer(core, options).render(ChatColumn(chats, column.variables))
+        unmasked, sizes = found.unmasked, np.diff(whole.texts.bounds).tolist()
+        for row in rows:
+            own = [edge for span in found.spans_of(row) for edge in span]
+            edges[row] = [0, 0] if not own else own if mixed[row] else [own[0], sizes[row]]
+    spans = Spans.of(edges)
+    return replace(whole, spans=spans, refused=refused, unmasked=unmasked, prompts=prompts)
+
+
+def _has_untrained_completion(column: ChatColumn) -> Mask:
+    """Whether each row's completion holds anything but trained turns of the assistant."""
+    assert column.prompts is not None
+    whole, prompts = column.stored, column.prompts.stored
+    if isinstance(whole, PlainChats) and isinstance(prompts, PlainChats):
+        mixed: Mask = whole.other_than_assistant() > prompts.other_than_assistant()
+        return mixed
+    pairs = zip(column.chats, column.prompts.chats, strict=True)
+    completions = ((chat or [])[len(prompt or ()) :] for chat, prompt in pairs)
+    return np.fromiter((not all(map(is_trained, own)) for own in completions), np.bool_)
+
+
+def render_text_pairs(core: Core, pairs: TextPairs, options: ChatOptions) -> Rendered:
+    end, size = end_of_text(core, options.variables), len(pairs.prompts)
+    prompts, wholes, refused = [""] * size, [""] * size, {}
+    nulls = np.zeros(size, np.bool_)
+    for row, (prompt, completion) in enumerate(zip(*pairs, strict=True)):
+        if isinstance(prompt, str) and isinstance(completion, str):
+            prompts[row], wholes[row] = prompt, prompt + with_end(completion, end)
+        elif prompt is None and completion is None:
+            nulls[row] = True
         else:
-            source = usual()
-        by_source[source][row] = chat
-    for source, chats in by_source.items():
-        renderer.render(source, chats)
-    nulls = np.array([chat is None for chat in column.chats], np.bool_)
-    nulls[list(column.refused)] = False
-    return renderer.finish(nulls)
+            refused[row] = f"its {'completion' if isinstance(prompt, str) else 'prompt'} is no text"
+    texts, broken = unicode_texts(wholes)
+    refused = dict(sorted((refused | dict.fromkeys(broken, SURROGATE)).items()))
+    rendered = Rendered(texts, nulls, ~nulls, refused=refused, is_plain_text=True)
+    core.warn_of_second_start(texts, "them without it")
+    if not options.spans:
+        return rendered
+    asked = replace(rendered, texts=unicode_texts(prompts)[0])
+    return replace(rendered, spans=Spans.of([()] * size), prompts=asked)
 
 
-class _Renderer:
-    """The rows of a `Rendered`, while they are gathered."""
+def render_as_given(
+    core: Core, chats: Any, options: ChatOptions, variables: Sequence[Variables] | None = None
+) -> Rendered:
+    """Only what `apply_chat_template` does: nothing is cleaned, fitted or checked.
 
-    def __init__(
-        self, core: Core, options: ChatOptions, size: int, refused: dict[int, str]
-    ) -> None:
-        self.variables: list[Variables] = [options.variables] * size
-        self._core, self._options = core, options
-        self._texts = [""] * size
-        self._edges: list[Any] = [()] * size
-        self._compiled = np.zeros(size, np.bool_)
-        self._refused = refused
-        self._unmasked: dict[int, str] = {}
-        self._sanitized: dict[int, Pieces] = {}
-
-    def render(self, source: str, chats: Mapping[int, Chat]) -> None:
-        sandbox.has_marks(source)  # which reports bad syntax, and a missing library
-        from hfplug.chat.template import ChatTemplate  # only now, as it imports jinja2
-
-        core, options = self._core, self._options
-        template = ChatTemplate(
-            source,
-            options.spans,
-            options.add_generation_prompt,
-            options.continue_final_message,
-            options.compiles,
-        )
-        sanitize = options.sanitize_control_tokens
-        if sanitize is None:
-            sanitize = core.config.get("sanitize_control_tokens")
-        marker = sanitizer(core, source) if sanitize else None
-        distinct = {id(given): given for given in self.variables}  # most rows share one mapping
-        if marker:
-            chats, distinct = marker.mark(dict(chats)), marker.mark(distinct)
-        tokens = named_tokens(core.config)
-        distinct = {identity: {**tokens, **given} for identity, given in distinct.items()}
-        self._run(template, chats, [distinct[id(given)] for given in self.variables])
-        if marker:
-            for row in [row for row in chats if has_markers(self._texts[row])]:
-                pieces, self._edges[row] = marker.split(self._texts[row], list(self._edges[row]))
-                self._texts[row], self._sanitized[row] = "".join(pieces), pieces
-
-    def _run(
-        self, template: "ChatTemplate", chats: Mapping[int, Chat], variables: list[Variables]
-    ) -> None:
-        results, compiled, failures = template.render(self._core, chats, variables)
-        self._compiled[compiled] = True
-        for row, result in results.items():
-            self._texts[row], self._edges[row] = result[0], result[1:]
-        joined = {}
-        for row, (text, reason) in failures.items():
-            if text is not None:
-                self._texts[row] = text
-                self._unmasked[row] = f"the assistant's turns cannot be found: {reason}"
-            elif any(map(cleaning.has_text_parts, chats[row])):  # it may take only strings
-                joined[row] = cleaning.with_parts_joined(chats[row])
-            else:
-                self._refused[row] = f"the chat template refuses the messages: {reason}"
-        if joined:
-            self._run(template, joined, variables)
-            for row in joined.keys() & self._refused.keys():
-                if failures[row].reason not in self._refused[row]:
-                    self._refused[row] += f"; or, with their text in parts: {failures[row].reason}"
-        if isinstance(chats, PlainChats):
-            return
-        in_parts = (row for row in results for m in chats[row] if type(m.get("content")) is list)
-        if (first := next(in_parts, None)) is not None and template.garbles_parts(variables[first]):
-            warnings.warn(_PARTS_WARNING, stacklevel=2)
-
-    def finish(self, nulls: Mask) -> Rendered:
-        try:
-            texts = Texts.from_strings(self._texts)
-        except UnicodeEncodeError:
-            for row, text in enumerate(self._texts):
-                if text.encode(errors="ignore").decode() != text:
-                    self._texts[row], self._edges[row] = "", ()
-                    self._refused[row] = "the chat holds a lone surrogate, which is not Unicode"
-                    self._sanitized.pop(row, None)
-            texts = Texts.from_strings(self._texts)
-        check_size(texts.nbytes, "these rendered chats")
-        spans = Spans.of(self._edges) if self._options.spans else None
-        refused, unmasked = (dict(sorted(r.items())) for r in (self._refused, self._unmasked))
-        return Rendered(texts, nulls, self._compiled, spans, refused, unmasked, self._sanitized)
+    `chats` is a column, or a tuple of columns that are joined row by row. `variables` has each
+    row's own.
+    """
+    parts = chats if isinstance(chats, tuple) else (chats,)
+    own = {row: dict(given) for row, given in enumerate(variables or ()) if given}
+    plain = [read_plain(part, cleans=False) if is_arrow(part) else None for part in parts]
+    stored: Any
+    if all(plain) and not own:
+        stored = reduce(operator.add, plain)
+    else:
+        lists = [part.to_pylist() if is_arrow(part) else part for part in parts]
+        stored = [list(chain(*row)) for row in zip(*lists, strict=True)]
+        stored = [sandbox.normalized(chat) or chat for chat in stored]
+    return Renderer(core, options, fits=False).render(ChatColumn(stored, own))

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hfplug
-from hfplug.chat import ChatOptions, encode_chats, is_chat, render_chats
+from hfplug.chat import ChatError, ChatOptions, encode_chats, is_chat, render_chats
 from hfplug.chat.columns import read_chats
 from hfplug.chat.plain import PlainChats
 from hfplug.tokenizer import core_of
@@ -110,9 +110,7 @@ def test_text_parts_are_joined_for_a_template_that_refuses_them():
 
 @pytest.mark.parametrize("chat", [in_parts(CHAT), in_parts(CHAT[:1]) + CHAT[1:]])
 def test_text_parts_that_the_template_prints_as_lists(chat):
-    with pytest.warns(UserWarning, match="lists of text parts"):
-        found = hfplug.chat_fn(ours())({"messages": [chat]})
-    assert dict(found) == expected([chat])
+    assert dict(hfplug.chat_fn(ours())({"messages": [chat]})) == expected([CHAT])
 
 
 def test_bad_rows_are_reported_and_the_others_rendered():
@@ -182,8 +180,8 @@ def test_null_arguments_in_messages_that_have_the_same_keys():
 
 
 def test_integers_that_pandas_made_floats():
-    with pytest.warns(UserWarning, match="whole numbers as floats"):
-        texts(pa.array(CALLS).to_pandas())
+    with pytest.raises(ChatError, match="Row 1 .* make 2.0 of 2.* arrow format"):
+        hfplug.chat_fn(ours())(pa.table({"messages": CALLS}).to_pandas())
 
 
 @given(
@@ -203,7 +201,7 @@ def test_plain_chats_are_read_without_their_dicts(turns, keys, text, cut):
     assert rendered.texts.strings() == list(map(render, chats))
 
 
-@pytest.mark.parametrize("odd", [None, [], [None], [user(None)], [{"role": "gpt", "content": ""}]])
+@pytest.mark.parametrize("odd", [None, [], [None], [user(None)], [{"role": "GPT", "content": ""}]])
 def test_one_odd_row_sends_a_column_the_general_way(odd):
     found, expected = read_chats(pa.array([CHAT, odd])), read_chats([CHAT, odd])
     assert found.stored == expected.stored and found.refused.keys() == expected.refused.keys()

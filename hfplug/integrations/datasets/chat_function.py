@@ -1,38 +1,40 @@
 """What `chat_fn` and `preference_fn` share: from columns of chats or texts to checked ids."""
 
+import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
 from hfplug.arrays.flat import Int64s, Rows, bounds_of
-from hfplug.chat import ChatError, ChatOptions, encode_chats, is_chat
+from hfplug.chat import BESIDE_CHATS, ChatError, ChatOptions, Rendered, is_chat
 from hfplug.chat.checking import spot_check_chats
-from hfplug.chat.columns import ChatColumn, read_chats, read_values
+from hfplug.chat.columns import ChatColumn, read_chats
+from hfplug.chat.encoding import encode_together, with_span_mask
+from hfplug.chat.forms import ALLOW_DROPPED
+from hfplug.chat.keywords import check_keywords
 from hfplug.chat.masks import Mask
-from hfplug.chat.plain import PlainChats
-from hfplug.chat.rendering import Rendered, render_column
+from hfplug.chat.rendering import render_column
 from hfplug.chat.sandbox import tool_schema
 from hfplug.chat.settings import choose_template
 from hfplug.core import Core
-from hfplug.inputs import Nulls, as_texts
+from hfplug.inputs import Nulls
 from hfplug.inputs.containers import is_arrow
-from hfplug.integrations.datasets.batches import MapBatch, is_one_value
+from hfplug.integrations.datasets.batches import MapBatch, is_lazy_frame, is_one_value
 from hfplug.integrations.datasets.map_function import MapFunction
+from hfplug.parallel.batch.pending import Pending
+from hfplug.spec.loading.config import chat_templates
+
+Overflow = Literal["drop"] | None
 
 _MASK_ADVICE = (
     "Put {% generation %} and {% endgeneration %} around the assistant's text in the template, or "
     "use prompt and completion columns."
 )
-_NO_VARIABLES = ("messages", "tokenize", "tokenizer_kwargs", "add_special_tokens")
-
-
-class Encoded(NamedTuple):
-    rows: Rows
-    mask: Mask | None
-    compiled: Mask
+_OWN_VARIABLES = ("pad_token", "eos_token")  # padding and plain completions read these too
 
 
 class ChatFunction(MapFunction):
@@ -43,8 +45,22 @@ class ChatFunction(MapFunction):
         self.options = options
         # As schemas, tools that were given as functions have a pickle and a stable fingerprint.
         self.arguments = {"tools": options.variables.get("tools")}
-        if options.chat_template is not None:
-            choose_template(core, options.chat_template, None)  # a wrong name fails now
+
+    def __call__(self, given: Any, *others: Any) -> Any:
+        if others or is_lazy_frame(given):
+            return super().__call__(given, *others)
+        return self.result(MapBatch(given, self.column, self.is_row))
+
+    def result(self, batch: MapBatch) -> Any:
+        """All that the function returns, as it may change the number of rows."""
+        raise NotImplementedError
+
+    def check_batched(self, batch: MapBatch) -> None:
+        if batch.is_row and not self.keeps_rows:
+            raise ValueError(
+                f"With these options, {self.__name__} changes the number of rows. Map it with "
+                "batched=True."
+            )
 
     def is_row(self, value: Any) -> bool:
         """One chat is itself a list, but of messages."""
@@ -52,14 +68,18 @@ class ChatFunction(MapFunction):
             return len(value) > 0 and is_chat(value[:1])
         return not is_arrow(value) and is_one_value(value)
 
-    def chats(self, batch: MapBatch, name: str) -> ChatColumn:
-        """A column with the tools and variables of its rows. Every row is a list."""
-        beside = [
-            batch.column(other) if other in (batch.names or ()) else None
-            for other in ("tools", "chat_template_kwargs")
-        ]
-        column = read_chats(batch.column(name), *beside)
-        if isinstance(column.stored, PlainChats):
+    def beside(self, batch: MapBatch) -> dict[str, Any]:
+        """The columns that go with the chats, row by row."""
+        names = {name.strip().casefold(): name for name in batch.names or ()}
+        return {part: batch.column(names[part]) for part in BESIDE_CHATS if part in names}
+
+    def chats(self, batch: MapBatch, name: str, alone: bool = False) -> ChatColumn:
+        """Every row is a list. Unless `alone`, it has what stands beside it."""
+        beside = {} if alone else self.beside(batch)
+        return self.checked(read_chats(batch.column(name), *map(beside.get, BESIDE_CHATS)), name)
+
+    def checked(self, column: ChatColumn, name: str) -> ChatColumn:
+        if not isinstance(column.stored, list):
             return column
         for row, reason in column.refused.items():
             raise ChatError(
@@ -74,62 +94,61 @@ class ChatFunction(MapFunction):
                 )
         return replace(column, stored=[chat or [] for chat in column.chats])
 
-    def render(self, column: ChatColumn, options: ChatOptions) -> Rendered:
-        rendered = render_column(self.core, column, options)
-        for row, reason in sorted((rendered.unmasked | rendered.refused).items()):
-            advice = _MASK_ADVICE if row in rendered.unmasked else "Mend or filter out such rows."
-            chat = column.chats[row] or []
-            own = [message for message in chat if message["role"] != "system"]  # which many share
-            raise ChatError(
-                f"Row {row} of this batch: {reason.rstrip('.')}. {advice} Look for the chat with "
-                f"{own or chat!r:.200}"
-            )
-        return rendered
-
-    def encode_chats(self, column: ChatColumn, **changes: Any) -> Encoded:
-        options = replace(self.options, **changes)
-        rendered = self.render(column, options)
-        rows, mask = encode_chats(self.core, rendered)
-        if self.verify:
-            spot_check_chats(self.core, column, options, rendered, rows, mask, self.verify)
-        return Encoded(rows, mask, rendered.compiled)
-
     def strings(self, batch: MapBatch, name: str) -> list[str]:
         return self.texts(batch, name).strings()
 
-    def encode_strings(self, strings: list[str]) -> Encoded:
-        rows = self.encode(as_texts(strings), self.core.row_template(True))
-        return Encoded(rows, None, np.ones(len(rows), np.bool_))
+    def render(self, column: ChatColumn, options: ChatOptions) -> Rendered:
+        return self.accepted(column, options, render_column(self.core, column, options))
 
-    def completed(self, prompts: list[str], completions: list[str]) -> list[str]:
-        """As in TRL, a plain completion ends with the end-of-text token."""
-        end = self.options.variables.get("eos_token") or self.core.config.get("eos_token")
-        end = end or self.core.vocabulary.tokens[self.core.eos_id()]
-        pairs = zip(prompts, completions, strict=True)
-        return [prompt + text + ("" if text.endswith(end) else end) for prompt, text in pairs]
+    def accepted(self, column: ChatColumn, options: ChatOptions, rendered: Rendered) -> Rendered:
+        """Raise for the first row that has no text or no spans, or that `verify` finds wrong."""
+        for row, reason in sorted((rendered.unmasked | rendered.refused).items()):
+            advice = _MASK_ADVICE if row in rendered.unmasked else "Mend or filter out such rows."
+            advice = "" if reason.endswith(ALLOW_DROPPED) else f" {advice}"
+            chat = column.chats[row] or []
+            own = [message for message in chat if message["role"] != "system"]  # which many share
+            raise ChatError(
+                f"Row {row if column.origins is None else column.origins[row]} of this batch: "
+                f"{reason.rstrip('.')}.{advice} Look for the chat with {own or chat!r:.200}"
+            )
+        if self.verify:
+            if column.prompts is not None:  # its spans only narrow a mask that comes from the ids
+                column = replace(column, prompts=None)
+                options, checked = replace(options, spans=None), replace(rendered, spans=None)
+            else:
+                checked = rendered
+            rows, mask = with_span_mask(self.core, checked, self.core.encode(checked.texts))
+            spot_check_chats(self.core, column, options, checked, rows, mask, self.verify)
+        return rendered
+
+    def submit_all(self, batch: MapBatch, parts: list[Rendered]) -> Pending[list[Rows]]:
+        """The ids of each part's texts."""
+        return encode_together(self.core, parts, partial(self.submit, batch))
 
 
-def template_variables(tools: Any, documents: Any, variables: Mapping[str, Any]) -> dict[str, Any]:
-    for name in variables:
-        if name in _NO_VARIABLES or name.startswith("return_"):
-            raise TypeError(f"There is no option {name}=, and it cannot be a template variable.")
-    given = {"tools": tools and list(map(tool_schema, tools)), "documents": documents}
-    return {name: value for name, value in given.items() if value is not None} | dict(variables)
+def template_variables(
+    factory: Callable[..., Any], core: Core, template: Any, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What the template gets from the keywords of `factory`, which are checked."""
+    given = {k: v for k, v in given.items() if v is not None or k not in ("tools", "documents")}
+    templates = list(chat_templates(core.config).values())
+    if isinstance(template, str):
+        templates = [choose_template(core, template, None)]  # a wrong name fails now
+    options = list(inspect.signature(factory).parameters)[1:-1]
+    keywords = [name for name in given if name not in _OWN_VARIABLES]
+    check_keywords(factory.__name__, keywords, options, templates)
+    return given | ({"tools": list(map(tool_schema, given["tools"]))} if "tools" in given else {})
 
 
-def holds_chats(*columns: Any) -> bool:
-    """Whether columns that belong together hold chats, as lists or as JSON, and not plain text."""
-    if any(is_arrow(column) and column.type.num_fields for column in columns):
-        return True
-    values = list(map(read_values, columns))
-    if any(isinstance(value, list | np.ndarray) for column in values for value in column):
-        return True
-    return all(any(map(is_chat, column)) for column in values)
-
-
-def joined(prompts: ChatColumn, completions: ChatColumn) -> ChatColumn:
-    pairs = zip(prompts.chats, completions.chats, strict=True)
-    return replace(prompts, stored=[(prompt or []) + (rest or []) for prompt, rest in pairs])
+def longest_row(overflow: Any, max_length: Any) -> int | None:
+    """The length beyond which a row is left out, if any."""
+    if overflow is None:
+        return None
+    if overflow != "drop":
+        raise ValueError(f'overflow can only be "drop", not {overflow!r}.')
+    if not isinstance(max_length, int | np.integer) or max_length < 1:
+        raise ValueError(f'overflow="drop" needs a positive max_length, not {max_length!r}.')
+    return int(max_length)
 
 
 def warn_of_rows(rows: Mask, fault: str) -> None:
@@ -137,28 +156,6 @@ def warn_of_rows(rows: Mask, fault: str) -> None:
         warnings.warn(f"{count} of the {len(rows)} rows in this batch {fault}", stacklevel=4)
 
 
-def prompt_lengths(prompts: Rows, *wholes: Rows) -> Int64s:
-    """Where the answers start: at the first id that the prompt alone does not give."""
-    lengths: Int64s = np.min([_shared_lengths(prompts, whole) for whole in wholes], axis=0)
-    warn_of_rows(
-        np.diff(prompts.bounds) - lengths > 1,  # one token may well merge with the answer
-        "have a prompt whose ids change once the answer follows, as when a template rewrites "
-        "earlier turns. As in TRL, all from the first change on counts as the answer.",
-    )
-    return lengths
-
-
-def _shared_lengths(rows: Rows, others: Rows) -> Int64s:
-    """How many ids each row has in common with the start of the other."""
-    lengths = np.minimum(np.diff(rows.bounds), np.diff(others.bounds))
-    heads = [given.ids[~after(given, lengths)] for given in (rows, others)]
-    starts = bounds_of(lengths)[:-1]
-    differences = np.append(np.flatnonzero(heads[0] != heads[1]), lengths.sum())
-    shared: Int64s = np.minimum(differences[differences.searchsorted(starts)] - starts, lengths)
-    return shared
-
-
-def after(rows: Rows, lengths: Int64s) -> Mask:
-    """The ids that come after the first `lengths` of their rows."""
-    runs = np.stack([lengths, np.diff(rows.bounds) - lengths], axis=1)
-    return np.repeat(np.tile([False, True], len(rows)), runs.ravel())
+def rows_of(ids: Any, lengths: Int64s, kept: Mask) -> Rows:
+    """The `kept` rows of a flat array."""
+    return Rows(ids[np.repeat(kept, lengths)], bounds_of(lengths[kept]))

@@ -1,27 +1,41 @@
-"""`preference_fn`: the columns that TRL's `DPOTrainer` prepares."""
+"""`preference_fn`: the columns that TRL's `DPOTrainer` and `RewardTrainer` prepare."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hfplug.arrays.arrow import list_array
-from hfplug.arrays.flat import Rows, bounds_of
-from hfplug.chat import ChatOptions
+from hfplug.arrays.flat import Int64s, Rows, Texts
+from hfplug.chat import ChatOptions, Rendered
+from hfplug.chat.columns import ChatColumn, TextPairs, holds_chats, joined
+from hfplug.chat.encoding import with_span_mask
+from hfplug.chat.masks import Mask, row_sums
+from hfplug.chat.prompts import after, shared_lengths
+from hfplug.chat.rendering import (
+    render_column,
+    render_prompts,
+    render_text_pairs,
+    with_completion_spans,
+)
 from hfplug.inputs import Nulls
 from hfplug.integrations.datasets.batches import Columns, MapBatch
 from hfplug.integrations.datasets.chat_function import (
     ChatFunction,
-    after,
-    holds_chats,
-    joined,
-    prompt_lengths,
+    Overflow,
+    longest_row,
+    rows_of,
     template_variables,
+    warn_of_rows,
 )
 from hfplug.integrations.datasets.map_function import MapFunction, map_function
-from hfplug.tokenizer import core_of
+from hfplug.postprocess.arrow import pending_columns
+from hfplug.tokenizer import chat_core_of
 
-_LEFT_TO_THE_TRAINER = {"max_length", "truncation", "padding", "add_generation_prompt"}
+_NAMES = ("prompt_ids", "chosen_ids", "rejected_ids")
+_LEFT_TO_THE_TRAINER = {"truncation", "padding", "add_generation_prompt"}
+_ONLY_FOR_CHAT_FN = {"last_turn_only", "split_turns", "drop_unlabeled", "column", "completion"}
 
 
 @map_function
@@ -31,10 +45,14 @@ def preference_fn(
     prompt: str | None = "prompt",
     chosen: str = "chosen",
     rejected: str = "rejected",
+    join_prompt: bool = False,
     chat_template: str | None = None,
     tools: list[Any] | None = None,
     documents: list[dict[str, str]] | None = None,
     sanitize_control_tokens: bool | None = None,
+    allow_dropped: bool = False,
+    max_length: int | None = None,
+    overflow: Overflow = None,
     nulls: Nulls = "error",
     verify: float = 0.0,
     **variables: Any,
@@ -42,66 +60,136 @@ def preference_fn(
     """A function for `Dataset.map` that adds "prompt_ids", "chosen_ids" and "rejected_ids".
 
     `prompt`, `chosen` and `rejected` name columns of chats or of plain text. Without a prompt, it
-    is what the other two start with. The other options are those of `chat_fn`.
+    is what the other two start with. With `join_prompt`, "chosen_ids" and "rejected_ids" are whole
+    sequences, as a reward model takes them, and there is no "prompt_ids". `overflow="drop"` leaves
+    out a row if either sequence is longer than `max_length`. The other options are `chat_fn`'s.
     """
+    if max_length is not None and overflow is None:
+        raise TypeError(
+            'preference_fn cuts nothing to max_length=. Add overflow="drop" to leave out longer '
+            "rows, or leave the cutting to the trainer."
+        )
     if unknown := variables.keys() & _LEFT_TO_THE_TRAINER:
         raise TypeError(f"preference_fn has no option {min(unknown)}=. The trainer does that.")
-    given = template_variables(tools, documents, variables)
-    options = ChatOptions(chat_template, None, given, False, False, sanitize_control_tokens)
-    function = _Preference(core_of(tok), chosen, nulls, verify, options)
-    function.prompt, function.rejected = prompt, rejected
+    if unknown := variables.keys() & _ONLY_FOR_CHAT_FN:
+        raise TypeError(f"preference_fn has no option {min(unknown)}=. Only chat_fn has.")
+    core = chat_core_of(tok)
+    given = {"tools": tools, "documents": documents, **variables}
+    options = ChatOptions(
+        chat_template,
+        variables=template_variables(preference_fn, core, chat_template, given),
+        sanitize_control_tokens=sanitize_control_tokens,
+        allow_dropped=bool(allow_dropped),
+    )
+    function = _Preference(core, chosen, nulls, verify, options)
+    function.prompt, function.rejected, function.joins_prompt = prompt, rejected, bool(join_prompt)
+    function.longest = longest_row(overflow, max_length)
+    function.keeps_rows = overflow is None
     return function
 
 
 class _Preference(ChatFunction):
     prompt: str | None
     rejected: str
+    joins_prompt: bool
+    longest: int | None
 
-    def columns(self, batch: MapBatch) -> Columns:
+    def result(self, batch: MapBatch) -> Any:
+        self.check_batched(batch)
         prompt = self.prompt
         if prompt == "prompt" and prompt not in (batch.names or ()):
             prompt = None
         if holds_chats(batch.column(self.column), batch.column(self.rejected)):
-            asked, *answered = self._encode_chats(batch, prompt)
+            parts = self._render_chats(batch, prompt)
         else:
-            asked, *answered = self._encode_strings(batch, prompt)
-        # A prompt's last tokens may differ once an answer follows. They then go with the answers.
-        lengths = prompt_lengths(asked, *answered)
-        parts = {"prompt_ids": (asked.ids[~after(asked, lengths)], lengths)}
-        for name, rows in zip(("chosen_ids", "rejected_ids"), answered, strict=True):
-            parts[name] = rows.ids[after(rows, lengths)], np.diff(rows.bounds) - lengths
-        return {
-            name: list_array(ids.astype(np.int64), bounds_of(sizes))
-            for name, (ids, sizes) in parts.items()
-        }
+            parts = self._render_strings(batch, prompt)
+        pending = self.submit_all(batch, parts).then(partial(self._finish, parts))
+        if not self.keeps_rows:
+            kept, columns = pending.result()
+            return batch.with_rows(np.flatnonzero(kept), columns)
+        if any(part.sanitized for part in parts):  # its warning belongs to this call
+            return batch.with_columns(pending.result()[1])
+        names = _NAMES[1:] if self.joins_prompt else _NAMES
+        only_columns = pending.then(lambda finished: finished[1])
+        return batch.with_columns(pending_columns(names, len(parts[0].texts), only_columns))
 
-    def _encode_chats(self, batch: MapBatch, prompt: str | None) -> list[Rows]:
-        wholes = [self.chats(batch, name) for name in (self.column, self.rejected)]
+    def _render_chats(self, batch: MapBatch, prompt: str | None) -> list[Rendered]:
+        """The two whole chats, and then the prompts unless they are joined."""
+        names = self.column, self.rejected
         # Many datasets keep the question as text beside two whole chats.
-        if prompt is None or not holds_chats(batch.column(prompt)):
-            pairs = list(zip(wholes[0].chats, wholes[1].chats, strict=True))
-            prompts = replace(wholes[0], stored=[_split(*pair)[0] for pair in pairs])
-            for row, (start, pair) in enumerate(zip(prompts.chats, pairs, strict=True)):
-                if not start and all(pair):
-                    raise ValueError(
-                        f"In row {row} of this batch, the two chats start with no shared prompt. "
-                        "Start both with it, or give the prompt as a column of chats."
-                    )
-        else:
+        if prompt is not None and holds_chats(batch.column(prompt)):
             prompts = self.chats(batch, prompt)
-            wholes = [joined(prompts, answers) for answers in wholes]
-        asked = self.encode_chats(prompts, add_generation_prompt=True)
-        return [asked.rows, *(self.encode_chats(whole).rows for whole in wholes)]
+            wholes = [joined(prompts, self.chats(batch, name, alone=True)) for name in names]
+        else:
+            wholes = [self.chats(batch, name) for name in names]
+            prompts = wholes[0] if self.joins_prompt else _shared_prompts(*wholes)
+        if self.joins_prompt:
+            return [self.render(whole, self.options) for whole in wholes]
+        core, options = self.core, self.options
+        asked = render_prompts(core, prompts, options)
+        parts = []
+        for whole in (replace(own, prompts=prompts) for own in wholes):
+            rendered, none = render_column(core, whole, options), np.zeros_like(asked.nulls)
+            rendered = with_completion_spans(core, whole, options, rendered, asked, none)
+            parts.append(self.accepted(whole, options, rendered))
+        return [*parts, asked]
 
-    def _encode_strings(self, batch: MapBatch, prompt: str | None) -> list[Rows]:
+    def _render_strings(self, batch: MapBatch, prompt: str | None) -> list[Rendered]:
         answers = [self.strings(batch, name) for name in (self.column, self.rejected)]
         if prompt is None:
-            parts = list(map(_split, *answers))
-            prompts, *answers = ([part[index] for part in parts] for index in range(3))
+            split = list(map(_split, *answers))
+            prompts, *answers = ([own[index] for own in split] for index in range(3))
         else:
             prompts = self.strings(batch, prompt)
-        texts = [prompts, *(self.completed(prompts, endings) for endings in answers)]
-        return [self.encode_strings(strings).rows for strings in texts]
+        parts = [render_text_pairs(self.core, TextPairs(prompts, a), self.options) for a in answers]
+        asked = replace(parts[0], texts=Texts.from_strings(prompts))
+        return parts if self.joins_prompt else [*parts, asked]
+
+    def _finish(self, parts: list[Rendered], encoded: list[Rows]) -> tuple[Mask, Columns]:
+        """Which rows stay, and their columns."""
+        found = [with_span_mask(self.core, *pair) for pair in zip(parts, encoded, strict=True)]
+        (chosen, _), (rejected, _) = found[:2]
+        sizes = [np.diff(rows.bounds) for rows in (chosen, rejected)]
+        flat = {"chosen_ids": (chosen.ids, sizes[0]), "rejected_ids": (rejected.ids, sizes[1])}
+        if not self.joins_prompt:
+            starts = [_answer_starts(found[2][0], *whole) for whole in found[:2]]
+            lengths = np.minimum(np.minimum(*starts), shared_lengths(chosen, rejected))
+            in_chosen = after(chosen, lengths)
+            flat = {
+                "prompt_ids": (chosen.ids[~in_chosen], lengths),
+                "chosen_ids": (chosen.ids[in_chosen], sizes[0] - lengths),
+                "rejected_ids": (rejected.ids[after(rejected, lengths)], sizes[1] - lengths),
+            }
+        kept = np.ones(len(chosen), np.bool_)
+        if self.longest is not None:
+            kept = np.maximum(*sizes) <= self.longest
+            warn_of_rows(~kept, f"are longer than {self.longest} tokens, and are left out.")
+        columns = {name: rows_of(*values, kept) for name, values in flat.items()}
+        return kept, {n: list_array(r.ids.astype(np.int64), r.bounds) for n, r in columns.items()}
+
+
+def _answer_starts(prompts: Rows, wholes: Rows, in_span: Mask | None) -> Int64s:
+    """The first id that the prompt alone does not give, but none before a row's span.
+
+    A prompt's last tokens may differ once an answer follows. They then go with the answer.
+    """
+    starts = shared_lengths(prompts, wholes)
+    if in_span is None or not in_span.any():
+        return starts
+    in_spans = row_sums(in_span, wholes.bounds)  # a span goes on to the end of its row
+    return np.maximum(starts, np.where(in_spans > 0, np.diff(wholes.bounds) - in_spans, 0))
+
+
+def _shared_prompts(chosen: ChatColumn, rejected: ChatColumn) -> ChatColumn:
+    prompts = []
+    for row, pair in enumerate(zip(chosen.chats, rejected.chats, strict=True)):
+        prompts.append(start := _split(*pair)[0])
+        if not start and all(pair):
+            raise ValueError(
+                f"In row {row} of this batch, the two chats start with no shared prompt. "
+                "Start both with it, or give the prompt as a column of chats."
+            )
+    return replace(chosen, stored=prompts)
 
 
 def _split(chosen: Any, rejected: Any) -> tuple[Any, Any, Any]:

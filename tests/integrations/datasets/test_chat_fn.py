@@ -55,7 +55,7 @@ def forecast(city: str):
         {"add_generation_prompt": True, **MASK},
         {"continue_final_message": True},
         {"tools": [forecast], "greeting": "Hello {{ there }}", **MASK},
-        {"documents": [{"title": "a"}], "chat_template": "{{ documents }}{{ pad_token }}"},
+        {"documents": [{"title": "a"}], "chat_template": "{{ documents }}{{ pad_token }}" + PLAIN},
         {"max_length": 5},
         {"truncation": True, "max_length": 18, **MASK},
         {"padding": True, **MASK},
@@ -152,7 +152,7 @@ def test_the_fast_way_is_shown():
         return mapped(function, messages=CHATS)["compiled"]
 
     assert compiled(PLAIN) == [True] * 3
-    assert compiled("{{ '{}'.format(messages[0].content) }}") == [False] * 3
+    assert compiled("{{ '{}'.format(messages[0].content) }}" + PLAIN) == [False] * 3
 
 
 def test_many_rows_that_need_jinja():
@@ -191,7 +191,7 @@ def test_named_templates(tmp_path):
     reference.chat_template = {
         "default": PLAIN,
         "tool_use": "T" + PLAIN,
-        "short": "S{{ sep_token }}",
+        "short": "S{{ sep_token }}" + PLAIN,
     }
     reference.sep_token = "<|endoftext|>"
     reference.save_pretrained(tmp_path)
@@ -211,7 +211,7 @@ def test_named_templates(tmp_path):
         ({"chat_template": "chatml.jinja"}, ChatError, "no Jinja template"),
         ({"chat_template": "{% for %}"}, ChatError, "error in line 1"),
         (
-            {"chat_template": "{{ raise_exception('No') if messages[2] }}"},
+            {"chat_template": "{{ raise_exception('No') if messages[2] }}" + PLAIN},
             ChatError,
             "Row 1 .*: No",
         ),
@@ -278,14 +278,6 @@ def test_prompts_and_completions(prompt, completion, trained):
     assert mapped(named, q=[prompt], a=[completion]) == found
     row = usual({"prompt": prompt, "completion": completion})
     assert row == {name: rows[0] for name, rows in found.items()}
-
-
-def test_a_prompt_that_the_template_rewrites():
-    source = "{{ messages | length }}" + PLAIN
-    row = {"prompt": CHAT[:1], "completion": CHAT[1:2], "chosen": CHAT[1:2], "rejected": CHAT[3:]}
-    for make in (hfplug.chat_fn, hfplug.preference_fn):
-        with pytest.warns(UserWarning, match="1 of the 1 rows .* prompt whose ids change"):
-            make(ours(), chat_template=source)(row)
 
 
 def test_a_refused_chat_is_quoted_past_its_system_message():

@@ -1,0 +1,84 @@
+"""Tell a template's variable from a misspelt option, or from one that only TRL has."""
+
+import warnings
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from functools import lru_cache
+from itertools import pairwise
+
+from hfplug.chat import sandbox
+
+_LABELS = "Use return_labels=True."
+_NO_OPTION = "Leave it out."
+# What people pass to TRL's trainers and to transformers, and what does that here.
+_ELSEWHERE = {
+    "assistant_only_loss": _LABELS,
+    "completion_only_loss": "Prompts with completions get such labels unasked (return_labels).",
+    "train_on_responses_only": _LABELS,
+    "labels": _LABELS,
+    "assistant_masks": "Use return_assistant_tokens_mask=True.",
+    "mask_history": "Use last_turn_only=True.",
+    "max_seq_length": "Use max_length= with truncation=True.",
+    "max_tokens": "Use max_length= with truncation=True.",
+    "max_prompt_length": "Use max_length= with truncation=True.",
+    "max_completion_length": "Use max_length= with truncation=True.",
+    "truncation_mode": "Use truncation_side=.",
+    "dataset_text_field": "Use column=.",
+    "chat_template_path": "Pass the file's text as chat_template=.",
+    "chat_template_kwargs": "Pass each of them as a keyword of its own.",
+    "packing": "Call hfplug.pack on the result.",
+    "packing_strategy": "Call hfplug.pack on the result.",
+    "padding_free": "Call hfplug.pack on the result.",
+    "formatting_func": "Map it first, or pass chat_template=.",
+    "dataset_num_proc": "hfplug uses all cores by itself.",
+    "batched": "Pass it to Dataset.map.",
+    "num_proc": "Pass it to Dataset.map.",
+    "remove_columns": "Pass it to Dataset.map.",
+}
+_RESERVED = {  # even if the template reads them
+    "messages": "Name the column of chats with column=.",
+    "add_special_tokens": "A template writes its own special tokens.",
+    "tokenize": _NO_OPTION,
+    "tokenizer_kwargs": "Pass each of them as a keyword of its own.",
+}
+
+
+def check_keywords(
+    function: str, given: Iterable[str], options: Collection[str], templates: Iterable[str]
+) -> None:
+    """Raise for a keyword that is meant as an option, and warn of another that no template reads.
+
+    `options` are the function's own, and `templates` those that it may use.
+    """
+    if not (given := list(given)):
+        return
+    read = frozenset().union(*map(_variables_of, templates))
+    for name in given:
+        advice = _RESERVED.get(name)
+        if advice is None and name in read:
+            continue
+        if advice is None and name not in options:
+            close = get_close_matches(name.lower(), [*options, *_ELSEWHERE, *read], 1, 0.75)
+            if close and close[0] in options:
+                advice = f"Did you mean {close[0]}=?"
+            elif close and close[0] in _ELSEWHERE:
+                advice = _ELSEWHERE[close[0]]
+            elif name.startswith("return_"):
+                advice = _NO_OPTION
+        if advice is not None:
+            raise TypeError(f"{function} has no option {name}=. {advice}")
+        similar = "".join(f" It reads {other}." for other in get_close_matches(name, read, 1, 0.8))
+        message = f"The chat template never reads {name}, so {name}= changes nothing.{similar}"
+        warnings.warn(message, stacklevel=5)
+
+
+@lru_cache(maxsize=16)
+def _variables_of(source: str) -> frozenset[str]:
+    sandbox.has_marks(source)  # which reports bad syntax, and a missing library
+    from jinja2 import Environment
+
+    tokens = Environment().lexer.tokenize(source)
+    pairs = pairwise([(token.type, token.value) for token in tokens])
+    return frozenset(
+        name for (before, _), (kind, name) in pairs if kind == "name" and before != "dot"
+    )
