@@ -105,6 +105,13 @@ def save_corpus(texts: pa.Array, path: Path) -> None:
                 file.writelines(json.dumps(r, ensure_ascii=False) + "\n" for r in batch.to_pylist())
 
 
+def save_dataset_file(texts: pa.Array, path: Path) -> None:
+    """Write what `load_dataset` keeps in its cache: an Arrow stream in batches of 1000 rows."""
+    table = pa.table({"text": texts})
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table, 1000)
+
+
 def warm_up(encode: Callable[[pa.Array], object], *, starts_workers: bool = False) -> None:
     """Finish lazy imports and start threads or workers, while teaching a cache only one word."""
     texts = pa.array([" the" * 250] * 1000)

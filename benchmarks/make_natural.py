@@ -1,6 +1,6 @@
 """Write the corpus `natural`: running text from Debian's packages, with no paragraph repeated.
 
-    python -m benchmarks.make_natural natural.parquet
+    python -m benchmarks.make_natural natural.parquet --short-rows paragraphs.parquet
 
 It holds dictionaries, Bibles and commentaries, sayings, manuals and the stories of games, in
 English and in translation. It needs Debian 12, and `apt-get update` run once. Nothing is installed.
@@ -128,7 +128,8 @@ def package_paragraphs(package: str, pattern: str, read: Reader) -> Iterator[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    output = parser.parse_args().output
+    parser.add_argument("--short-rows", type=Path, help="also write it with a paragraph a row")
+    options = parser.parse_args()
     chance, seen, documents = random.Random(0), set(), []
     for packages, pattern, read in SOURCES:
         for package in packages:
@@ -136,6 +137,12 @@ def main() -> None:
             found = list(documents_of(paragraphs, chance))
             print(f"{package}: {sum(len(text.encode()) for text in found) / MB:.1f} MB", flush=True)
             documents += found
+    save(documents, chance, options.output)
+    if options.short_rows:
+        save([part for text in documents for part in text.split("\n\n")], chance, options.short_rows)
+
+
+def save(documents: list[str], chance: random.Random, output: Path) -> None:
     chance.shuffle(documents)
     texts = pa.array(documents)
     pq.write_table(pa.table({"text": texts}), output, row_group_size=1000)
