@@ -1,16 +1,20 @@
 """The engine's version, for keys of stored tables and for `datasets` fingerprints."""
 
-import hashlib
-from pathlib import Path
+import os
+
+import xxhash
 
 
 def _hash_of_sources() -> str:
     """A hash of the whole package: nobody can forget to raise it, and no file can be missed."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*")):
-        if path.suffix in (".py", ".xz"):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+    digest = xxhash.xxh3_64()
+    for folder, folders, names in os.walk(os.path.dirname(__file__)):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        for name in sorted(names):
+            if name.endswith((".py", ".xz")):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    digest.update(file.readall())
+    return digest.hexdigest()
 
 
 ENGINE_VERSION = _hash_of_sources()

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from datasets import Dataset, Features, __version__, arrow_dataset, formatting
@@ -24,7 +24,9 @@ from hfplug.postprocess.lists import Column
 
 writer_is_open = ContextVar("writer_is_open", default=False)
 
-_QUEUED_BATCHES = 2
+# The writer stays two batches behind, or more while their pending text is little.
+_QUEUED_BATCHES = range(2, 64)
+_QUEUED_TEXT = 2 << 20
 _SCALARS = {str, bytes, int, float, bool, type(None)}
 # The types that `datasets` gives to the integers of columns with these names.
 _NARROW_TYPES = {
@@ -88,14 +90,21 @@ class EmptyRow(list[Any]):
         return list, (), None, iter(self)
 
 
+class _QueuedBatch(NamedTuple):
+    columns: dict[str, Any]
+    options: dict[str, Any]
+    pending_bytes: int
+
+
 class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[misc]
-    """Writes hfplug's columns from Arrow, two batches behind so that the workers stay busy."""
+    """Writes hfplug's columns from Arrow, a few batches behind so that the workers stay busy."""
 
     pa_writer: Any
+    _num_examples: int
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._queue: deque[tuple[dict[str, Any], dict[str, Any]]] = deque()
+        self._queue: deque[_QueuedBatch] = deque()
 
     def __enter__(self) -> Any:
         self._outer_is_open = writer_is_open.get()
@@ -113,10 +122,11 @@ class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[
             return
         _check_kept_columns(batch_examples)
         batch = {name: _snapshot(name, rows) for name, rows in batch_examples.items()}
-        self._queue.append((batch, options))
+        pending = max(getattr(rows, "pending_bytes", 0) for rows in batch_examples.values())
+        self._queue.append(_QueuedBatch(batch, options, pending))
         # The user may change any other column later, and the first write settles the schema.
         may_wait = self.pa_writer is not None and all(map(_is_immutable, batch.values()))
-        self._flush(keep=_QUEUED_BATCHES if may_wait else 0)
+        self._flush(keep=self._may_stay() if may_wait else 0)
 
     def write_table(self, *args: Any, **kwargs: Any) -> Any:
         self._flush()
@@ -134,17 +144,29 @@ class MapWriter(getattr(arrow_dataset, "ArrowWriter", object)):  # type: ignore[
             }
         return super().write(example, *args, **kwargs)
 
+    def _may_stay(self) -> int:
+        """How many of the newest batches may stay in the queue."""
+        count = text = 0
+        for batch in reversed(self._queue):
+            if not batch.pending_bytes or (text := text + batch.pending_bytes) > _QUEUED_TEXT:
+                break
+            count += 1
+        return min(max(count, _QUEUED_BATCHES.start), _QUEUED_BATCHES.stop)
+
     def _flush(self, keep: int = 0) -> None:
         """If a write fails, so does the map, and the later batches are dropped."""
         queue, self._queue = self._queue, deque()  # the base class calls `write_table` meanwhile
         while len(queue) > keep:
-            self._write_queued(*queue.popleft())
+            self._write_queued(queue.popleft())
         self._queue = queue
 
-    def _write_queued(self, batch: dict[str, Any], options: dict[str, Any]) -> None:
-        columns = {name: rows() if callable(rows) else rows for name, rows in batch.items()}
+    def _write_queued(self, batch: _QueuedBatch) -> None:
+        columns = {name: rows() if callable(rows) else rows for name, rows in batch.columns.items()}
+        options = batch.options
         if self.pa_writer is not None and (table := _as_table(columns, self._schema)):
-            super().write_table(table, options.get("writer_batch_size"))
+            # The base class would cast and measure it again, which rules on short rows.
+            self.pa_writer.write_table(table.combine_chunks(), self.writer_batch_size)
+            self._num_examples += len(table)
             return
         keeps_types = options.get("try_original_type", True)
         typed = {name: self._typed(name, rows, keeps_types) for name, rows in columns.items()}

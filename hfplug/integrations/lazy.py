@@ -16,6 +16,8 @@ from typing import Any
 class UnreadColumn(list[Any]):
     """Passes every use on to the real list, which it makes at the first."""
 
+    pending_bytes = 0  # of text, if workers may still be encoding it
+
     def __init__(
         self, name: str, size: int | None, to_list: Callable[[], Any], to_arrow: Callable[[], Any]
     ) -> None:

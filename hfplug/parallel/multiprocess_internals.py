@@ -42,10 +42,14 @@ class SharedMemory:
     def buffer(self) -> Any:
         return self._arena.buffer
 
+    @property
+    def descriptor(self) -> int:
+        return int(self._arena.fd)
+
     def reserve(self, start: int, size: int) -> None:
         """Raise OSError if there is no room for these pages, as a write to them would be fatal."""
         if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(self._arena.fd, start, size)
+            os.posix_fallocate(self.descriptor, start, size)
 
     def release(self, start: int) -> None:
         """Free the pages from `start` on. Elsewhere than on Linux, the system pages them out."""

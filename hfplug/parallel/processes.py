@@ -1,14 +1,18 @@
 """A worker process and the socket to it: started without waiting, and never left behind."""
 
+import gc
+import mmap
 import os
 import select
 import signal
 import socket
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import multiprocess
@@ -17,7 +21,7 @@ from hfplug.parallel.interrupts import interrupts_deferred
 from hfplug.parallel.multiprocess_internals import start_process
 from hfplug.parallel.sockets import send_all, wait_readable
 
-_PARENT_CHECK_SECONDS = 0.5
+_PARENT_CHECK_SECONDS = 0.2
 
 READY = b"r"  # what a worker sends once it can take work
 
@@ -61,6 +65,20 @@ def can_fork() -> bool:
     return sys.platform == "linux" and len(threads) == 1 and "polars" not in sys.modules
 
 
+def private_bytes() -> int:
+    """This process's resident memory, less what it shares or maps from files. Linux only."""
+    _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    return (resident - shared) * mmap.PAGESIZE
+
+
+def drop_inherited_files(*kept: int) -> None:
+    """In a forked worker, let go of the parent's files, sockets and locks. Linux only."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    # They are replaced and not closed, so that no inherited object can reach a later file.
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, nothing, *kept}:
+        os.dup2(nothing, descriptor)
+
+
 def _send_or_drop(end: socket.socket, data: bytes) -> None:
     with suppress(OSError):  # whoever next reads the socket learns of the death
         send_all(end, data)
@@ -77,6 +95,7 @@ def _stop(process: Any, end: socket.socket, owner: int) -> None:
 def _run_worker(
     end: socket.socket, parent: int, serve: Callable[..., None], args: tuple[Any, ...]
 ) -> None:
+    gc.freeze()  # the parent's garbage is the parent's to finalize
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
     # A fork inherits the program's handlers, such as one that saves a checkpoint on SIGTERM.
     signal.set_wakeup_fd(-1)
@@ -90,8 +109,9 @@ def _run_worker(
 
 
 def _exit_with_parent(pid: int) -> None:
-    parent = multiprocess.parent_process()
-    # A forked copy of the parent keeps the parent's pipe open, so the pid is watched too.
-    while parent.is_alive() and (sys.platform == "win32" or os.getppid() == pid):
-        parent.join(_PARENT_CHECK_SECONDS)
+    if sys.platform == "win32":
+        multiprocess.parent_process().join()
+    # The pid is watched, and not the parent's pipe, which a forked copy of the parent keeps open.
+    while sys.platform != "win32" and os.getppid() == pid:
+        time.sleep(_PARENT_CHECK_SECONDS)
     os._exit(0)

@@ -23,6 +23,9 @@ from hfplug.postprocess.trimming import count_spaces, trim
 
 PER_ROW = ("length", "overflow_to_sample_mapping")  # other columns have a value for each token
 
+_LARGEST_CONSTANT = 1 << 24
+_constants: dict[tuple[int, np.dtype[Any]], NDArray[Any]] = {}
+
 
 class EncodedBatch:
     """Row i of `ids`, and of every other column of tokens, lies between `bounds[i:i + 2]`."""
@@ -80,7 +83,7 @@ class TemplatedBatch(EncodedBatch):
 
     def mask(self, name: str) -> NDArray[Any]:
         if name in self.spec.uniform:
-            return np.full(len(self.ids), self.spec.uniform[name], self.spec.masks[name].dtype)
+            return _constant(len(self.ids), self.spec.uniform[name], self.spec.masks[name].dtype)
         specials = len(self.spec.template.specials) * np.arange(len(self.bounds))
         self.layout = _lay_out(self.spec, [self.bounds - specials], False)
         return super().mask(name)
@@ -206,6 +209,17 @@ def _lay_out(spec: RowSpec, bounds: Sequence[Iterable[int]], overflow: bool) -> 
     if spec.options.padding:
         layout.pad(spec.options.padding.target(layout.longest))
     return layout
+
+
+def _constant(size: int, value: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Read-only. All but the largest batches share one array, which saves fresh pages."""
+    if size > _LARGEST_CONSTANT:
+        return np.full(size, value, dtype)
+    values = _constants.get((value, dtype))
+    if values is None or len(values) < size:
+        values = _constants[value, dtype] = np.full(size + size // 4, value, dtype)
+        values.flags.writeable = False
+    return values[:size]
 
 
 def view(values: Any) -> Int64s:

@@ -7,7 +7,9 @@ from hfplug.parallel.sockets import wait_readable
 
 SMALL_POLICY = {
     "SHARE": 256,
-    "SMALLEST_PENDING_BATCH": 64,
+    "SHORTEST_SHARED_SECONDS": 0,
+    "GROUP": 256,
+    "FORKED_IDLE_SECONDS": 3600,
     "START_AFTER": 0,
     "SMALLEST_SUB_BATCH": 64,
     "LARGEST_SUB_BATCH": 1024,

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models
 import hfplug
 from hfplug.arrays.flat import BARE, RowTemplate, Texts
 from hfplug.integrations.transformers import hook
-from hfplug.parallel.batch import joiners, pool
+from hfplug.parallel.batch import joiners, policy, pool
 from hfplug.parallel.batch.dispatcher import Dispatcher
 from tests import references
 from tests.parallel.rig import as_lists, watched_scheduler
@@ -62,6 +62,25 @@ def test_results_in_any_order_and_among_other_calls(scheduler, documents, expect
             shared, rows = waiting.pop(rng.randrange(len(waiting)))
             assert as_lists(shared.result()) == as_lists(shared.result()) == rows
     assert all(as_lists(shared.result()) == rows for shared, rows in waiting)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_small_batches_share_a_hand_off(
+    scheduler, documents, expected, handed_over, monkeypatch, seed
+):
+    monkeypatch.setattr(policy, "GROUP", 1000)
+    rng, texts, waiting = random.Random(seed), Texts.from_strings(documents), []
+    for _ in range(200):
+        start, limit = rng.randrange(40), rng.choice([None] * 19 + [3])
+        stop = start + rng.randrange(5)
+        batch = Texts(texts.data, texts.bounds[start : stop + 1])
+        rows = [row[:limit] for row in expected[start:stop]]
+        waiting.append((scheduler.submit_encode(batch, RowTemplate(limit=limit)), rows))
+        if rng.random() < 0.1:
+            pending, rows = waiting.pop(rng.randrange(len(waiting)))
+            assert as_lists(pending.result()) == rows
+    assert all(as_lists(pending.result()) == rows for pending, rows in waiting)
+    assert 0 < len(handed_over) < 20
 
 
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL])

@@ -46,8 +46,9 @@ def scheduler(gpt2):
 
 
 @pytest.fixture
-def own_pool(gpt2):
-    """A scheduler that shares no worker with other tests."""
+def own_pool(gpt2, monkeypatch):
+    """A scheduler that shares no worker with other tests, and spawns its own."""
+    monkeypatch.setattr(policy, "LARGEST_FORK", 0)
     scheduler = watched_scheduler(gpt2)
     scheduler._pool = pool.Pool()
     return scheduler
@@ -116,6 +117,15 @@ def test_a_worker_joins_a_long_batch_midway(own_pool, texts, expected, monkeypat
     own_pool.backend.before_work = await_start
     assert as_lists(own_pool.encode(texts)) == expected
     assert own_pool.backend.nbytes < texts.nbytes
+
+
+def test_a_call_that_ends_sooner_than_a_hand_off_pays_is_not_shared(
+    scheduler, texts, expected, monkeypatch
+):
+    scheduler.warm_up()
+    scheduler.backend.calls = 0
+    monkeypatch.setattr(policy, "SHORTEST_SHARED_SECONDS", 1e6)
+    assert as_lists(scheduler.encode(texts)) == expected and scheduler.backend.calls == 1
 
 
 def test_a_stalled_worker_holds_nothing_up_and_its_late_answers_are_dropped(
@@ -264,7 +274,7 @@ def test_more_tokenizers_than_a_worker_keeps(scheduler, documents, texts, monkey
 def test_an_idle_worker_gives_its_shared_memory_back(scheduler, texts, expected):
     assert_shared(scheduler, texts, expected)
     [pid] = scheduler.warm_up()
-    descriptor = scheduler._pool.workers[0].slots._memory._arena.fd
+    descriptor = scheduler._pool.workers[0].slots._memory.descriptor
     deadline = time.monotonic() + 60
     while os.fstat(descriptor).st_blocks * 512 > os.sysconf("SC_PAGE_SIZE"):
         assert time.monotonic() < deadline

@@ -84,6 +84,7 @@ def assert_gone(processes):
 def test_workers_never_run_the_users_program(start, typed):
     process = start(
         """
+policy.LARGEST_FORK = 0
 print(len(tok._core.scheduler.warm_up()), tok.encode(text * 20) == right * 20)
 extra = 100
 def count(text): return tok.count(text) + extra
@@ -117,12 +118,38 @@ print(tok._core.scheduler.warm_up() == pids)
     assert finish(process) == ("9000 [] []\n9000 True\nTrue\n", "")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere workers are spawned")
+def test_a_forked_worker_keeps_no_file_and_ends_when_idle(start):
+    process = start("""
+import fcntl, gc, psutil, tempfile, warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+policy.IDLE_SECONDS = policy.FORKED_IDLE_SECONDS = 0.1
+gc.disable()
+garbage = [tempfile.TemporaryDirectory()]
+garbage.append(garbage)
+folder, garbage = garbage[0].name, None
+scheduler = tok._core.scheduler
+for _ in range(policy.MOST_FAILED_STARTS + 1):
+    with open(__file__) as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        [pid] = scheduler.warm_up()
+    with open(__file__) as again:
+        fcntl.flock(again, fcntl.LOCK_EX)
+    collect = f"__import__('os').getpid() == {pid} and __import__('gc').collect()"
+    assert scheduler.map(eval, [collect] * 9) and tok.encode(text * 20) == right * 20
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+print(os.path.isdir(folder), len(psutil.Process().children()))
+""")
+    assert finish(process) == ("True 1\n", "")
+
+
 LOSING_A_WORKER = {
     "idle": """
 kill(*tok._core.scheduler.warm_up())
 assert tok.encode(text * 20) == right * 20
 """,
     "starting": """
+policy.LARGEST_FORK = 0
 tok.count_batch([text])
 kill(tok._core.scheduler._pool.workers[0].pid)
 tok._core.scheduler.warm_up()
@@ -162,6 +189,7 @@ while True:
     tok.count_batch([text])
 """,
     "starting": """
+policy.LARGEST_FORK = 0
 tok.count_batch([text])
 print("busy", flush=True)
 time.sleep(600)
@@ -189,12 +217,12 @@ def test_nothing_is_left_behind(start, doing, ending):
     assert not list(Path("/dev/shm").glob(f"*-{process.pid}-*"))
 
 
-@pytest.mark.parametrize("module", ["multiprocess.context", "multiprocess.popen_spawn_posix"])
+@pytest.mark.parametrize("module", ["multiprocess.context", "multiprocess.popen_"])
 def test_ctrl_c_during_the_first_import_of_multiprocess(start, module):
     process = start(f"""
 import psutil, signal
 def interrupt(event, arguments):
-    if event == "import" and arguments[0] == {module!r}:
+    if event == "import" and arguments[0].startswith({module!r}):
         signal.raise_signal(signal.SIGINT)
 sys.addaudithook(interrupt)
 try:

@@ -84,7 +84,7 @@ class MapFunction:
 
     def submit(self, batch: MapBatch, texts: Texts, row_template: RowTemplate) -> Pending[Rows]:
         """As `encode`, but in `Dataset.map` workers may finish it after the function returns."""
-        if self.verify or not batch.takes_late_columns:
+        if self.verify or not batch.takes_pending_columns:
             return Pending.of(self.encode(texts, row_template))
         return self.core.scheduler.submit_encode(texts, row_template)
 

@@ -122,7 +122,7 @@ class _Tokenize(MapFunction):
         inputs = self._inputs(batch, self.input_names)
         if self.options.add_special_tokens and not self.in_words:
             self.core.warn_of_second_start(inputs[0].texts)
-        columns = encode_columns(self.core, self.options, inputs, batch.takes_late_columns)
+        columns = encode_columns(self.core, self.options, inputs, batch.takes_pending_columns)
         if batch.is_row and "length" in columns:  # transformers leaves it in a list
             columns["length"] = list_array(columns["length"].to_numpy(), np.arange(2))
         if self.target_names:

@@ -86,12 +86,14 @@ def _encodings(
 def _unread(batch: Pending[EncodedBatch], name: str, rows: int) -> UnreadColumn:
     from hfplug.postprocess.arrow import arrow_column
 
-    return UnreadColumn(
+    column = UnreadColumn(
         name,
         rows,
         lambda: to_lists(batch.result(), (name,))[name],
         lambda: arrow_column(batch.result(), name),
     )
+    column.pending_bytes = batch.nbytes
+    return column
 
 
 def _matrices(batch: EncodedBatch) -> dict[str, Any]:

@@ -25,6 +25,10 @@ class Pace:
 
     seconds: float = policy.FIRST_PACE
 
+    def update(self, seconds: float, cost: int) -> None:
+        if seconds and cost >= policy.SMALLEST_SUB_BATCH:  # less is too little to time
+            self.seconds = seconds / cost
+
 
 class Dispatcher:
     """`run` does a sub-batch's items here, and a worker is sent `(*request, items)`.
@@ -124,8 +128,7 @@ class Dispatcher:
         result = self._run(sub_batch.items)
         self._own_seconds += time.perf_counter() - start
         self._own_cost += sub_batch.cost
-        if self._own_cost >= policy.SMALLEST_SUB_BATCH and self._own_seconds:
-            self._pace.seconds = self._own_seconds / self._own_cost
+        self._pace.update(self._own_seconds, self._own_cost)
         self._collect()  # first, so that earlier ids are joined straight from their slots
         self._joiner.add(sub_batch, result)
 

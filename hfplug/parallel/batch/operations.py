@@ -17,6 +17,10 @@ from hfplug.parallel.batch.sub_batches import Slicer, TaskSlicer, TextSlicer
 class Encode:
     row_template: RowTemplate
 
+    @property
+    def reads_all(self) -> bool:
+        return self.row_template.limit is None
+
     def divide(self, backend: Backend, texts: Texts) -> tuple[Slicer, Joiner] | None:
         """None if copying the text to a worker would cost more than it saves."""
         costs = None
@@ -34,6 +38,8 @@ class Encode:
 
 
 class Count:
+    reads_all = True
+
     def divide(self, backend: Backend, texts: Texts) -> tuple[Slicer, Joiner]:
         return TextSlicer(backend, texts), RowJoiner(len(texts), texts.nbytes)
 
@@ -42,6 +48,8 @@ class Count:
 
 
 class Align:
+    reads_all = True
+
     def divide(self, backend: Backend, texts: Texts) -> tuple[Slicer, Joiner]:
         costs = policy.COST_OF_ALIGNING * np.diff(texts.bounds)
         return TextSlicer(backend, texts, costs), AlignmentJoiner()
@@ -62,4 +70,5 @@ class Apply:
         return self.function(task)
 
 
-Operation = Encode | Count | Align | Apply
+TextOperation = Encode | Count | Align
+Operation = TextOperation | Apply

@@ -8,12 +8,16 @@ Next = TypeVar("Next")
 
 
 class Pending(Generic[Value]):
-    """`finish` waits for the workers and returns the value. It runs at the first `result()`."""
+    """`finish` waits for the workers and returns the value. It runs at the first `result()`.
+
+    `nbytes` is the size of the text, by which a caller can limit how much it leaves pending.
+    """
 
     _value: Value
 
-    def __init__(self, finish: Callable[[], Value] | None) -> None:
+    def __init__(self, finish: Callable[[], Value] | None, nbytes: int = 0) -> None:
         self._finish = finish
+        self.nbytes = nbytes
 
     @classmethod
     def of(cls, value: Value) -> "Pending[Value]":
@@ -36,4 +40,4 @@ class Pending(Generic[Value]):
         """Apply `step` to the result: now if it is there, and else when it is asked for."""
         if self.done:
             return Pending.of(step(self._value))
-        return Pending(lambda: step(self.result()))
+        return Pending(lambda: step(self.result()), self.nbytes)

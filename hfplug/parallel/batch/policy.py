@@ -12,10 +12,13 @@ MB: Final = 1 << 20
 SHARE: Final = 128 * KB
 # Workers start once the batches that could have used them add up to this cost.
 START_AFTER: Final = 1 * MB
-# `Dataset.map` goes on while workers finish a batch whose cost lies between these two. A larger
-# one gains little by it, and would be slow to do again after Ctrl-C.
-SMALLEST_PENDING_BATCH: Final = 48 * KB
-LARGEST_PENDING_BATCH: Final = 32 * MB
+# A caller that waits for the result shares no batch that it would finish sooner than this.
+SHORTEST_SHARED_SECONDS: Final = 0.003
+# `Dataset.map` goes on while workers finish a batch of at most this cost. A larger one gains
+# little by it, and would be slow to do again after Ctrl-C.
+LARGEST_PENDING_BATCH: Final = 64 * MB
+# Its small batches are handed over together, once they add up to this many bytes.
+GROUP: Final = 512 * KB
 # A batch of this cost is divided even while no worker is free, so that one can join midway.
 JOIN_MIDWAY: Final = 32 * MB
 # The caller copies all text out and all ids in, so it can keep only a few processes busy.
@@ -33,6 +36,10 @@ SLOTS: Final = 16
 SLOT_BYTES: Final = 8 * MB
 # A worker that has had no work for this long gives the memory of its slots back.
 IDLE_SECONDS: Final = 2.0
+# A forked worker keeps the caller's memory and mapped files as they were at the fork. So only a
+# caller with at most this much private memory forks, and the worker ends when idle for this long.
+LARGEST_FORK: Final = 2048 * MB
+FORKED_IDLE_SECONDS: Final = 10.0
 # A worker keeps this many tokenizers, and drops the one that it used least recently.
 TOKENIZERS_PER_WORKER: Final = 4
 # Only megabytes of text start a worker, so its cache has this size before the caller counts on it.

@@ -13,7 +13,7 @@ from hfplug.parallel.batch import policy, serving
 from hfplug.parallel.batch.slots import Slots, new_memory
 from hfplug.parallel.batch.sub_batches import SubBatch
 from hfplug.parallel.interrupts import interrupts_deferred
-from hfplug.parallel.processes import READY, Worker
+from hfplug.parallel.processes import READY, Worker, can_fork, private_bytes
 from hfplug.parallel.sockets import receive_byte, send_all, wait_readable
 from hfplug.spec.source import Source
 
@@ -30,15 +30,19 @@ class Request(NamedTuple):
 class PoolWorker(Worker):
     """A worker with its slots. It answers in the order in which it was asked."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: Source) -> None:
         memory = new_memory(policy.SLOTS, policy.SLOT_BYTES)
         self.slots = Slots(memory, policy.SLOTS)
         self.queue: deque[Request] = deque()
         self.tokenizers: list[str] = []  # digests, the least recently used first
-        self.delivered = False
+        self.was_useful = False  # it has delivered, or ended for lack of work
         self.dead = False
-        # A fork would keep the caller's memory, files and sockets for as long as it lives.
-        super().__init__("spawn", serving.serve, memory, policy.SLOTS)
+        # A fork is ready at once, with the caller's cache. A new interpreter takes 0.2 seconds.
+        if can_fork() and private_bytes() <= policy.LARGEST_FORK:
+            super().__init__("fork", serving.serve, memory, policy.SLOTS, source)
+            self.tokenizers, self.ready = [source.digest], True
+        else:
+            super().__init__("spawn", serving.serve, memory, policy.SLOTS, None)
 
     @property
     def free(self) -> bool:
@@ -90,7 +94,10 @@ class PoolWorker(Worker):
             if answer == READY:
                 self.ready = True
                 continue
-            self.delivered |= answer == serving.DONE
+            self.was_useful |= answer in (serving.DONE, serving.RETIRED)
+            if answer == serving.RETIRED:
+                self.dead = True
+                continue
             sub_batch, slot, receive = self.queue.popleft()
             if sub_batch and receive:
                 receive(sub_batch, slot if answer == serving.DONE else None)
@@ -162,11 +169,12 @@ class Pool:
     def _start(self, source: Source) -> None:
         try:
             with interrupts_deferred():
-                self.workers.append(PoolWorker())
+                self.workers.append(PoolWorker(source))
         except OSError:  # no process, file descriptor or shared memory is to be had
-            self._note_loss(delivered=False)
+            self._note_loss(was_useful=False)
         else:
-            self._load(self.workers[-1], source)
+            if not self.workers[-1].tokenizers:
+                self._load(self.workers[-1], source)
 
     def _load(self, worker: PoolWorker, source: Source) -> bool:
         try:
@@ -183,10 +191,10 @@ class Pool:
             worker.dead = True
             worker.collect()  # its sub-batches go back to their batches
             worker.stop()
-        self._note_loss(worker.delivered)
+        self._note_loss(worker.was_useful)
 
-    def _note_loss(self, delivered: bool) -> None:
-        self._failed_starts = 0 if delivered else self._failed_starts + 1
+    def _note_loss(self, was_useful: bool) -> None:
+        self._failed_starts = 0 if was_useful else self._failed_starts + 1
         if self._failed_starts == policy.MOST_FAILED_STARTS:
             logging.getLogger("hfplug").warning(
                 "hfplug cannot start more worker processes, so it goes on without them. Check the "

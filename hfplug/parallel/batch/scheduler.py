@@ -1,10 +1,13 @@
 """Do a batch in this process or across workers, by its size."""
 
 import os
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -12,7 +15,8 @@ from hfplug.arrays.flat import BARE, Alignment, Int64s, Rows, RowTemplate, Texts
 from hfplug.backends.base import Backend
 from hfplug.parallel.batch import policy
 from hfplug.parallel.batch.dispatcher import Dispatcher, Pace
-from hfplug.parallel.batch.operations import Align, Apply, Count, Encode, Operation
+from hfplug.parallel.batch.grouping import BatchGroup
+from hfplug.parallel.batch.operations import Align, Apply, Count, Encode, Operation, TextOperation
 from hfplug.parallel.batch.pending import Pending
 from hfplug.parallel.cores import allowance, chosen_workers, resolve_workers
 from hfplug.parallel.interrupts import interrupts_deferred
@@ -37,6 +41,8 @@ class Scheduler:
         self._cost_so_far = 0
         self._evict_after = 0
         self._paces: dict[type, Pace] = defaultdict(Pace)
+        # By thread. A group lives as long as a result of it is wanted.
+        self._groups: WeakValueDictionary[int, BatchGroup] = WeakValueDictionary()
 
     def encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Rows:
         rows: Rows = self._run(Encode(row_template), texts, texts.nbytes)
@@ -53,7 +59,17 @@ class Scheduler:
 
     def submit_encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Pending[Rows]:
         """As `encode`, for a caller that has other work to do before it needs the ids."""
-        return self._submit(Encode(row_template), texts, texts.nbytes)
+        is_small = texts.nbytes < policy.GROUP // 2 and not (texts.continued or texts.unfinished)
+        if not is_small or self.backend.may_refuse_text or self._allowed() == 1:
+            return self._submit(Encode(row_template), texts, texts.nbytes)
+        group = self._groups.get(threading.get_ident())
+        if not (group and group.is_open and group.row_template == row_template):
+            encode = partial(self.encode, row_template=row_template)
+            group = self._groups[threading.get_ident()] = BatchGroup(row_template, encode)
+        rows = group.add(texts)
+        if group.nbytes >= policy.GROUP:
+            group.send(lambda joined: self._submit(Encode(row_template), joined, joined.nbytes))
+        return rows
 
     encode_late = submit_encode
 
@@ -94,19 +110,29 @@ class Scheduler:
                 self._pool = shared_pool()
         return self._pool
 
-    def _run(self, operation: Operation, texts: Texts, most_cost: int) -> Any:
-        least = 2 * policy.SHARE
-        shared = self._share(operation, texts, least) if most_cost >= least else None
-        return shared.result() if shared else self._run_here(operation, texts, most_cost)
+    def _run(self, operation: TextOperation, texts: Texts, most_cost: int) -> Any:
+        if most_cost < 2 * policy.SHARE:
+            return operation.run(self.backend, texts)
+        pace = self._paces[type(operation)]
+        least = max(2 * policy.SHARE, int(policy.SHORTEST_SHARED_SECONDS / pace.seconds))
+        if shared := self._share(operation, texts, least):
+            return shared.result()
+        start = time.perf_counter()
+        result = self._run_here(operation, texts, most_cost)
+        if operation.reads_all:
+            pace.update(time.perf_counter() - start, most_cost)
+        return result
 
-    def _submit(self, operation: Operation, texts: Texts, most_cost: int) -> Pending[Any]:
+    def _submit(self, operation: TextOperation, texts: Texts, most_cost: int) -> Pending[Any]:
         # An error must come from the call that brought the text.
         if most_cost > policy.LARGEST_PENDING_BATCH or self.backend.may_refuse_text:
             return Pending.of(self._run(operation, texts, most_cost))
-        shared = self._share(operation, texts, policy.SMALLEST_PENDING_BATCH, hand_over=True)
-        return shared or Pending.of(self._run_here(operation, texts, most_cost))
+        shared = self._share(operation, texts, policy.SMALLEST_SUB_BATCH, hand_over=True)
+        if shared is None:
+            return Pending.of(self._run_here(operation, texts, most_cost))
+        return Pending(shared.result, texts.nbytes)
 
-    def _run_here(self, operation: Operation, texts: Texts, most_cost: int) -> Any:
+    def _run_here(self, operation: TextOperation, texts: Texts, most_cost: int) -> Any:
         if isinstance(operation, Align) and most_cost > policy.LARGEST_STEP:
             return _in_steps(operation, self.backend, texts)
         return operation.run(self.backend, texts)

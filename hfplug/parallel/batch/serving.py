@@ -8,54 +8,72 @@ from typing import TYPE_CHECKING
 
 from hfplug.parallel.batch import policy
 from hfplug.parallel.multiprocess_internals import SharedMemory
-from hfplug.parallel.processes import READY
+from hfplug.parallel.processes import READY, drop_inherited_files
 from hfplug.parallel.sockets import receive_byte, receive_pickle
 
 if TYPE_CHECKING:
     from hfplug.backends.base import Backend
     from hfplug.parallel.batch.slots import Slots
+    from hfplug.spec.source import Source
 
 # The caller sends a slot's number, or else this byte and a pickled tokenizer.
 LOAD = b"\xff"
 # The answers for a slot. After SKIPPED, the caller does that work itself.
 DONE = b"d"
 SKIPPED = b"s"
+RETIRED = b"x"  # the last message of a forked worker that has been idle
 
 
-def serve(end: socket.socket, memory: SharedMemory, slot_count: int) -> None:
+def serve(
+    end: socket.socket, memory: SharedMemory, slot_count: int, inherited: "Source | None"
+) -> None:
+    """A forked worker has `inherited` a tokenizer."""
     # Set before numpy is imported, which would otherwise start a thread for each core.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from hfplug.backends.loading import load_backend
-    from hfplug.backends.native import NativeBackend
     from hfplug.parallel.batch.slots import Slots
 
     slots = Slots(memory, slot_count)
     warnings.simplefilter("ignore")  # the caller shows the same ones
-    backends: dict[str, Backend] = {}
-    for message in _messages(end, slots):
+    backends = {}
+    if inherited:
+        drop_inherited_files(end.fileno(), memory.descriptor)
+        backends[inherited.digest] = _load(inherited)
+    for message in _messages(end, slots, policy.FORKED_IDLE_SECONDS if inherited else None):
         if message == LOAD:
             source, kept = receive_pickle(end)
             backends = {digest: backends[digest] for digest in kept}
-            backend = backends[source.digest] = load_backend(source)
-            if isinstance(backend, NativeBackend):
-                backend.reserve_cache(policy.WORKER_CACHE)
+            backends[source.digest] = _load(source)
             del source  # megabytes of JSON
             end.sendall(READY)
         else:
             end.sendall(DONE if _run(backends, slots, message[0]) else SKIPPED)
+    end.sendall(RETIRED)
 
 
-def _messages(end: socket.socket, slots: "Slots") -> Iterator[bytes]:
-    patience: float | None = policy.IDLE_SECONDS
+def _load(source: "Source") -> "Backend":
+    from hfplug.backends.loading import load_backend
+    from hfplug.backends.native import NativeBackend
+
+    backend = load_backend(source)
+    if isinstance(backend, NativeBackend):
+        backend.reserve_cache(policy.WORKER_CACHE)
+    return backend
+
+
+def _messages(end: socket.socket, slots: "Slots", most_idle: float | None) -> Iterator[bytes]:
+    """They end once the slots have been released, and `most_idle` more seconds have passed."""
+    is_released = False
     while True:
-        end.settimeout(patience)
+        end.settimeout(most_idle if is_released else policy.IDLE_SECONDS)
         try:
             message = receive_byte(end)
         except TimeoutError:
-            patience = None if slots.release_if_unused() else patience
+            if is_released:
+                return
+            is_released = slots.release_if_unused()
             continue
         end.settimeout(None)
-        patience = policy.IDLE_SECONDS
+        is_released = False
         yield message
 
 
