@@ -139,7 +139,9 @@ def main() -> None:
             documents += found
     save(documents, chance, options.output)
     if options.short_rows:
-        save([part for text in documents for part in text.split("\n\n")], chance, options.short_rows)
+        save(
+            [part for text in documents for part in text.split("\n\n")], chance, options.short_rows
+        )
 
 
 def save(documents: list[str], chance: random.Random, output: Path) -> None:

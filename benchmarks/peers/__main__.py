@@ -1,14 +1,14 @@
 """Race hfplug against other tokenizers: raw encode and count on one core, and Dataset.map.
 
-Each measurement is a first pass in a fresh process, pinned to its cores. Loading and worker start
-are not timed. Contenders that are not installed are left out. Needs Linux.
+Each measurement is a first pass in a fresh process, pinned to its cores. Loading is timed apart.
+Nothing is warmed up, so a map pays for starting its workers. Contenders that are not installed are left out. Needs Linux.
 """
 
 import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 from benchmarks import harness
@@ -25,7 +25,7 @@ JOBS = ("encode", "count", "map")
 
 def parse_arguments() -> argparse.Namespace:
     parser = harness.argument_parser(__doc__)
-    parser.set_defaults(rounds=1)
+    parser.set_defaults(rounds=5)
     add = parser.add_argument
     add("-c", "--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     add("-j", "--jobs", nargs="+", choices=JOBS, default=["encode", "map"])
@@ -73,10 +73,10 @@ def run_races(
         for name, path in tokenizers.items():
             racer = Racer(name, path, versions, options)
             racer.build_tables()
-            for corpus, job, _ in product(corpora, options.jobs, range(options.rounds)):
-                race = racer.race(job, corpus)
+            rows = (racer.rounds(job, corpus) for corpus, job in product(corpora, options.jobs))
+            for race in chain.from_iterable(rows):
                 scores = ", ".join(f"{who} {score}" for who, score in race.scores.items())
-                note(f"{name}, {corpus.name}, {job}, ratio {harness.cell(race.ratio)}: {scores}")
+                note(f"{name}, {race.corpus}, {race.job}, {harness.cell(race.ratio)}: {scores}")
                 if options.results:
                     race.append_to(options.results)
                 yield race

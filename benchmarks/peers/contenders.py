@@ -22,6 +22,7 @@ class Contender:
     """`encode` and `count` are timed on prepared input. `map` also pays for the Arrow glue."""
 
     module: str
+    glue: tuple[str, ...] = ()  # other modules, which are imported before the timing
     is_peer = True  # whether it can be "the fastest peer"
     is_slow = False  # whether it is timed on a sample
 
@@ -205,6 +206,7 @@ class Snaptokens(Fastokens):
 
 class Gigatoken(Contender):
     module = "gigatoken"
+    glue = ("awkward",)
 
     def __init__(self, path: str, cores: int) -> None:
         import gigatoken

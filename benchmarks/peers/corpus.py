@@ -1,4 +1,4 @@
-"""A corpus as an Arrow file, which every contender's process can map."""
+"""A corpus as Arrow files, which every contender's process can map."""
 
 import hashlib
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from benchmarks import harness
-from benchmarks.peers.measuring import read_texts
+from benchmarks.peers.measuring import dataset_file, read_texts
 
 
 @dataclass
@@ -29,6 +29,7 @@ def stage(path: Path, column: str, megabytes: float | None, cache: Path) -> Corp
     if not file.exists():
         batch = pa.record_batch({"text": harness.read_corpus(path, column, megabytes)})
         cache.mkdir(parents=True, exist_ok=True)
+        harness.save_dataset_file(batch["text"], dataset_file(file))
         with pa.ipc.new_file(file.with_suffix(".partial"), batch.schema) as writer:
             writer.write_batch(batch)
         file.with_suffix(".partial").replace(file)

@@ -2,18 +2,22 @@
 
 import math
 import mmap
+import tempfile
 import time
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.harness import pin, text_bytes, warm_up
-from benchmarks.peers.contenders import CONTENDERS, OURS, Contender, Flat
+from benchmarks.harness import pin, text_bytes
+from benchmarks.peers.contenders import CONTENDERS, Contender, Flat
 
 
 class OutOfTime(Exception):
@@ -26,6 +30,7 @@ class Pass:
 
     limit: float = math.inf  # seconds
     seconds: float = 0.0
+    load_seconds: float = 0.0
     bytes: int = 0
     stopped: bool = False
     digests: list[int] = field(default_factory=list)  # each document's checksum, or its count
@@ -68,15 +73,15 @@ def measure(
 ) -> dict[str, Any]:
     """The fields of the first `Pass`, which stops after `limit` seconds."""
     pin(cores)
-    contender = CONTENDERS[name](tokenizer, cores)
-    run = {"encode": _encode, "count": _count, "map": _map}[job]
-    warm_up(
-        lambda texts: run(contender, texts[:8] if contender.is_slow else texts, batch_size, Pass()),
-        starts_workers=name == OURS and cores > 1,
-    )
-    first = Pass(limit)
+    texts, first = read_texts(corpus, stride), Pass(limit)
     with suppress(OutOfTime):
-        run(contender, read_texts(corpus, stride), batch_size, first)
+        if job == "map":
+            _map(partial(CONTENDERS[name], tokenizer, cores), texts, batch_size, first, corpus)
+        else:
+            start = time.perf_counter()
+            contender = CONTENDERS[name](tokenizer, cores)
+            first.load_seconds = time.perf_counter() - start
+            (_encode if job == "encode" else _count)(contender, texts, batch_size, first)
     return vars(first)
 
 
@@ -105,18 +110,30 @@ def _in_batches(
         done.advance(part, done.seconds + elapsed)
 
 
-def _map(contender: Contender, texts: pa.Array, size: int, done: Pass) -> None:
+def _map(
+    load: Callable[[], Contender], texts: pa.Array, size: int, done: Pass, corpus: str
+) -> None:
+    """From one Arrow file to another, as for a dataset that `load_dataset` has cached."""
     import datasets
 
     datasets.disable_progress_bars()
-    # Given fingerprints keep the hashing of datasets and tokenizers out of the timing.
-    dataset = datasets.Dataset(pa.table({"text": texts}), fingerprint="texts")
-    mapper = contender.mapper(lambda part: done.advance(part, time.perf_counter() - start))
-    start = time.perf_counter()
-    mapped = mapper(dataset, batched=True, batch_size=size, new_fingerprint="ids")
-    done.seconds, done.bytes = time.perf_counter() - start, text_bytes(texts)
-    table = mapped.data.table
-    if table.column_names != ["input_ids"] or table[0].type.value_type != pa.int32():
-        raise TypeError(f"map wrote other columns than its rivals: {table.schema}")
-    for rows in table[0].chunks:
-        done.digests += checksums((rows.values.to_numpy(), rows.offsets.to_numpy()))
+    dataset = datasets.Dataset.from_file(str(dataset_file(Path(corpus))))
+    if len(texts) < len(dataset):
+        dataset = datasets.Dataset(pa.table({"text": texts}), fingerprint="sample")
+    with tempfile.TemporaryDirectory(dir=Path(corpus).parent) as folder:
+        # A given fingerprint keeps the hashing of each contender's glue out of the timing.
+        options = {"cache_file_name": f"{folder}/ids.arrow", "new_fingerprint": "ids"}
+        began = time.perf_counter()
+        mapper = load().mapper(lambda part: done.advance(part, time.perf_counter() - start))
+        start = time.perf_counter()
+        done.load_seconds = start - began
+        table = mapper(dataset, batched=True, batch_size=size, **options).data.table
+        done.seconds, done.bytes = time.perf_counter() - start, text_bytes(texts)
+        if table.column_names != ["input_ids"] or table[0].type.value_type != pa.int32():
+            raise TypeError(f"map wrote other columns than its rivals: {table.schema}")
+        for rows in table[0].chunks:
+            done.digests += checksums((rows.values.to_numpy(), rows.offsets.to_numpy()))
+
+
+def dataset_file(corpus: Path) -> Path:
+    return corpus.with_suffix(".dataset.arrow")

@@ -2,10 +2,12 @@
 
 hfplug and every peer get the whole corpus, in the same order. A peer is stopped only when it has
 already taken longer than another needed for all of it, so the fastest one is always timed whole.
+A peer that was far behind in a row's first round, with loading and without, sits out the others.
 """
 
 import argparse
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from benchmarks.peers.report import Race, Score
 from benchmarks.peers.resident import ContenderError, Resident
 
 SLOW_SAMPLE_MEGABYTES = 3
+FAR_BEHIND = 1.3  # times the seconds of the fastest peer
 
 
 @dataclass
@@ -27,11 +30,16 @@ class Racer:
     versions: dict[Resident, str]  # of those that can run it, the last race's fastest first
     options: argparse.Namespace
 
-    def race(self, job: str, corpus: Corpus) -> Race:
+    def rounds(self, job: str, corpus: Corpus) -> Iterator[Race]:
+        yield (first := self._race(job, corpus, set(CONTENDERS)))
+        for _ in range(self.options.rounds - 1):
+            yield self._race(job, corpus, {OURS, *_close_peers(first)})
+
+    def _race(self, job: str, corpus: Corpus, names: set[str]) -> Race:
         cores = self.options.cores if job == "map" else 1
         race = Race(job, cores, self.name, corpus.name, harness.text_bytes(corpus.texts) / MB)
         answers = {}
-        for resident in list(self.versions):
+        for resident in [resident for resident in self.versions if resident.name in names]:
             try:
                 answers[resident.name] = self._take_turn(resident, race, corpus)
             except ContenderError as error:
@@ -50,11 +58,13 @@ class Racer:
         stride = harness.stride_for(corpus.texts, SLOW_SAMPLE_MEGABYTES) if contender.is_slow else 1
         limit = math.inf
         if contender.is_peer and race.fastest_peer:
-            limit = self.options.patience * race.megabytes / race.scores[race.fastest_peer].speed
+            best = race.scores[race.fastest_peer]
+            limit = self.options.patience * race.megabytes / best.speed + best.load_seconds
         task = (str(corpus.file), stride, race.job, race.cores, self.options.batch_size, limit)
         done, peak = resident.ask("measure", str(self.path), *task)
         speed, whole = done["bytes"] / MB / done["seconds"], stride == 1 and not done["stopped"]
-        race.scores[resident.name] = Score(self.versions[resident], speed, peak / MB, whole)
+        version, loading = self.versions[resident], done["load_seconds"]
+        race.scores[resident.name] = Score(version, speed, peak / MB, whole, loading)
         return stride, done["digests"]
 
     def build_tables(self) -> None:
@@ -62,3 +72,12 @@ class Racer:
         for resident in self.versions:
             if resident.name == OURS:
                 resident.ask("load", str(self.path))
+
+
+def _close_peers(race: Race) -> Iterator[str]:
+    peers = {name: s for name, s in race.scores.items() if CONTENDERS[name].is_peer and s.whole}
+    for with_loading in (False, True):
+        seconds = {
+            n: race.megabytes / s.speed + with_loading * s.load_seconds for n, s in peers.items()
+        }
+        yield from (name for name in peers if seconds[name] <= FAR_BEHIND * min(seconds.values()))

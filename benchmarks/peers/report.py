@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from statistics import median_low
 
 from benchmarks.harness import cell, print_table
 from benchmarks.peers.contenders import CONTENDERS, OURS
 
 LEGEND = """
-MB/s on the first pass (peak MB of all its processes).  ~ timed on a part of the corpus, and
+MB/s on the first pass (seconds of loading, peak MB of all its processes).  ~ timed on a part of the corpus, and
 never the fastest peer.  ! some ids differ from tokenizers 0.23.  - did not run.
 Of several rounds, a row shows the one with the median ratio."""
 
@@ -22,11 +23,12 @@ class Score:
     speed: float  # MB/s
     peak: float  # MB
     whole: bool  # whether it was timed on all of the corpus
+    load_seconds: float
     wrong: bool = False
 
     def __str__(self) -> str:
-        text = f"{cell(self.speed)} ({self.peak:,.0f})" if self.whole else f"~{cell(self.speed)}"
-        return text + " !" * self.wrong
+        text = f"{cell(self.speed)} ({self.load_seconds:.2f}, {self.peak:,.0f})"
+        return (text if self.whole else f"~{cell(self.speed)}") + " !" * self.wrong
 
 
 @dataclass
@@ -51,6 +53,17 @@ class Race:
         if OURS not in self.scores or not self.fastest_peer:
             return None
         return self.scores[OURS].speed / self.scores[self.fastest_peer].speed
+
+    @property
+    def ratio_with_loading(self) -> float | None:
+        """The same from the start of loading, against the peer that is fastest by that measure."""
+        seconds = {
+            name: score.load_seconds + self.megabytes / score.speed
+            for name, score in self.scores.items()
+            if score.whole
+        }
+        peers = [seconds[name] for name in seconds if CONTENDERS[name].is_peer]
+        return min(peers) / seconds[OURS] if peers and OURS in seconds else None
 
     def append_to(self, path: Path) -> None:
         with path.open("a") as file:
@@ -85,8 +98,10 @@ def print_report(races: list[Race]) -> None:
             [race.tokenizer, race.corpus, race.megabytes]
             + [race.scores.get(name, "-") for name in names]
             + [race.fastest_peer, race.ratio, " ".join(cell(each.ratio) for each in rounds)]
+            + [median_low(each.ratio_with_loading or 0.0 for each in rounds)]
         )
     header = ["tokenizer", "corpus", "MB", *names, "fastest peer", "ratio", "each round"]
+    header.append("ratio with loading")
     for title, rows in tables.items():
         print_table(header, rows, title)
     versions = {(name, score.version) for race in races for name, score in race.scores.items()}

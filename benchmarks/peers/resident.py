@@ -77,7 +77,8 @@ def _import(name: str) -> str:
     imported = import_module(module)
     if name == OURS and not imported.COMPILED:
         raise ImportError(f"the engine in {Path(imported.__file__).parent} is not compiled")
-    import_module("datasets")
+    for other in ("datasets", *CONTENDERS[name].glue):
+        import_module(other)
     try:
         return version(module.partition(".")[0])
     except PackageNotFoundError:
