@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Keep built tables out of the user's cache, for this process and those that it starts."""
+    if hasattr(config, "workerinput"):  # pytest-xdist's workers inherit the folder
+        return
     scratch = tempfile.TemporaryDirectory(prefix="hfplug-tests-")
     config.add_cleanup(scratch.cleanup)
     os.environ["HFPLUG_CACHE"] = str(Path(scratch.name) / "cache")

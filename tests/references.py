@@ -49,7 +49,10 @@ def tokenizer_path(name):
     skip_if_too_large(name)
     if name in FILES and FILES[name].suffix == ".xz":
         unpacked = Path(os.environ["HFPLUG_CACHE"]).parent / f"{name}.json"
-        unpacked.write_bytes(lzma.decompress(FILES[name].read_bytes()))
+        if not unpacked.exists():  # another process may be unpacking it too
+            partial = unpacked.with_suffix(f".{os.getpid()}")
+            partial.write_bytes(lzma.decompress(FILES[name].read_bytes()))
+            partial.replace(unpacked)
         return unpacked
     if name in FILES:
         return FILES[name]

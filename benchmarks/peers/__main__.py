@@ -1,7 +1,8 @@
 """Race hfplug against other tokenizers: raw encode and count on one core, and Dataset.map.
 
 Each measurement is a first pass in a fresh process, pinned to its cores. Loading is timed apart.
-Nothing is warmed up, so a map pays for starting its workers. Contenders that are not installed are left out. Needs Linux.
+Nothing is warmed up, so a map pays for starting its workers. Contenders that are not installed are
+left out. Needs Linux.
 """
 
 import argparse

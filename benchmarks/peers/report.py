@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,8 +12,9 @@ from benchmarks.harness import cell, print_table
 from benchmarks.peers.contenders import CONTENDERS, OURS
 
 LEGEND = """
-MB/s on the first pass (seconds of loading, peak MB of all its processes).  ~ timed on a part of the corpus, and
-never the fastest peer.  ! some ids differ from tokenizers 0.23.  - did not run.
+MB/s on the first pass (seconds of loading, peak MB of all its processes).
+~ timed on a part of the corpus, and never the fastest peer.  ! some ids differ from tokenizers
+0.23.  - did not run.
 Of several rounds, a row shows the one with the median ratio."""
 
 
@@ -94,9 +95,10 @@ def print_report(races: list[Race]) -> None:
     tables = defaultdict(list)
     for rounds in rows_of(races):
         race = median_round(rounds)
+        scores = ChainMap(race.scores, *(each.scores for each in rounds))  # some ran only once
         tables[f"{race.job}, {race.cores} core{'s' * (race.cores > 1)}"].append(
             [race.tokenizer, race.corpus, race.megabytes]
-            + [race.scores.get(name, "-") for name in names]
+            + [scores.get(name, "-") for name in names]
             + [race.fastest_peer, race.ratio, " ".join(cell(each.ratio) for each in rounds)]
             + [median_low(each.ratio_with_loading or 0.0 for each in rounds)]
         )
