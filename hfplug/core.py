@@ -11,6 +11,7 @@ from hfplug.arrays.flat import BARE, Int64s, Rows, RowTemplate, Texts
 from hfplug.backends.loading import load_backend
 from hfplug.errors import TokenizerFileError
 from hfplug.parallel.batch.scheduler import Scheduler
+from hfplug.pickling import reduced
 from hfplug.spec.loading.config import Config
 from hfplug.spec.loading.files import Location
 from hfplug.spec.source import Source
@@ -40,7 +41,7 @@ class Core:
         self.scheduler = Scheduler(source, self.backend, workers)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.original_source, self.config, self.workers)
+        return reduced(type(self), self.original_source, self.config, self.workers)
 
     def with_splitting(self, split_special_tokens: bool | None) -> "Core":
         """One that encodes special tokens in the text as ordinary text, or not. None keeps it."""

@@ -20,7 +20,7 @@ _BUILDERS = {
     "greedy tokenizer": "hfplug.tokenizer:greedy_tokenizer",
     "plugged tokenizer": "hfplug.integrations.transformers.plugging:restore_plugged",
     "backend": "hfplug.integrations.transformers.plugging:restore_backend",
-    "map function": "hfplug.integrations.datasets.map_function:_restore",
+    "map function": "hfplug.integrations.datasets.map_function:restore_function",
     "statistics": "hfplug.corpus.results:_restore",
     "set BPE": "hfplug.training.sets.model:restore_set_bpe",
 }

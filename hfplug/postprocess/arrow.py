@@ -43,11 +43,6 @@ class PendingColumn:
     def result(self) -> Any:
         return self.columns.result()[self.name]
 
-    to_arrow = result
-
-    def __len__(self) -> int:
-        return self.size or 0
-
 
 def pending_columns(
     names: Iterable[str], size: int | None, columns: Pending[dict[str, Any]]
@@ -56,13 +51,6 @@ def pending_columns(
     if columns.done:
         return columns.result()
     return {name: PendingColumn(name, size, columns) for name in names}
-
-
-LateColumn = PendingColumn
-
-
-def late_columns(names: Iterable[str], size: int, make: Any) -> dict[str, Any]:
-    return pending_columns(names, size, Pending(make))
 
 
 def to_arrow(batch: EncodedBatch) -> dict[str, Any]:

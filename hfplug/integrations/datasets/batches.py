@@ -73,8 +73,6 @@ class MapBatch:
     def takes_pending_columns(self) -> bool:
         return not self.is_row and self._goes_to_writer
 
-    takes_late_columns = takes_pending_columns
-
     @cached_property
     def _map(self) -> CallingMap | None:
         return calling_map()

@@ -21,6 +21,7 @@ from hfplug.integrations.datasets.batches import (
 )
 from hfplug.integrations.datasets_internals import hash_as
 from hfplug.parallel.batch.pending import Pending
+from hfplug.pickling import reduced
 from hfplug.postprocess.sequences import Sequences
 from hfplug.tokenizer import Tokenizer, core_of, tokenizer_of
 from hfplug.verification.spot_checks import spot_check_rows
@@ -64,7 +65,9 @@ class MapFunction:
 
     def __reduce__(self) -> tuple[Any, ...]:
         target = self.target_core and tokenizer_of(self.target_core)
-        return _restore, (self.__name__, tokenizer_of(self.core), self.arguments, target)
+        return reduced(
+            restore_function, self.__name__, tokenizer_of(self.core), self.arguments, target
+        )
 
     def columns(self, batch: MapBatch) -> Columns:
         raise NotImplementedError
@@ -112,8 +115,7 @@ def map_function(factory: Callable[Arguments, MapFunction]) -> Callable[Argument
     return make
 
 
-# Pickles name this function, so it keeps its place and its parameters for good.
-def _restore(
+def restore_function(
     name: str, tok: Tokenizer, arguments: dict[str, Any], target: Tokenizer | None
 ) -> MapFunction:
     with warnings.catch_warnings(action="ignore"):  # whoever made the function has had them

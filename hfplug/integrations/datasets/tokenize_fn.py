@@ -15,11 +15,11 @@ from hfplug.integrations.datasets.batches import Columns, MapBatch
 from hfplug.integrations.datasets.length_options import resolve_lengths
 from hfplug.integrations.datasets.map_function import MapFunction, map_function
 from hfplug.integrations.datasets.words import read_words
+from hfplug.integrations.transformers.translation import target_core_of
 from hfplug.postprocess.arrow import encode_columns
 from hfplug.postprocess.options import Options, choose_columns
 from hfplug.postprocess.row_spec import row_spec_of
 from hfplug.postprocess.sequences import Sequences
-from hfplug.spec.loading.live import describe
 from hfplug.tokenizer import core_of
 
 
@@ -94,11 +94,8 @@ def tokenize_fn(
     function.keeps_rows = not return_overflowing_tokens
     function.input_names = _checked_names(core, function.options, column, text_pair)
     if text_target is not None:
-        if hasattr(tok, "_switch_to_target_mode"):
-            from hfplug.integrations.transformers.internals import in_target_mode
-
-            core = Core(*in_target_mode(tok, describe)).with_splitting(split_special_tokens)
-            function.target_core = core
+        function.target_core = target_core_of(tok, core)
+        core = function.target_core or core
         options = function.target_options
         function.target_names = _checked_names(core, options, text_target, text_pair_target)
     return function

@@ -71,8 +71,6 @@ class Scheduler:
             group.send(lambda joined: self._submit(Encode(row_template), joined, joined.nbytes))
         return rows
 
-    encode_late = submit_encode
-
     def submit_align(self, texts: Texts) -> Pending[Alignment]:
         return self._submit(Align(), texts, policy.COST_OF_ALIGNING * texts.nbytes)
 
