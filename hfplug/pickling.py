@@ -21,7 +21,7 @@ _BUILDERS = {
     "plugged tokenizer": "hfplug.integrations.transformers.plugging:restore_plugged",
     "backend": "hfplug.integrations.transformers.plugging:restore_backend",
     "map function": "hfplug.integrations.datasets.map_function:restore_function",
-    "statistics": "hfplug.corpus.results:_restore",
+    "statistics": "hfplug.corpus.results:restore_statistics",
     "set BPE": "hfplug.training.sets.model:restore_set_bpe",
 }
 _KEYS = {place: key for key, place in _BUILDERS.items()}

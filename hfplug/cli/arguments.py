@@ -51,7 +51,7 @@ def add_source_arguments(parser: argparse.ArgumentParser, nargs: str = "+") -> N
         help="a file, folder, glob, URL or hub dataset, or - for standard input",
     )
     add = parser.add_argument_group("reading").add_argument
-    add("--column", default="text", metavar="NAME", help="the texts or chats (default: text)")
+    add("--column", default="text", metavar="NAME", help="default: text, or else the chats")
     add(
         "--input-format",
         metavar="NAME",
@@ -66,6 +66,12 @@ def add_source_arguments(parser: argparse.ArgumentParser, nargs: str = "+") -> N
     add("--split", metavar="NAME", help="one split of a dataset (default: all)")
     add("--subset", metavar="NAME", help="the configuration of a hub dataset")
     add("--skip-bad", action="store_true", help="go on past bad records, and report them")
+    add(
+        "--allow-dropped",
+        action="store_true",
+        help="accept a chat template that drops a message or a tool call",
+    )
+    add("--split-turns", action="store_true", help="one row for each assistant turn of a chat")
 
 
 def add_tokenizer_arguments(
@@ -136,10 +142,11 @@ def read_options_from(args: argparse.Namespace) -> "ReadOptions":
     return ReadOptions(**{name: getattr(args, name) for name in names if hasattr(args, name)})
 
 
-def corpus_from(args: argparse.Namespace) -> "Corpus":
+def corpus_from(args: argparse.Namespace, *, for_labels: bool = False) -> "Corpus":
     from hfplug.corpus.read.opening import open_locations
 
-    return open_locations(args.sources, read_options_from(args))
+    for_labels = for_labels or bool(getattr(args, "return_labels", False))
+    return open_locations(args.sources, read_options_from(args), for_labels=for_labels)
 
 
 def tokenizer_from(name: str, args: argparse.Namespace) -> "Tokenizer":

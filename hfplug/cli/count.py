@@ -8,6 +8,7 @@ examples:
 """
 
 import argparse
+import sys
 
 from hfplug.cli.arguments import corpus_from
 from hfplug.cli.measuring import add_measuring_arguments, measure_from
@@ -20,7 +21,11 @@ def run(args: argparse.Namespace) -> int:
     from hfplug.corpus.report.measurement import measurements_of
     from hfplug.corpus.report.summary import count_summary
 
-    results = measurements_of(measure_from(args, corpus_from(args), totals_only=True, max_files=0))
+    # An estimate has no totals for each source, and all figures of each file would cost time.
+    most = 0 if args.sample else sys.maxsize
+    results = measurements_of(
+        measure_from(args, corpus_from(args), totals_only=True, max_files=most)
+    )
     if args.json:
         print_json(count_summary(results))
         return 0
@@ -43,4 +48,8 @@ def run(args: argparse.Namespace) -> int:
             fields.append(("skipped", whole.skipped.count))
         print(end="\n" * bool(index))
         print_fields(fields)
+        if len(result.figures.by_source) > 1 and not result.estimate:
+            from hfplug.corpus.report.terminal import print_sources  # rich is slow to import
+
+            print_sources(result.figures)
     return 0

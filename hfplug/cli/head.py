@@ -35,20 +35,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from hfplug.corpus.report.first_rows import documents, stored_rows, usual_column
+    from hfplug.corpus.report.first_rows import documents, stored_rows
     from hfplug.corpus.report.preview import print_preview
     from hfplug.corpus.write.stored import open_output
 
+    is_column_named, args.column = args.column is not None, args.column or "text"
     output = open_output(args.sources[0]) if len(args.sources) == 1 else None
     if output:
         core = _tokenizer_of(output, args)
         previews = stored_rows(output)
     elif args.tokenizer:
         core = _load(args.tokenizer, args)
-        if args.column is None:
-            args.column = "text"
-            args.column = usual_column(args.sources, arguments.read_options_from(args), core)
-        previews = documents(arguments.corpus_from(args), core, args.add_special_tokens)
+        corpus = arguments.corpus_from(args, for_labels=not is_column_named)
+        previews = documents(corpus, core, args.add_special_tokens)
     else:
         raise ValueError("Name a tokenizer with --tokenizer. Only an output folder knows its own.")
     shown = 0

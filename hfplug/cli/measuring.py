@@ -41,7 +41,7 @@ def measure_from(
     from hfplug.corpus.stats.measuring import measure
     from hfplug.tokenizer import core_of
 
-    run = executor_named(arguments.executor_from(args), for_stream=corpus.one_shot)
+    run = executor_named(arguments.executor_from(args), for_stream=corpus.is_stream)
     tokenizers = {name: core_of(arguments.tokenizer_from(name, args)) for name in args.tokenizer}
     totals_only = totals_only and args.sample is None
     options = StatsOptions(args.add_special_tokens, totals_only, args.sample, args.seed, max_files)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hfplug.arrays.flat import Texts
+from hfplug.corpus.documents import read_documents
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read import Corpus
 from hfplug.corpus.stats.skips import Skipped
@@ -33,7 +34,7 @@ def check_corpus(
     check = Check()
     for part in corpus.parts:
         row = 0
-        for batch in part.read(comparer.core, advance, whole=True):
+        for batch in read_documents(part, comparer.core, advance, whole=True):
             check.skipped += Skipped.of(batch.skipped)
             present = np.ones(len(batch.texts), bool) if batch.nulls is None else ~batch.nulls
             rows = np.flatnonzero(present)[: limit and limit - comparer.documents]

@@ -7,6 +7,10 @@ from contextlib import contextmanager
 Advance = Callable[[int], object]
 
 
+def ignore(amount: int) -> None:
+    """The `Advance` of work whose progress nobody shows."""
+
+
 @contextmanager
 def show_progress(
     label: str, total: int | None, *, quiet: bool = False, unit: str = "B"

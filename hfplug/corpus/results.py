@@ -11,6 +11,7 @@ from hfplug.corpus.report.measurement import measurements_of
 from hfplug.corpus.stats.estimate import AnyFigures, RatioEstimate
 from hfplug.corpus.stats.figures import Figures, map_parts
 from hfplug.corpus.stats.storage import from_json, to_json
+from hfplug.pickling import reduced
 
 
 class _Presentable:
@@ -37,7 +38,7 @@ class _Presentable:
     def to_pandas(self, by: str | None = None) -> Any:
         """A data frame with a row for each tokenizer, and for each of its groups if there are any.
 
-        `by` chooses other rows: "total", "group", "file" or "size".
+        `by` chooses other rows: "total", "group", "source", "file" or "size".
         """
         from hfplug.corpus.report.frame import data_frame  # pandas is slow to import
 
@@ -50,7 +51,7 @@ class _Presentable:
         return html.render_fragment(self._figures)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (to_json(self._figures),)
+        return reduced(restore_statistics, to_json(self._figures))
 
 
 class Stats(_Presentable, Figures):
@@ -97,6 +98,5 @@ def load_stats(path: str | os.PathLike[str]) -> Any:
     return result_of(from_json(Path(path).expanduser().read_bytes(), str(path)))
 
 
-def _restore(stored: str) -> Any:
-    """Pickles name this function, so it stays here."""
+def restore_statistics(stored: str) -> Any:
     return result_of(from_json(stored, "The pickle"))

@@ -39,7 +39,7 @@ def stats(
     `delimiter`, `no_quotes`, `field`, `encoding`, `split`, `subset` and `skip_bad`.
     """
     corpus = open_corpus(source, ReadOptions.given_to(stats, read_options))
-    run = executor_named(executor, for_stream=corpus.one_shot)
+    run = executor_named(executor, for_stream=corpus.is_stream)
     several = isinstance(tok, list | tuple | Mapping)
     tokenizers = _by_name(tok if several else [tok])
     options = StatsOptions(add_special_tokens, share=sample, seed=seed, max_files=max_files)

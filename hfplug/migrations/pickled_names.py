@@ -25,7 +25,7 @@ _GONE_MODULES: dict[str, dict[str, str]] = {
     "integrations.datasets.tokenizing": {"_Tokenize": "migrations.pickles:FirstMapFunction"},
     "integrations.transformers.copying": {"ExactBackend": "migrations.pickles:FirstBackend"},
     "corpus.statistics.stats": {
-        "Stats": "corpus.results:Stats",
+        "Stats": "migrations.statistics:FirstStats",
         "Document": "corpus.stats.figures:Document",
     },
     "corpus.statistics.estimate": {

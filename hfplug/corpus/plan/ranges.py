@@ -21,7 +21,7 @@ def plan_corpus(
     corpus: Corpus, sizing: Sizing, dataset: str | None = None
 ) -> tuple[Plan, list[tuple[Part, ...]]]:
     """The plan, and the parts that each of its shards reads."""
-    if corpus.one_shot:
+    if corpus.is_stream:
         raise ValueError(
             "A stream cannot be planned, since it can be read only once. Give files or a "
             "datasets.Dataset, or plan from the totals."

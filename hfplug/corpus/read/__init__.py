@@ -1,32 +1,18 @@
-"""From whatever holds a corpus to batches of documents, read in a stream.
+"""From whatever holds a corpus to its checked records, read in a stream.
 
-    corpus = open_corpus("data/*.jsonl", ReadOptions(column="body"))
-    for parts in corpus.runs(32 << 20):  # picklable, so each run can be a worker's task
-        for part in parts:
-            for batch in part.read(core):
-                core.count(batch.texts)
+    source -> open_corpus -> Part -> Format.read -> Batch -> select -> Records
 
-A `Corpus` is an ordered list of `Part`s. A `one_shot` corpus cannot be pickled or read twice.
-`storage` gives a file's bytes, `formats` its records, and `part` makes batches of those.
-Bad input raises `SourceError`, or with `skip_bad` is listed in `DocumentBatch.skipped`.
+`storage` gives a file's bytes. Each of the `formats` is a `split`, which cuts a part into ranges,
+and a `read`, which gives a range's batches. `select` takes the wanted columns from those and checks
+them. What cannot be read is a `Fault` among the records. No tokenizer is known here:
+`corpus.documents` makes texts to encode of the records.
 """
 
-from hfplug.corpus.read.batches import DocumentBatch
 from hfplug.corpus.read.corpus import Corpus
 from hfplug.corpus.read.faults import Fault
 from hfplug.corpus.read.opening import open_corpus
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.part import Part
-from hfplug.corpus.read.urls import public_url, redact_message, redact_url
+from hfplug.corpus.read.storage.urls import redact_message, redact_url
 
-__all__ = [
-    "Corpus",
-    "DocumentBatch",
-    "Fault",
-    "Part",
-    "ReadOptions",
-    "open_corpus",
-    "public_url",
-    "redact_message",
-    "redact_url",
-]
+__all__ = ["Corpus", "Fault", "Part", "ReadOptions", "open_corpus", "redact_message", "redact_url"]

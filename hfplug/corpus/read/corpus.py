@@ -1,15 +1,22 @@
 """A source, resolved."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain, islice
+from typing import Any, Literal
 
-from hfplug.corpus.read.in_memory import StreamPart
+import pyarrow as pa
+
+from hfplug.corpus.progress import Advance, ignore
+from hfplug.corpus.read.batch import Item
+from hfplug.corpus.read.formats.objects import Iterated
 from hfplug.corpus.read.kept import Kept
-from hfplug.corpus.read.part import Part, gather
+from hfplug.corpus.read.part import Format, Part, gather
+from hfplug.corpus.read.selecting import Records, read_batches, select, select_from
 
 _PARTS_SAMPLED = 8  # for the types of kept columns
+_BATCHES_PEEKED = 20  # at most, past bad records and null rows
 
 
 @dataclass(frozen=True)
@@ -23,28 +30,17 @@ class Corpus:
         return sum(part.size for part in self.parts)
 
     @property
-    def one_shot(self) -> bool:
-        return any(part.one_shot for part in self.parts)
-
-    @property
     def is_stream(self) -> bool:
-        return self.one_shot
-
-    @property
-    def kept_types(self) -> dict[str, Any]:
-        return next((part.kept.types for part in self.parts if part.kept), {})
-
-    def map_iterables(self, function: Callable[[Iterable[Any]], Iterable[Any]]) -> "Corpus":
-        return Corpus(
-            tuple(
-                replace(p, objects=function(p.objects)) if isinstance(p, StreamPart) else p
-                for p in self.parts
-            )
-        )
+        return any(part.is_stream for part in self.parts)
 
     @property
     def local_paths(self) -> list[str]:
         return [os.path.realpath(path) for part in self.parts for path in part.local_paths]
+
+    @property
+    def kept_types(self) -> dict[str, pa.DataType]:
+        """Empty for a stream that has not been read yet."""
+        return next((part.kept.types for part in self.parts if part.kept), {})
 
     def runs(self, target_bytes: int) -> list[tuple[Part, ...]]:
         """The corpus in order, as runs of about `target_bytes`: large parts cut, small joined."""
@@ -62,13 +58,52 @@ class Corpus:
         kept = Kept(tuple(dict.fromkeys(names)))
         parts = tuple(replace(part, kept=kept) for part in self.parts)
         # Workers get copies, so the types are settled here. A stream settles them as it is read.
-        files = [part for part in parts if not part.one_shot]
-        spread = files[:: max(1, len(files) // _PARTS_SAMPLED)]
-        samples = [sample for part in spread if (sample := part.sample())]
-        if samples or not self.one_shot:
+        files = [part for part in parts if not part.is_stream]
+        samples = []
+        for part in files[:: max(1, len(files) // _PARTS_SAMPLED)]:
+            if first := next((r for r in select(part, ignore) if isinstance(r, Records)), None):
+                samples.append(first.others)
+        if samples or not self.is_stream:
             kept.settle(samples)
         return Corpus(parts)
 
-    def as_first_release(self) -> "Corpus":
-        """Planning this gives the plan that release 0.1.0 made. Never store or show it."""
-        return Corpus(tuple(part.as_first_release() for part in self.parts))
+    def map_iterables(self, function: Callable[[Iterable[Any]], Iterable[Any]]) -> "Corpus":
+        """The corpus that reads `function(objects)` in place of a Python iterable."""
+        return Corpus(
+            tuple(
+                replace(part, source=replace(part.source, objects=function(part.source.objects)))
+                if isinstance(part.source, Iterated)
+                else part
+                for part in self.parts
+            )
+        )
+
+    def peek(self) -> tuple["Corpus", Literal["text", "chats", "completions"]]:
+        """The corpus to go on with, and what its first documents are.
+
+        A stream cannot be read again, so the result holds the batches that were looked at.
+        """
+        if not self.parts:
+            return self, "text"
+        first, *rest = self.parts
+        listeners: list[Advance] = [ignore]
+        items, seen = read_batches(first, lambda amount: listeners[-1](amount)), []
+
+        def noting() -> Iterator[Item]:
+            for item in items:
+                seen.append(item)
+                yield item
+
+        def read_on(part: Part, advance: Advance) -> Iterator[Item]:
+            listeners.append(advance)
+            return chain(seen, items)
+
+        chats: dict[str, Any] = {}
+        for records in islice(select_from(first, noting()), _BATCHES_PEEKED):
+            if isinstance(records, Records) and not records.is_all_null:
+                chats = records.chats
+                break
+        corpus = (
+            Corpus((replace(first, format=Format(read_on)), *rest)) if first.is_stream else self
+        )
+        return corpus, "completions" if "completion" in chats else "chats" if chats else "text"

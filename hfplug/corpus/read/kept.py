@@ -8,9 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from hfplug.corpus.read.records import Values
-from hfplug.corpus.read.sizes import STRINGS
-from hfplug.corpus.read.typed import as_python
+from hfplug.corpus.read.arrays import STRINGS, Values, as_python
 from hfplug.errors import SourceError
 
 _UNFIT = (pa.ArrowException, OverflowError, UnicodeError)

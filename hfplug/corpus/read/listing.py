@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from hfplug.corpus.read.formats.table import format_by_suffix
+from hfplug.corpus.read.formats import format_by_content, format_by_suffix
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.storage.files import File
 from hfplug.corpus.read.storage.local import list_local
-from hfplug.corpus.read.urls import has_bare_password, public_url
+from hfplug.corpus.read.storage.urls import has_bare_password, public_url
 from hfplug.errors import SourceError
 
 # `datasets.data_files.FILES_TO_IGNORE`, which takes a second to import.
@@ -34,6 +34,7 @@ class Listing:
     files: list[File]
     ignored: tuple[str, ...] = ()
     has_splits: bool = False
+    is_folder: bool = True
 
 
 def list_files(location: str, options: ReadOptions) -> Listing | None:
@@ -49,7 +50,7 @@ def list_files(location: str, options: ReadOptions) -> Listing | None:
             if is_folder
             else f"No file matches {name}. Check the pattern; ** matches subfolders."
         )
-    return _choose_in_folder(name, files, options) if is_folder else Listing(files)
+    return _choose_in_folder(name, files, options) if is_folder else Listing(files, is_folder=False)
 
 
 def _list(location: str) -> tuple[list[File], bool] | None:
@@ -84,9 +85,17 @@ def _choose_in_folder(folder: str, files: list[File], options: ReadOptions) -> L
         return Listing(_saved_files(root, by_path))
     data = [file for file in files if not _is_note(file)] or files
     if options.input_format != "text":
-        data = [file for file in data if format_by_suffix(file.suffix)] or data
+        named = [file for file in data if format_by_suffix(file.suffix)]
+        data = [file for file in data if _holds_records(file, options)] if named else data
     read = {file.path for file in data}
     return Listing(data, tuple(file.name for file in files if file.path not in read))
+
+
+def _holds_records(file: File, options: ReadOptions) -> bool:
+    """A name such as part-00000 or rows.jsonl.1 tells no format, so the first bytes decide."""
+    if file.is_stream or not re.fullmatch(r"\.?\d*", file.suffix):
+        return bool(format_by_suffix(file.suffix))
+    return format_by_content(file, options) != "text"
 
 
 def _is_note(file: File) -> bool:

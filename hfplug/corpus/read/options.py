@@ -26,6 +26,8 @@ class ReadOptions:
     split: str | None = None
     subset: str | None = None
     skip_bad: bool = False
+    allow_dropped: bool = False
+    split_turns: bool = False
 
     @classmethod
     def given_to(cls, function: Callable[..., Any], keywords: dict[str, Any]) -> "ReadOptions":

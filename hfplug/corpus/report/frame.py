@@ -8,7 +8,7 @@ from hfplug.corpus.report.measurement import PERCENTILES, Measurement
 from hfplug.corpus.report.summary import plain_figures
 from hfplug.corpus.stats.figures import Figures
 
-_KEYS = ("total", "group", "file", "size")
+_KEYS = ("total", "group", "source", "file", "size")
 
 
 def data_frame(results: list[Measurement], by: str | None) -> Any:

@@ -9,6 +9,7 @@ from hfplug.corpus.stats.figures import BREAKDOWNS, Figures
 
 VERSION = 1
 _TOKENS_LISTED = 20
+_COUNTED = ("documents", "bytes", "tokens", "nulls")
 
 
 def count_summary(results: list[Measurement]) -> dict[str, Any]:
@@ -48,7 +49,11 @@ def _totals(result: Measurement) -> dict[str, Any]:
         "skipped": asdict(stats.skipped),
     }
     if estimate is None:
-        return {**totals, "nulls": stats.nulls}
+        by_source = [
+            {"name": name, **{key: getattr(part, key) for key in _COUNTED}}
+            for name, part in stats.by_source.items()
+        ]
+        return {**totals, "nulls": stats.nulls, "by_source": by_source}
     return {**totals, "interval": estimate.interval, "confidence": estimate.confidence}
 
 

@@ -76,10 +76,25 @@ def tables_of(
         ]
         if len(results) > 1 and results[0].figures.by_group:
             tables.append(_grid(results, most_rows))
-        for name in ("group", "file", "size"):
-            if len(getattr(results[0].figures, f"by_{name}")) > (name != "group"):
+        stats = results[0].figures
+        sources = ["source"] * (stats.by_source.keys() != stats.by_file.keys())
+        for name in ("group", *sources, "file", "size"):
+            if len(getattr(stats, f"by_{name}")) > (name != "group"):
                 tables.append(_breakdown(results, name, most_rows))
     return tables
+
+
+def source_table(stats: Figures, most_rows: int) -> TextTable:
+    """The totals of each source, in the order in which they were named."""
+    parts = stats.by_source
+    shown = set(largest_keys(parts, most_rows))
+    rows = [
+        [visible(key), number(s.documents), number(s.bytes), _with_share(s.tokens, stats.tokens)]
+        for key, s in parts.items()
+        if key in shown
+    ]
+    header = ["source", "documents", "bytes", "tokens"]
+    return TextTable(f"By source{_share_shown(parts, most_rows)}", header, rows)
 
 
 def _estimate(results: list[Measurement]) -> TextTable:

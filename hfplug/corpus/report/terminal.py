@@ -8,8 +8,9 @@ import rich.table
 from rich.console import Console
 
 from hfplug.corpus.report.measurement import measurements_of
-from hfplug.corpus.report.tables import TextTable, headline, skipped_lines, tables_of
+from hfplug.corpus.report.tables import TextTable, headline, skipped_lines, source_table, tables_of
 from hfplug.corpus.stats.estimate import AnyFigures
+from hfplug.corpus.stats.figures import Figures
 
 _MOST_ROWS = 20
 _UNWRAPPED = 10_000  # columns, for output that no terminal shows
@@ -18,15 +19,27 @@ _UNWRAPPED = 10_000  # columns, for output that no terminal shows
 def print_result(
     figures: AnyFigures, max_lengths: Sequence[int], file: io.StringIO | None = None
 ) -> None:
+    console, results = _console(file), measurements_of(figures)
+    console.print(headline(results))
+    for table in tables_of(results, max_lengths, _MOST_ROWS):
+        _print_table(console, table)
+
+
+def print_sources(figures: Figures) -> None:
+    _print_table(_console(None), source_table(figures, _MOST_ROWS))
+
+
+def _console(file: io.StringIO | None) -> Console:
     # Markup and emoji codes are off, so that a token such as [bold] stays text.
     console = Console(file=file, markup=False, emoji=False, highlight=False, force_jupyter=False)
     if not console.is_terminal:
         console.width = _UNWRAPPED
-    results = measurements_of(figures)
-    console.print(headline(results))
-    for table in tables_of(results, max_lengths, _MOST_ROWS):
-        console.print(f"\n{table.title}", style="bold")
-        console.print(_rich_table(table, console.options.ascii_only))
+    return console
+
+
+def _print_table(console: Console, table: TextTable) -> None:
+    console.print(f"\n{table.title}", style="bold")
+    console.print(_rich_table(table, console.options.ascii_only))
 
 
 def render_text(figures: AnyFigures) -> str:

@@ -21,7 +21,8 @@ _MOST_ROWS = 1 << 18
 _MOST_TOKENS = 1 << 28  # well within the counter's 32 bits
 _MOST_COUNTERS = 1 << 24
 
-Cell = tuple[str, str | None, int]  # a file's label, a group and a size bucket
+Label = tuple[str | None, str]  # the keys in `by_source`, if there are several, and in `by_file`
+Cell = tuple[Label, str | None, int]  # with a group and a size bucket
 # The rows of a `records` array, which has a column for each record.
 CELL, FILE, ROW, BYTES, CHARACTERS, TOKENS, IS_CHAT, IS_UNMASKED, IS_NULL = range(9)
 
@@ -57,7 +58,7 @@ class Aggregator:
         counters = len(self._counter.counts) + len(self._counter.directory)
         return self._rows > _MOST_ROWS or self._tokens > _MOST_TOKENS or counters > _MOST_COUNTERS
 
-    def cells_of(self, label: str, groups: pa.Array | None, sizes: Int64s) -> Int64s:
+    def cells_of(self, label: Label, groups: pa.Array | None, sizes: Int64s) -> Int64s:
         keys = np.digitize(sizes, SIZE_EDGES)
         names: list[str | None] = [None]
         if groups is not None:
@@ -93,10 +94,19 @@ class Aggregator:
         records, runs = self._by_cell(self._records), self._by_cell(self._runs)
         name_order = np.unique(self._files, return_inverse=True)[1]
         parts = []
-        for (label, group, size), cell in self._cells.items():
+        for ((source, file), group, size), cell in self._cells.items():
             part = self._figures(cell, next(records), next(runs), name_order)
             by_group, by_size = {group: part} if self._grouped else {}, {SIZE_NAMES[size]: part}
-            parts.append(replace(part, by_file={label: part}, by_group=by_group, by_size=by_size))
+            by_source = {} if source is None else {source: part}
+            parts.append(
+                replace(
+                    part,
+                    by_source=by_source,
+                    by_file={file: part},
+                    by_group=by_group,
+                    by_size=by_size,
+                )
+            )
         return figures.total(parts)
 
     def _by_cell(self, arrays: list[Int64s]) -> Iterator[Int64s]:

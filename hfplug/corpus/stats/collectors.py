@@ -2,10 +2,12 @@
 
 import os
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +15,19 @@ from hfplug.arrays.characters import count_characters
 from hfplug.arrays.flat import Int64s, Rows, Texts, bounds_of
 from hfplug.chat import Rendered, encode_chats
 from hfplug.core import Core
-from hfplug.corpus.read import DocumentBatch, Part
+from hfplug.corpus.documents import DocumentBatch
+from hfplug.corpus.read import Part
 from hfplug.corpus.stats import aggregator
-from hfplug.corpus.stats.aggregator import Aggregator, checked_total
+from hfplug.corpus.stats.aggregator import Aggregator, Label, checked_total
 from hfplug.corpus.stats.assistant import Mask
 from hfplug.corpus.stats.estimate import Moments
 from hfplug.corpus.stats.figures import SIZE_EDGES, Figures
 from hfplug.parallel.cores import allowance
+from hfplug.tokenizer import chat_core_of
 
 MAX_FILES = 200
 _SLICE_BYTES = 1 << 19
+_WITHOUT_SPECIAL_TOKENS = "`add_special_tokens=False`"
 
 
 @dataclass(frozen=True)
@@ -41,33 +46,36 @@ class Totals:
 
 
 class CountCollector:
-    def __init__(self, core: Core, options: StatsOptions) -> None:
-        self._core = core
+    def __init__(self, core: Core, chat_core: Core, options: StatsOptions) -> None:
+        self._core, self._chat_core, self._options = core, chat_core, options
         self._special_tokens = core.row_template(options.add_special_tokens).special_tokens
-        self._documents = self._bytes = self._tokens = self._nulls = 0
+        self._by_source: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
 
-    def begin(self, part: Part, label: str) -> None:
-        pass
+    def begin(self, part: Part, label: Label) -> None:
+        self._sums = self._by_source[label[0]]
 
     def add(self, batch: DocumentBatch, first_row: int) -> None:
         nulls = 0 if batch.nulls is None else int(batch.nulls.sum())
         documents = len(batch.texts) - batch.texts.continued - nulls
-        self._nulls += nulls
-        self._documents += documents
-        self._bytes += batch.texts.nbytes
         if batch.chats:
-            self._tokens += len(encode_chats(self._core, batch.chats)[0].ids)
+            tokens = len(_chat_rows(self._chat_core, batch.chats, ~batch.chats.nulls)[0].ids)
         else:
-            self._tokens += int(self._core.count(batch.texts).sum())
-            self._tokens += documents * self._special_tokens
+            if self._options.add_special_tokens:
+                self._core.warn_of_second_start(batch.texts, _WITHOUT_SPECIAL_TOKENS)
+            tokens = int(self._core.count(batch.texts).sum()) + documents * self._special_tokens
+        self._sums.update(documents=documents, bytes=batch.texts.nbytes, tokens=tokens, nulls=nulls)
 
     def totals(self) -> Totals:
-        return Totals(Figures(self._documents, self._bytes, tokens=self._tokens, nulls=self._nulls))
+        parts: dict[Any, Any] = self._by_source
+        by_source = {name: Figures(**sums) for name, sums in parts.items() if name is not None}
+        return Totals(Figures(**sum(parts.values(), Counter[Any]()), by_source=by_source))
 
 
 class StatsCollector:
-    def __init__(self, core: Core, options: StatsOptions, id_limit: int, grouped: bool) -> None:
-        self._core = core
+    def __init__(
+        self, core: Core, chat_core: Core, options: StatsOptions, id_limit: int, grouped: bool
+    ) -> None:
+        self._core, self._chat_core = core, chat_core
         self._options = options
         self._new_aggregator = partial(Aggregator, id_limit, grouped)
         self._aggregator = self._new_aggregator()
@@ -77,7 +85,7 @@ class StatsCollector:
         self._chosen = np.ones(1, bool)
         self._so_far = np.zeros(3, np.int64)
 
-    def begin(self, part: Part, label: str) -> None:
+    def begin(self, part: Part, label: Label) -> None:
         self._file, self._label = part.name, label
         if self._options.share is not None:
             # Seeded by the part alone, so that moving the folder or adding workers changes nothing.
@@ -123,10 +131,12 @@ class StatsCollector:
             texts = _select(texts, wanted)
         encoded: Iterable[tuple[slice, Texts, Rows, Mask | None]]
         if batch.chats:
-            encoded = [(slice(None), texts, *_chat_rows(self._core, batch.chats, wanted))]
+            encoded = [(slice(None), texts, *_chat_rows(self._chat_core, batch.chats, wanted))]
             records[aggregator.IS_CHAT] = 1
             records[aggregator.IS_UNMASKED, list(batch.chats.unmasked)] = 1
         else:
+            if self._options.add_special_tokens:
+                self._core.warn_of_second_start(texts, _WITHOUT_SPECIAL_TOKENS)
             template = self._core.row_template(self._options.add_special_tokens)
             encoded = ((s, p, self._core.encode(p, template), None) for s, p in _slices(texts))
         places = np.flatnonzero(wanted)
@@ -147,7 +157,9 @@ class StatsCollector:
 
 
 def _chat_rows(core: Core, chats: Rendered, wanted: Mask) -> tuple[Rows, Mask | None]:
-    rows, mask = encode_chats(core, chats)
+    rows, mask = encode_chats(chat_core_of(core), chats)
+    if wanted.all():
+        return rows, mask
     lengths = np.diff(rows.bounds)
     kept = np.repeat(wanted, lengths)
     return Rows(rows.ids[kept], bounds_of(lengths[wanted])), None if mask is None else mask[kept]

@@ -18,7 +18,7 @@ LONGEST_KEPT = 10
 SIZE_EDGES = (2_000, 10_000, 50_000, 1_000_000)
 SIZE_NAMES = ("under 2 KB", "2-10 KB", "10-50 KB", "50 KB-1 MB", "1 MB or more")
 TOTALS = ("documents", "bytes", "characters", "tokens", "empty", "nulls")
-BREAKDOWNS = ("by_group", "by_file", "by_size")
+BREAKDOWNS = ("by_group", "by_source", "by_file", "by_size")
 
 
 class Document(NamedTuple):
@@ -50,8 +50,8 @@ class TokenCount(NamedTuple):
 class Figures:
     """Exact statistics. A length is a document's number of tokens, and `a + b` covers both.
 
-    A null row counts in `nulls` alone, while an empty one is a document. `by_group`, `by_file`
-    and `by_size` each hold the `Figures` of their parts of the corpus.
+    A null row counts in `nulls` alone, while an empty one is a document. `by_group`, `by_source`,
+    `by_file` and `by_size` each hold the `Figures` of their parts of the corpus.
     """
 
     documents: int = 0
@@ -70,6 +70,8 @@ class Figures:
     vocabulary: TokenizerInfo = TokenizerInfo()
     add_special_tokens: bool = True
     assistant: AssistantSpans = AssistantSpans()
+    # The same files give an equal result, whether a folder or a glob named them.
+    by_source: dict[str, "Figures"] = field(default_factory=dict, compare=False)
 
     is_estimate = False
 
@@ -182,7 +184,9 @@ class Figures:
             raise ValueError("Statistics with and without special tokens do not add up.")
         if self.documents and other.documents and bool(self.by_group) != bool(other.by_group):
             raise ValueError("Statistics with and without group_by do not add up.")
-        return total([self, other])
+        both = total([self, other])
+        lacks_sources = any(part.documents and not part.by_source for part in (self, other))
+        return replace(both, by_source={}) if lacks_sources else both
 
 
 def map_parts(figures: Figures, change: Callable[[Figures], Figures]) -> Figures:

@@ -8,9 +8,10 @@ from typing import Any
 
 from hfplug.chat import ChatOptions
 from hfplug.core import Core
+from hfplug.corpus.documents import read_for_each
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read import Corpus, Part
-from hfplug.corpus.stats.aggregator import checked_total
+from hfplug.corpus.stats.aggregator import Label, checked_total
 from hfplug.corpus.stats.collectors import CountCollector, StatsCollector, StatsOptions, Totals
 from hfplug.corpus.stats.estimate import Moments
 from hfplug.corpus.stats.figures import Figures, map_parts
@@ -18,13 +19,13 @@ from hfplug.corpus.stats.skips import Skipped
 from hfplug.parallel.tasks.local import run_tasks
 from hfplug.parallel.tasks.progress import report_progress
 
-OTHER_FILES = "(other files)"
+OTHER_FILES, OTHER_SOURCES = "(other files)", "(other sources)"
 _LEAST_TASK_BYTES = 8 << 20
 _MOST_TASK_BYTES = 64 << 20
 _TASKS_WANTED = 24
 _SUMMED_AT_ONCE = 8
 
-ScanTask = tuple[tuple[Part, str], ...]  # each part with its label in `by_file`
+ScanTask = tuple[tuple[Part, Label], ...]
 RunTasks = Callable[..., Iterable[Any]]  # with the parameters of `run_tasks`
 
 
@@ -40,16 +41,19 @@ class Scanner:
     """Measures one task with each tokenizer."""
 
     tokenizers: Sequence[Core]
+    chat_tokenizers: Sequence[Core]  # ready for chats, if the corpus is known to hold any
     id_limits: Sequence[int]
     options: StatsOptions
 
     def __call__(self, task: ScanTask) -> ScanResult:
         grouped = task[0][0].options.group_by is not None
         collectors = [
-            CountCollector(core, self.options)
+            CountCollector(core, chat_core, self.options)
             if self.options.totals_only
-            else StatsCollector(core, self.options, id_limit, grouped)
-            for core, id_limit in zip(self.tokenizers, self.id_limits, strict=True)
+            else StatsCollector(core, chat_core, self.options, id_limit, grouped)
+            for core, chat_core, id_limit in zip(
+                self.tokenizers, self.chat_tokenizers, self.id_limits, strict=True
+            )
         ]
         chat = ChatOptions(spans=None if self.options.totals_only else "all")
         # Each tokenizer has its own, as a template may refuse chats that another takes.
@@ -58,7 +62,7 @@ class Scanner:
             rows = rows if part.start else [0] * len(collectors)
             for collector in collectors:
                 collector.begin(part, label)
-            for index, batch in part.read_for_each(self.tokenizers, report_progress, chat=chat):
+            for index, batch in read_for_each(part, self.tokenizers, report_progress, chat=chat):
                 if len(batch.texts):
                     collectors[index].add(batch, rows[index])
                 rows[index] += len(batch.texts) - batch.texts.unfinished + len(batch.skipped)
@@ -69,14 +73,25 @@ class Scanner:
 def plan_tasks(corpus: Corpus, max_files: int, task_bytes: int | None = None) -> list[ScanTask]:
     """The tasks depend on the corpus alone, so a sample is the same for any number of workers."""
     even = min(max(corpus.size // _TASKS_WANTED, _LEAST_TASK_BYTES), _MOST_TASK_BYTES)
-    listed = set(list(dict.fromkeys(part.name for part in corpus.parts))[:max_files])
+    files = labeller((part.name for part in corpus.parts), max_files, OTHER_FILES)
+    sources = labeller((part.origin for part in corpus.parts), max_files, OTHER_SOURCES)
+    # The figures of a lone source are those of the whole, and need not be summed twice.
+    several = len({part.origin for part in corpus.parts}) > 1
     tasks = []
     for run in corpus.runs(task_bytes or even):
-        task = tuple((part, part.name if part.name in listed else OTHER_FILES) for part in run)
+        task = tuple(
+            (part, (sources(part.origin) if several else None, files(part.name))) for part in run
+        )
         # A range that starts inside a file gets its own task: `scan` shifts all its row numbers.
         head = next((index for index, part in enumerate(run) if not part.start), len(run))
         tasks += [piece for piece in (task[:head], task[head:]) if piece]
     return tasks
+
+
+def labeller(names: Iterable[str], most: int, rest: str) -> Callable[[str], str]:
+    """The first `most` names are their own labels, and all others have the label `rest`."""
+    listed = set(list(dict.fromkeys(names))[:most])
+    return lambda name: name if name in listed else rest
 
 
 def scan(
@@ -87,7 +102,7 @@ def scan(
     moments = [Moments() for _ in scanner.tokenizers]
     rows = 0
     results: Iterable[ScanResult]
-    if any(part.one_shot for task in tasks for part, _ in task):
+    if any(part.is_stream for task in tasks for part, _ in task):
         # A lone task runs in this process, and its tokenizer spreads each batch over the cores.
         results = (next(run_tasks(scanner, [task], workers, advance)) for task in tasks)
     else:

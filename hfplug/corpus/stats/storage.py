@@ -88,7 +88,7 @@ def _load_stats(stored: dict[str, Any]) -> Figures:
         "add_special_tokens": stored["add_special_tokens"],
     }
     breakdowns: dict[str, Any] = {
-        name: {key: Figures(**_load_figures(part), **common) for key, part in stored[name]}
+        name: {key: Figures(**_load_figures(part), **common) for key, part in stored.get(name, ())}
         for name in BREAKDOWNS
     }
     skipped = Skipped(stored["skipped"]["count"], tuple(stored["skipped"]["examples"]))

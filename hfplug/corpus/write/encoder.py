@@ -10,8 +10,9 @@ import xxhash
 from hfplug.arrays.flat import Rows, Texts, bounds_of
 from hfplug.chat import ChatOptions, encode_chats
 from hfplug.core import Core
+from hfplug.corpus.documents import DocumentBatch, read_documents
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read import DocumentBatch, Part
+from hfplug.corpus.read import Part
 from hfplug.corpus.write.kept_types import without_views
 from hfplug.corpus.write.manifest import ShardInfo
 from hfplug.corpus.write.tokens import Flags, TokenBatch
@@ -33,7 +34,7 @@ class DocumentEncoder:
     def read(self, parts: Iterable[Part], advance: Advance) -> Iterator[DocumentBatch]:
         chat = ChatOptions(spans="all" if self.labels else None)
         for part in parts:
-            yield from part.read(self.core, advance, whole=self.whole, chat=chat)
+            yield from read_documents(part, self.core, advance, whole=self.whole, chat=chat)
 
     def encode(self, batches: Iterable[DocumentBatch], shard: ShardInfo) -> Iterator[TokenBatch]:
         """Counts in `shard` what was read."""

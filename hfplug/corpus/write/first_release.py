@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from email.utils import mktime_tz, parsedate_tz
 from itertools import product
 from pathlib import Path
 
@@ -10,10 +9,10 @@ from hfplug.core import Core
 from hfplug.corpus.names import MANIFEST
 from hfplug.corpus.plan.plan import Plan, Sizing, digest_of, new_shard
 from hfplug.corpus.plan.ranges import chosen_options, plan_corpus
-from hfplug.corpus.read import Corpus, Part, public_url
-from hfplug.corpus.read.file_part import FilePart
+from hfplug.corpus.read import Corpus, Part, redact_url
 from hfplug.corpus.write.job import cuts_of
 from hfplug.corpus.write.manifest import FIRST_RELEASE, Job, Manifest
+from hfplug.migrations.sources import as_released, had_identity
 
 _TOKENS = ("bos_token", "eos_token", "pad_token", "unk_token")
 _CLASS_DEFAULTS = ("<|endoftext|>", "<|padding|>")
@@ -26,7 +25,7 @@ def upgraded(
     options = old.options | {FIRST_RELEASE: True}
     if options.get("chat_template") in _template_digests(core):
         options["chat_template"] = job.options["chat_template"]
-    public = [source | {"name": public_url(source["name"])} for source in old.sources]
+    public = [source | {"name": redact_url(source["name"])} for source in old.sources]
     sources = [
         now if _is_unchanged(part, before["identity"], folder) else before
         for part, now, before in zip(corpus.parts, job.sources, public, strict=False)
@@ -37,7 +36,7 @@ def upgraded(
 
 def sized_as_planned(corpus: Corpus, sizing: Sizing, given: Plan | None, folder: Path) -> Corpus:
     """The release saw no sizes under a web server's glob. What it planned then keeps its cuts."""
-    pairs = zip(corpus.parts, corpus.as_first_release().parts, strict=True)
+    pairs = zip(corpus.parts, as_released(corpus, 1).parts, strict=True)
     sized = replace(corpus, parts=tuple(replace(part, size=old.size) for part, old in pairs))
     if sized.size == corpus.size:
         return corpus
@@ -52,12 +51,7 @@ def sized_as_planned(corpus: Corpus, sizing: Sizing, given: Plan | None, folder:
 
 
 def _is_unchanged(part: Part, identity: str, folder: Path) -> bool:
-    """The release ignored a web server's dates, but a file newer than the output has changed."""
-    if isinstance(part, FilePart) and identity.endswith(":"):
-        date = parsedate_tz(part.file.version)
-        if date and mktime_tz(date) > (folder / MANIFEST).stat().st_mtime:
-            return False
-    return part.had_identity(identity)
+    return had_identity(part, identity, 1, (folder / MANIFEST).stat().st_mtime)
 
 
 def _has_plan(old: Job, corpus: Corpus, plan: Plan) -> bool:

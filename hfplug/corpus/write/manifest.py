@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hfplug.corpus.names import MANIFEST_VERSIONS
-from hfplug.corpus.read.urls import without_secrets
+from hfplug.corpus.read import redact_message
 from hfplug.corpus.write.formats.files import Checksum
 
 VERSION = MANIFEST_VERSIONS[-1]  # of the manifest and of the bytes of the files that it describes
@@ -46,7 +46,7 @@ class ShardInfo:
         files = {Path(name).name: Checksum(**each) for name, each in saved["files"].items()}
         shard = replace(cls(**saved), files=files)
         if "text" not in saved:  # version 1, whose messages may hold a URL's signature
-            shard.messages = list(map(without_secrets, shard.messages))
+            shard.messages = list(map(redact_message, shard.messages))
         return shard
 
     def is_in(self, folder: Path, *, by_size: bool = False) -> bool:

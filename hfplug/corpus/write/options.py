@@ -10,7 +10,6 @@ from typing import Any
 from hfplug.core import Core
 from hfplug.corpus.plan.plan import whole_number
 from hfplug.corpus.read import Corpus
-from hfplug.corpus.read.formats.text import TextPart
 from hfplug.corpus.write.encoder import DocumentEncoder
 from hfplug.corpus.write.formats import FORMATS
 from hfplug.corpus.write.formats.base import WriterOptions
@@ -86,7 +85,7 @@ class OutputOptions:
             refuse_unstorable(kept.types)
         is_one_row = self.format == "parquet" and self.block_size is None
         for part in corpus.parts if is_one_row or self.shuffle or self.validation else ():
-            if isinstance(part, TextPart) and part.size > _LARGEST_WHOLE_FILE:
+            if part.is_one_document and part.size > _LARGEST_WHOLE_FILE:
                 raise SourceError(
                     f"{part.name} is one document of {part.size:,} bytes, and at most 2 GiB can be "
                     "shuffled, held out or written as one row of Parquet. Divide it with "

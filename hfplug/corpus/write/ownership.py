@@ -64,7 +64,7 @@ def refuse_sources(folder: Path, corpus: Corpus, needed: set[str], held_out: boo
                 )
         # A server or an iterator does not tell which file it reads.
         name = unquote(urlsplit(part.name).path).rpartition("/")[2] if "://" in part.name else None
-        for suspect in at_risk if part.one_shot or name in names else ():
+        for suspect in at_risk if part.is_stream or name in names else ():
             if name in (None, suspect.name) and _holds_texts(suspect, part.options.column):
                 raise OutputError(
                     f"The output would replace {suspect}, which holds texts and may be the "

@@ -101,14 +101,16 @@ def tokenize(
         raise ValueError(f"`rank=` counts from 0 and must be below `world_size=` ({world_size}).")
     given = plan if plan is None or isinstance(plan, Plan) else Plan.load(plan)
     sizing = given.sizing if given else Sizing(target_bytes, min_shards, max_shards)
-    corpus = open_corpus(source, ReadOptions.given_to(tokenize, read_options))
+    corpus = open_corpus(
+        source, ReadOptions.given_to(tokenize, read_options), for_labels=return_labels
+    )
     path = output_path(output)
-    executor_named(executor, for_stream=corpus.one_shot)
-    if corpus.one_shot and (given or world_size > 1):
+    executor_named(executor, for_stream=corpus.is_stream)
+    if corpus.is_stream and (given or world_size > 1):
         raise ValueError(f"{'`plan=`' if given else '`world_size=`'} {NEEDS_FILES}")
     corpus = corpus.keeping(asked.keep) if asked.keep else corpus
     plan = None
-    if not corpus.one_shot:
+    if not corpus.is_stream:
         plan, parts = follow_plan(sized_as_planned(corpus, sizing, given, path), sizing, given)
     core = core_of(tok)
     encoder = asked.encoder(core)
@@ -145,9 +147,9 @@ def tokenize(
     with _explaining_full_disk(path), allowing(resolve_workers(runner.workers)):
         try:
             # A stream cannot be compared first, and then read again.
-            result = run(afresh=overwrite and corpus.one_shot)
+            result = run(afresh=overwrite and corpus.is_stream)
         except ChangedTextError:
-            if not overwrite or corpus.one_shot:
+            if not overwrite or corpus.is_stream:
                 raise
             result = run(afresh=True)
     _warn_of_empty_splits(result, asked)

@@ -9,9 +9,10 @@ from itertools import count
 
 import numpy as np
 
+from hfplug.corpus.documents import DocumentBatch
 from hfplug.corpus.names import file_names, own_files
 from hfplug.corpus.progress import show_progress
-from hfplug.corpus.read import Corpus, DocumentBatch
+from hfplug.corpus.read import Corpus
 from hfplug.corpus.write.folder import Folder
 from hfplug.corpus.write.manifest import ShardInfo
 from hfplug.corpus.write.ownership import refusal, refuse_foreign

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import xxhash
 
-from hfplug.corpus.read import DocumentBatch
+from hfplug.corpus.documents import DocumentBatch
 
 
 class TextChecksum:

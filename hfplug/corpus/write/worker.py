@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hfplug.corpus.read import DocumentBatch
+from hfplug.corpus.documents import DocumentBatch
 from hfplug.corpus.write.encoder import DocumentEncoder
 from hfplug.corpus.write.manifest import ShardInfo
 from hfplug.corpus.write.shard_writer import ShardWriter

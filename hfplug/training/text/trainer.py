@@ -1,13 +1,11 @@
 """Train a BPE tokenizer on text."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from hfplug.core import Core
 from hfplug.corpus.progress import show_progress
-from hfplug.corpus.read import Part, ReadOptions, open_corpus
-from hfplug.corpus.read.in_memory import StreamPart
+from hfplug.corpus.read import ReadOptions, open_corpus
 from hfplug.inputs.containers import as_builtin
 from hfplug.parallel.cores import resolve_workers
 from hfplug.tokenizer import Tokenizer, core_of
@@ -52,7 +50,7 @@ def train_bpe(
     check_fits({*template.reserved_tokens(), *template.initial_alphabet()}, vocab_size)
 
     corpus = open_corpus(texts, ReadOptions.given_to(train_bpe, read_options))
-    corpus = replace(corpus, parts=tuple(map(_unbatched, corpus.parts)))
+    corpus = corpus.map_iterables(_unbatched)
     splitter = Core(template.splitter(), template.config, 1)
     with show_progress("Counting words", corpus.size, quiet=not progress) as advance:
         words = count_words(corpus, splitter, resolve_workers(workers), advance)
@@ -65,13 +63,10 @@ def train_bpe(
     return Tokenizer(template.filled(vocab, merges), template.config, workers=workers)
 
 
-def _unbatched(part: Part) -> Part:
+def _unbatched(items: Iterable[Any]) -> Iterable[Any]:
     """`train_from_iterator` takes batches of texts as well as texts, so this does too."""
-    if not isinstance(part, StreamPart):
-        return part
-    if isinstance(part.objects, list | tuple) and set(map(type, part.objects)) <= {str}:
-        return part
-    return replace(part, objects=_documents(part.objects))
+    is_plain = isinstance(items, list | tuple) and set(map(type, items)) <= {str}
+    return items if is_plain else _documents(items)
 
 
 def _documents(items: Iterable[Any]) -> Iterator[Any]:

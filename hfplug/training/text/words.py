@@ -7,8 +7,9 @@ from functools import partial
 from itertools import chain
 
 from hfplug.core import Core
+from hfplug.corpus.documents import DocumentBatch, read_documents
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read import Corpus, DocumentBatch, Fault, Part
+from hfplug.corpus.read import Corpus, Fault, Part
 from hfplug.parallel.tasks.local import run_tasks
 from hfplug.parallel.tasks.progress import report_progress
 from hfplug.training.text.counters import FallbackCounter, NativeCounter, Words, add_up
@@ -60,7 +61,7 @@ def count_words(corpus: Corpus, splitter: Core, workers: int, advance: Advance) 
 
 
 def _runs_for_workers(corpus: Corpus, workers: int) -> list[tuple[Part, ...]]:
-    if corpus.one_shot or corpus.size < TASK_BYTES:
+    if corpus.is_stream or corpus.size < TASK_BYTES:
         return []
     share = min(max(corpus.size // workers, TASK_BYTES // 2), _LARGEST_TASK * TASK_BYTES)
     runs = corpus.runs(share)
@@ -68,7 +69,7 @@ def _runs_for_workers(corpus: Corpus, workers: int) -> list[tuple[Part, ...]]:
 
 
 def _batches(parts: Iterable[Part], splitter: Core, advance: Advance) -> Iterator[DocumentBatch]:
-    return chain.from_iterable(part.read(splitter, advance) for part in parts)
+    return chain.from_iterable(read_documents(part, splitter, advance) for part in parts)
 
 
 def _take(batches: Iterator[DocumentBatch], nbytes: int) -> Iterator[DocumentBatch]:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import hfplug
 from hfplug.cli.main import main
+from hfplug.corpus.documents import read_documents
 from hfplug.corpus.plan.plan import Sizing
 from hfplug.corpus.plan.ranges import plan_corpus
 from hfplug.corpus.read import open_corpus
@@ -84,7 +85,12 @@ def test_ranges_cover_each_document_once(files, kind, sizing):
             corpus = open_corpus(paths)
         plan, runs = plan_corpus(corpus, sizing)
         read = [
-            [text for part in run for batch in part.read(None) for text in batch.texts.strings()]
+            [
+                text
+                for part in run
+                for batch in read_documents(part, None)
+                for text in batch.texts.strings()
+            ]
             for run in reversed(runs)  # no shard depends on those before it
         ][::-1]
     assert [text for shard in read for text in shard] == texts

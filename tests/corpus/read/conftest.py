@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from hfplug.corpus.read import remote
+from tests.corpus.read.writing import no_pauses
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -58,7 +58,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def site(monkeypatch):
     """A loopback server. `fault(path, start, stop)` gives a status, "reset" or ("cut", bytes)."""
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0)
+    no_pauses(monkeypatch)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.modified, server.ranges = {}, 1.7e9, True
         server.requests, server.sent = [], 0

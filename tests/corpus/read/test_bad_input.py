@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hfplug
-from hfplug.corpus.read import separated
 from hfplug.errors import SourceError
-from tests.corpus.read.writing import WRITERS, batches, read, write
+from tests.corpus.read.writing import WRITERS, groups, read, small_batches, tokenized, write
 
 RECORDS = [{"text": f"document {index**5}"} for index in range(300)]
 GOOD = b'{"text":"a"}\n'
@@ -26,6 +25,7 @@ GOOD = b'{"text":"a"}\n'
         ("a.json", b'[{"text":"a"},\n{"text":', "row 1: .*not valid JSON", 1),
         ("a.json", b'[{"text":"a"},\n{"text":"\xe9"}]', "row 1: .*`encoding=`", 1),
         ("a.csv", b'n,text\n1,"a\nb"\n2,caf\xe9\n', "line 4: .*not UTF-8.*`encoding=`", 1),
+        ("a.csv", b"\xe9,text\n\xe9,a\n2,\xe9\n", "line 3: .*not UTF-8", 1),
         ("a.csv", b"n,text\n1,a,b\n2,c\n", "line 2: the row has 3 cell.*`delimiter=`", 1),
         ("a.csv", b"text,n\na,1\nTotal\n", "line 3: the row has 1 cell", 1),
         ("a.csv", b'n,text\n1,a\n2,"b\n3,c\n', "line 3: .*not closed.*`no_quotes=True`", 1),
@@ -39,14 +39,13 @@ def test_a_fault_is_named_or_skipped(tmp_path, name, content, message, kept, tar
     with pytest.raises(SourceError, match=f"{name}, {message}") as raised:
         read(path, target)
     assert ("`skip_bad=True`" in str(raised.value)) == (kept > 0)
-    found = batches(path, target, skip_bad=True)
-    assert sum(len(batch.texts) for batch in found) == kept
-    assert sum(len(batch.skipped) for batch in found) == 1
+    output, _ = tokenized(path, target, skip_bad=True)
+    assert (output.documents, output.skipped) == (kept, 1)
 
 
 @pytest.mark.parametrize("options", [{"lines": True}, {"separator": "\n-"}, {}])
 def test_bad_bytes_far_into_a_text_file(tmp_path, monkeypatch, options):
-    monkeypatch.setattr(separated, "BATCH_BYTES", 64)
+    small_batches(monkeypatch, size=64)
     path = write(tmp_path / "a.txt", "-é\n".encode() * 99 + b"-\xff\n")
     with pytest.raises(SourceError, match="a.txt, line 100: .*`encoding=`"):
         read(path, 100, **options)
@@ -60,8 +59,8 @@ def test_a_file_that_is_cut_off(tmp_path, name):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(SourceError, match=f"{name}: the file is cut off"):
         read(path)
-    (fault,) = [fault for batch in batches(path, skip_bad=True) for fault in batch.skipped]
-    assert "cut off" in str(fault)
+    (message,) = tokenized(path, skip_bad=True)[0].messages
+    assert "cut off" in message
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
@@ -70,7 +69,7 @@ def test_a_missing_column(tmp_path, suffix):
     with pytest.raises(SourceError, match="no column 'text'.*'kind', 'body'.*`column=`"):
         read(path, skip_bad=True)
     with pytest.raises(SourceError, match="no column 'language'.*`group_by=`"):
-        read(path, column="body", group_by="language")
+        groups(path, "language", column="body")
 
 
 def test_records_under_a_key_that_is_not_given(tmp_path):

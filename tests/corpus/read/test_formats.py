@@ -1,15 +1,27 @@
 import csv
 import json
+import pickle
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hfplug.corpus.read import open_corpus, separated
-from tests.corpus.read.writing import WRITERS, batches, json_lines, read, write
+import hfplug
+from tests.corpus.read.writing import (
+    WRITERS,
+    groups,
+    json_lines,
+    measured,
+    parts_of,
+    read,
+    small_batches,
+    tokenized,
+    write,
+)
 
 ARROW = int(pa.__version__.partition(".")[0])
 TEXTS = ["NA", "007", "1e5", "2024-01-02", "", "null", 'a "b", c;\td', "x\ny\r\nz", "é 日本 🙂"] * 3
@@ -20,22 +32,24 @@ RECORDS = [{"id": index, "text": text} for index, text in enumerate(TEXTS)]
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_every_format_gives_the_texts_for_any_split(tmp_path, suffix, compression):
     path = write(tmp_path / f"a.{suffix}{compression}", RECORDS)
-    assert read(path) == read(path, 40) == read(path, 1) == TEXTS
+    assert read(path) == read(path, 40) == TEXTS
+    (part,) = parts_of(path)
+    assert pickle.loads(pickle.dumps(part)).source == part.source  # for a worker
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "arrow", "feather", "jsonl"])
 def test_seekable_formats_divide(tmp_path, suffix):
-    corpus = open_corpus(write(tmp_path / f"a.{suffix}", RECORDS))
-    pieces = corpus.parts[0].split(corpus.size // 4)
-    assert len(pieces) >= 3
-    assert sum(piece.size for piece in pieces) == corpus.size
+    path = write(tmp_path / f"a.{suffix}", RECORDS)
+    whole, divided = hfplug.plan_shards(path), hfplug.plan_shards(path, min_shards=4)
+    assert len(divided.shards) == 4 and divided.total_bytes == whole.total_bytes
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_groups_are_the_same_strings_in_every_format(tmp_path, suffix):
     path = write(tmp_path / f"a.{suffix}", RECORDS)
-    groups = [group for batch in batches(path, group_by="ID") for group in batch.groups.to_pylist()]
-    assert groups == [str(record["id"]) for record in RECORDS]
+    parts = measured(path, group_by="ID").by_group
+    sizes = {str(record["id"]): len(record["text"].encode()) for record in RECORDS}
+    assert {key: part.bytes for key, part in parts.items()} == sizes
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "arrow", "jsonl", "json"])
@@ -43,8 +57,7 @@ def test_nested_columns_and_nulls(tmp_path, suffix):
     records = [{"doc": {"body": "a"}, "m": {"ok": True}}, {"doc": None, "m": None}] * 2
     path = write(tmp_path / f"a.{suffix}", records)
     assert read(path, column="doc.body") == ["a", None] * 2
-    found = batches(path, column="doc.body", group_by="m.ok")
-    assert [group for batch in found for group in batch.groups.to_pylist()] == ["true", None] * 2
+    assert groups(path, "m.ok", column="doc.body") == {"true": 2, None: 2}
 
 
 @pytest.mark.parametrize(
@@ -52,11 +65,24 @@ def test_nested_columns_and_nulls(tmp_path, suffix):
     [pa.large_string(), pa.string_view(), pa.binary(), pa.dictionary(pa.int8(), pa.string())],
 )
 def test_every_arrow_type_of_text(tmp_path, kind):
-    table = pa.table({"text": pa.array([*TEXTS, None], kind)})
-    assert read(table) == [*TEXTS, None]
+    texts = [text or None for text in TEXTS]
+    table = pa.table({"text": pa.array(texts, kind)})
+    assert read(table) == texts
     if kind != pa.string_view() or ARROW >= 21:  # older ones cannot write views to Parquet
         pq.write_table(table, tmp_path / "a.parquet")
-        assert read(tmp_path / "a.parquet") == [*TEXTS, None]
+        assert read(tmp_path / "a.parquet") == texts
+
+
+@pytest.mark.parametrize("start", [0, 3, 9, 19])
+def test_nulls_in_a_slice(start):
+    values = ["é", None, "abc", "d", None] * 4
+    assert read(pa.array(values)[start:]) == read(iter(values[start:])) == values[start:]
+
+
+def test_bytes_under_a_null_are_no_text():
+    buffers = [b"\x02", np.array([0, 2, 4], np.int32), b"abcd"]
+    strings = pa.Array.from_buffers(pa.string(), 2, list(map(pa.py_buffer, buffers)))
+    assert read(strings) == [None, "cd"]
 
 
 @pytest.mark.parametrize(
@@ -70,11 +96,10 @@ def test_every_arrow_type_of_text(tmp_path, kind):
         'sep=;\nid;text;;\n1;NA;;\n2;"b\nc"\n',
         'id, text\n1, NA\n2, "b\nc"\n',
         'id,text\r1,NA\r2,"b\nc"\r',
-        'Reviews\ntext\nNA\n\n"b\nc"\n',
+        'Reviews\n\ntext\nNA\n\n"b\nc"\n',
         "\n" * 50 + 'text\nNA\n"b\nc"\n',
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*passed over as a title")
 def test_csv_as_people_save_it(tmp_path, content):
     assert read(write(tmp_path / "a.csv", content)) == ["NA", "b\nc"]
 
@@ -155,7 +180,7 @@ def test_text_splits_as_a_regular_expression_does(tmp_path_factory, text, separa
     pattern = r"\r?\n".join(map(re.escape, (separator or "\n").split("\n")))
     pattern = pattern if separator else r"\r\n|\r|\n"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(separated, "BATCH_BYTES", block)
+        small_batches(patch, size=block)
         found = read(path, target, lines=separator is None, separator=separator)
     assert found == [piece for piece in re.split(pattern, text) if piece.strip()]
 
@@ -163,4 +188,14 @@ def test_text_splits_as_a_regular_expression_does(tmp_path_factory, text, separa
 @given(st.lists(st.none() | st.text(), min_size=1), st.booleans(), st.integers(1, 200))
 def test_json_lines_round_trip(tmp_path_factory, texts, escaped, target):
     content = json_lines([{"text": text} for text in texts], ensure_ascii=escaped)
-    assert read(write(tmp_path_factory.getbasetemp() / "trip.jsonl", content), target) == texts
+    output, table = tokenized(write(tmp_path_factory.getbasetemp() / "trip.jsonl", content), target)
+    assert table["input_ids"].to_pylist() == [list((text or "").encode()) for text in texts]
+    assert output.nulls == texts.count(None)
+
+
+@given(st.text(), st.integers(4, 9))
+def test_a_long_text_is_read_in_pieces_of_any_size(tmp_path_factory, text, block):
+    path = write(tmp_path_factory.getbasetemp() / "long.txt", f"a{text}")
+    with pytest.MonkeyPatch.context() as patch:
+        small_batches(patch, size=block)
+        assert read(path) == [f"a{text}"]

@@ -18,18 +18,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hfplug.corpus.read import ReadOptions, listing, open_corpus, separated
-from hfplug.corpus.read.formats.json_text import MAX_DEPTH
+from hfplug.corpus.read import listing
 from hfplug.errors import SourceError
-from tests.corpus.read.writing import CODECS, WRITERS, any_core, batches, json_lines, read, write
+from tests.corpus.read.writing import (
+    CODECS,
+    WRITERS,
+    batches,
+    groups,
+    json_lines,
+    parts_of,
+    read,
+    small_batches,
+    write,
+)
 
+MAX_DEPTH = 256
 TEXTS = ["long " * 3000, "The ferry leaves at noon.", "Il pleut, é."]
 RECORDS = [{"text": text} for text in TEXTS]
 MANY = [{"text": f"row {n**3}"} for n in range(40_000)]
-
-
-def groups(source, name, **options):
-    return [g for batch in batches(source, group_by=name, **options) for g in batch.groups.tolist()]
 
 
 @pytest.mark.parametrize("codec", CODECS)
@@ -124,9 +130,19 @@ def test_text_that_only_looks_like_json(tmp_path):
         read(write(tmp_path / "part-0", '{"body": "a"}\n'))
 
 
-def test_rows_above_a_doubtful_header_are_quoted(tmp_path):
-    with pytest.warns(UserWarning, match="line 3 .*'medium', 'image'"):
-        assert read(write(tmp_path / "a.csv", "medium\nimage\ntext\nvideo\n")) == ["video"]
+def test_a_title_that_may_be_a_header_is_refused(tmp_path):
+    path = write(tmp_path / "a.csv", "medium\nimage\ntext\nvideo\n")
+    with pytest.raises(SourceError, match="line 3 .*'medium', 'image'.*`column=`"):
+        read(path, skip_bad=True)
+    assert read(path, column="medium") == ["image", "text", "video"]
+
+
+def test_records_with_no_data_suffix_are_not_left_out_of_a_folder(tmp_path):
+    for name, record in zip(["a.jsonl", "a.jsonl.1", "part-00000"], RECORDS, strict=True):
+        (tmp_path / name).write_bytes(json_lines([record]))
+    write(tmp_path / "Makefile", "all:")
+    with pytest.warns(UserWarning, match="left out 1 file.*Makefile"):
+        assert read(tmp_path) == TEXTS
 
 
 JSON = st.recursive(
@@ -156,7 +172,7 @@ def test_json_is_read_as_python_reads_it(tmp_path_factory, rows, layout, indent,
     content = "\n".join(json.dumps(v, indent=indent, ensure_ascii=escaped) for v in values)
     path = write(tmp_path_factory.getbasetemp() / "any.json", content)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(separated, "BATCH_BYTES", block)
+        small_batches(patch, size=block)
         assert read(path, field="a.b" if layout == "field" else None) == [text for text, _ in rows]
 
 
@@ -166,7 +182,7 @@ def test_an_object_of_columns(tmp_path, name):
     for content in (json.dumps(columns), pd.DataFrame(columns).to_json()):
         path = write(tmp_path / name, content)
         assert read(path) == read(path, 100) == TEXTS
-        assert groups(path, "lang") == columns["lang"]
+        assert groups(path, "lang") == {"en": 2, "fr": 1}
     with pytest.raises(SourceError, match="differ in length"):
         groups(write(tmp_path / name, json.dumps(columns | {"lang": ["en"]})), "lang")
     with pytest.raises(SourceError, match="neither text"):
@@ -222,10 +238,10 @@ def test_skipping_is_not_suggested_where_nothing_would_be_left(tmp_path, name, c
 def test_hive_partitions_are_columns(tmp_path, suffix):
     for folder in ("lang=a%2Fb", "lang=en/year=1", "lang=__HIVE_DEFAULT_PARTITION__"):
         write(tmp_path / folder / f"a.{suffix}", "a" if suffix == "txt" else RECORDS[:1])
-    assert groups(tmp_path, "lang") == [None, "a/b", "en"]
+    assert groups(tmp_path, "lang") == {None: 1, "a/b": 1, "en": 1}
     if suffix != "txt":
         own = write(tmp_path / "lang=en" / f"b.{suffix}", [{"text": "a", "lang": "own"}])
-        assert groups(own, "lang") == ["own"]
+        assert groups(own, "lang") == {"own": 1}
 
 
 def test_lazy_tables(tmp_path):
@@ -236,9 +252,12 @@ def test_lazy_tables(tmp_path):
         assert read(source) == TEXTS
     pq.write_to_dataset(table, tmp_path / "hive", ["n"])
     hive = pa.dataset.dataset(tmp_path / "hive", partitioning="hive")
-    assert groups(hive, "n") == groups(pa.dataset.dataset(table), "n") == ["1", "2", "3"]
+    assert groups(hive, "n") == groups(pa.dataset.dataset(table), "n") == dict.fromkeys("123", 1)
     assert read(hive.filter(pa.dataset.field("n") > 1)) == TEXTS[1:]
-    assert groups(polars.from_arrow(table).lazy().filter(polars.col("n") > 1), "n") == ["2", "3"]
+    assert groups(polars.from_arrow(table).lazy().filter(polars.col("n") > 1), "n") == {
+        "2": 1,
+        "3": 1,
+    }
 
 
 @pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this datasets has no Json feature")
@@ -255,7 +274,7 @@ def test_fields_inside_a_json_feature(tmp_path):
         tmp_path / "saved",
     ):
         assert read(source, 100, column="meta.text") == [*TEXTS, None]
-        assert groups(source, "meta.by.n", column="meta.text") == ["0", "1", "2", None]
+        assert groups(source, "meta.by.n", column="meta.text") == dict.fromkeys([*"012", None], 1)
         with pytest.raises(SourceError, match="no column 'meta.body'.*'meta.text'"):
             read(source, column="meta.body")
 
@@ -278,7 +297,7 @@ def test_parquet_is_read_in_bounded_memory(tmp_path, layout):
         table, tmp_path / "a.parquet", write_batch_size=16, use_dictionary=layout != "plain"
     )
     before, peak, size = pa.total_allocated_bytes(), 0, 0
-    for batch in open_corpus(tmp_path / "a.parquet").parts[0].read(any_core()):
+    for batch in batches(*parts_of(tmp_path / "a.parquet")):
         peak, size = max(peak, pa.total_allocated_bytes() - before), size + batch.texts.nbytes
     assert size == 50_000 + 1200 * 50_000 and peak < size // 2
 
@@ -313,12 +332,12 @@ def test_parquet_takes_a_new_batch_size_while_it_is_read(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.jsonl.gz", "a.csv.zst", "a.json", "a.parquet", "a.arrow"])
 def test_progress_moves_inside_a_file_and_adds_up_to_its_size(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(separated, "BATCH_BYTES", 20_000)
+    small_batches(monkeypatch, size=20_000)
     monkeypatch.setattr("hfplug.corpus.read.formats.parquet.BATCH_BYTES", 20_000)
     records = [{"text": os.urandom(2000).hex()} for _ in range(300)]
-    (part,) = open_corpus(write(tmp_path / name, records)).parts
+    (part,) = parts_of(write(tmp_path / name, records))
     steps = []
-    list(part.read(any_core(), steps.append))
+    list(batches(part, steps.append))
     assert sum(steps) == part.size and min(steps) >= 0 and max(steps) < part.size // 2
 
 
@@ -326,11 +345,11 @@ def test_progress_moves_inside_a_file_and_adds_up_to_its_size(tmp_path, monkeypa
 @pytest.mark.parametrize("as_url", [False, True])
 def test_a_file_that_changes_while_it_is_read_is_not_skipped(tmp_path, suffix, as_url):
     path = write(tmp_path / f"a.{suffix}", RECORDS)
-    corpus = open_corpus(path.as_uri() if as_url else path, ReadOptions(skip_bad=True))
-    reading = corpus.parts[0].read(any_core())
+    (part,) = parts_of(path.as_uri() if as_url else path, skip_bad=True)
+    reading = batches(part)
     next(reading)
     os.utime(path, (1, 1))
-    for attempt in (lambda: list(reading), corpus.check_unchanged):
+    for attempt in (lambda: list(reading), part.check_unchanged):
         with pytest.raises(SourceError, match=f"a.{suffix} changed while"):
             attempt()
 
@@ -338,4 +357,4 @@ def test_a_file_that_changes_while_it_is_read_is_not_skipped(tmp_path, suffix, a
 def test_the_local_file_behind_any_name(tmp_path):
     path = write(tmp_path / "a b" / "a.jsonl", RECORDS)
     for name in (path, path.as_uri(), f"local://{path.parent}", f"simplecache::file://{path}"):
-        assert open_corpus(name).local_paths == [str(path)]
+        assert parts_of(name)[0].local_paths == (str(path),)

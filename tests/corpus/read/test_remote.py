@@ -8,9 +8,23 @@ import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
-from hfplug.corpus.read import ReadOptions, open_corpus, public_url, remote
+import hfplug
+from hfplug.cli.main import main
+from hfplug.corpus.read import open_corpus, redact_message, redact_url
+from hfplug.corpus.read.storage.urls import without_credentials
 from hfplug.errors import SourceError
-from tests.corpus.read.writing import WRITERS, any_core, json_lines, read
+from hfplug.migrations.sources import as_released, had_identity
+from tests import references
+from tests.corpus.read.writing import (
+    WRITERS,
+    batches,
+    byte_tokenizer,
+    json_lines,
+    measured,
+    no_pauses,
+    parts_of,
+    read,
+)
 
 TEXTS = [f"document {index**5}" for index in range(2000)]
 RECORDS = [{"text": text} for text in TEXTS]
@@ -46,11 +60,11 @@ def test_reading_goes_on_from_the_same_byte(site):
 def test_a_lasting_fault_is_never_a_skipped_record(site, suffix, fault, message):
     content = WRITERS[suffix.partition(".")[0]](RECORDS[:60])
     site.files[f"/a.{suffix}"] = gzip.compress(content) if suffix.endswith("gz") else content
-    (part,) = open_corpus(f"{site.url}/a.{suffix}?sig=hush", ReadOptions(skip_bad=True)).parts
+    (part,) = parts_of(f"{site.url}/a.{suffix}?sig=hush", skip_bad=True)
     site.fault = lambda path, start, stop: fault if start <= 100 < stop else None
     site.requests.clear()
     with pytest.raises(SourceError, match=f"{site.url}/a.{suffix} .*{message}") as raised:
-        list(part.read(any_core()))
+        list(batches(part))
     assert "hush" not in str(raised.value)
     assert fault != 403 or len(site.requests) <= 2
 
@@ -78,7 +92,7 @@ def test_a_changed_file_has_another_identity_and_stops_a_reader(site, location):
     corpus.check_unchanged()
     site.modified += 5
     assert open_corpus(site.url + location).parts[0].identity != corpus.parts[0].identity
-    for attempt in (corpus.check_unchanged, lambda: list(corpus.parts[0].read(any_core()))):
+    for attempt in (corpus.check_unchanged, lambda: list(batches(*corpus.parts))):
         with pytest.raises(SourceError, match="a.jsonl changed"):
             attempt()
 
@@ -100,7 +114,7 @@ def test_a_second_download_must_start_as_the_first_did(site):
 
     site.fault = change
     with pytest.raises(SourceError, match="a.txt changed"):
-        read(corpus)
+        list(batches(*corpus.parts))
 
 
 @pytest.mark.filterwarnings("ignore:left out 1 file")
@@ -164,26 +178,69 @@ def test_dividing_json_lines_downloads_little(site, tmp_path, name):
         ("abfs://box@account/a", "abfs://box@account/a"),
     ],
 )
-def test_public_urls(given, public):
-    assert public_url(given) == public
+def test_credentials_are_no_part_of_a_name(given, public):
+    assert without_credentials(given) == public
 
 
-@pytest.mark.parametrize("key", ["key", "rlkey", "subscription-key"])
-def test_a_key_is_hidden_but_tells_sources_apart(key):
-    first, second = (public_url(f"https://h/a?{key}=hush{n}") for n in (1, 2))
-    assert first != second and "hush" not in first and public_url(first) == first
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://h/a?code={}",
+        "https://h/a?{}",
+        "https://h/a?to=x/{}/y",
+        "https://h/s/{}/a",
+        "s3://h/{}/a?version=1",
+        "s3://h/a#{}",
+        "zip://a::https://h/{}/b.zip",
+        "simplecache::s3://h/x/{}/",
+    ],
+)
+def test_a_stored_name_hides_a_secret_but_tells_sources_apart(url):
+    first, second = (redact_url(url.format(f"hush{n}")) for n in (1, 2))
+    assert first != second and "hush" not in first and redact_url(first) == first
+    assert redact_message(f"{url.format('hush1')}, line 2: bad") == f"{first}, line 2: bad"
 
 
-def test_a_fresh_signature_is_the_same_source_also_for_the_first_release(site):
-    site.files = {"/a.jsonl": LINES}
-    old, new, other = (
-        open_corpus(f"{site.url}/a.jsonl?{query}").parts[0]
-        for query in ("id=1&sig=old", "id=1&sig=new", "id=2&sig=new")
-    )
+@pytest.mark.parametrize(
+    "place",
+    ["/a.csv?code=hush", "/a.csv#token=hush", "/s/hush/a.csv", "/s/hush", "/s/hush/*.csv", "store"],
+)
+def test_nothing_stored_holds_a_secret_of_a_url(site, tmp_path, capsys, place):
+    content = b"n,text\n1,a\n2,b,c\n"
+    site.files = {"/a.csv": content, "/s/hush/a.csv": content, "/s/hush/": index("a.csv")}
+    fsspec.filesystem("memory").pipe("/box/hush/a.csv", content)
+    url = "memory://box/hush" if place == "store" else site.url + place
+    assert hfplug.tokenize(url, byte_tokenizer(), tmp_path / "out", skip_bad=True).skipped == 1
+    hfplug.plan_shards(url).save(tmp_path / "plan.json")
+    with pytest.warns(UserWarning, match="a.csv, line 3"):
+        stats = measured(url, skip_bad=True)
+    stats.save(tmp_path / "stats.json")
+    assert main(["count", url, "-t", references.HUB["gpt2"], "--skip-bad", "--json"]) == 0
+    stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    shown = f"{capsys.readouterr()}{stats}{stats._repr_html_()}".encode()
+    assert not any(b"hush" in each for each in [*stored, shown])
+
+
+def test_an_error_that_stops_the_run_names_the_folder_but_no_query_value(site):
+    site.files["/d/a.jsonl"] = b"{"
+    with pytest.raises(SourceError, match=r"/d/a.jsonl\?code=~\w+, line 1"):
+        read(f"{site.url}/d/a.jsonl?code=hush")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_fresh_signature_is_the_same_source_also_for_earlier_releases(site, version):
+    site.files = {"/d/a.jsonl": LINES}
+    queries = ("id=1&sig=old", "id=1&sig=new", "id=2&sig=new")
+    corpora = [open_corpus(f"{site.url}/d/a.jsonl?{query}") for query in queries]
+    old, new, other = (corpus.parts[0] for corpus in corpora)
     assert old.identity == new.identity != other.identity and "sig" not in repr(new)
-    stored = old.as_first_release().identity
-    assert stored == f"{site.url}/a.jsonl?id=1&sig=old:{len(LINES)}:"
-    assert new.had_identity(stored) and not other.had_identity(stored)
+    stored = as_released(corpora[0], version).parts[0].identity
+    end = {1: f"&sig=old:{len(LINES)}:", 2: f":{len(LINES)}:Tue, 14 Nov 2023 22:13:20 GMT"}
+    assert stored == f"{site.url}/d/a.jsonl?id=1{end[version]}"
+    assert had_identity(new, stored, version, 1.8e9)
+    assert not had_identity(other, stored, version, 1.8e9)
+    site.modified = 1.9e9
+    assert not had_identity(*parts_of(f"{site.url}/d/a.jsonl?id=1"), stored, version, 1.8e9)
 
 
 @pytest.mark.parametrize("mark", "/?#")
@@ -196,9 +253,9 @@ def test_a_password_that_is_not_escaped_stays_hidden(site, mark):
 def test_other_ways_to_write_a_url(site):
     site.files["/a.jsonl"] = LINES
     url = site.url.replace("//", "//me:a*b@") + "/a.jsonl?sig=hush"
-    assert read(url) == TEXTS and read([Path(url)] * 2) == TEXTS * 2
-    with pytest.warns(UserWarning, match="read as texts"):
-        assert read([url]) == [url]
+    assert read(url) == TEXTS and read([Path(url), Path(f"{url}2#top")]) == TEXTS
+    with pytest.raises(SourceError, match="holds texts"):
+        read([url])
     with pytest.raises(SourceError, match=r"No file matches h/a\.jsonl\. "):
         read("h/a.jsonl?sig=hush")
 
@@ -236,7 +293,7 @@ class Vague(MemoryFileSystem):
 
 @pytest.mark.parametrize("location", ["vague://d", "vague://d/**/*.jsonl"])
 def test_a_store_loses_no_folder_and_no_file_of_unknown_size(monkeypatch, location):
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0)
+    no_pauses(monkeypatch)
     fsspec.register_implementation("vague", Vague, clobber=True)
     Vague().pipe({"/d/a.jsonl": LINES, "/d/sub/b.jsonl": LINES})
     assert read("vague://d/a.jsonl") == TEXTS
@@ -268,7 +325,7 @@ class Flaky(MemoryFileSystem):
 
 
 def test_another_store(monkeypatch):
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0)
+    no_pauses(monkeypatch)
     fsspec.register_implementation("flaky", Flaky, clobber=True)
     for name in ("a.jsonl", "b.parquet"):
         Flaky().pipe(f"/d/{name}", WRITERS[name[2:]](RECORDS[:200]))

@@ -1,17 +1,21 @@
-"""Write the same records in every format, and read texts back."""
+"""Write the same records in every format, and read them back through the public functions."""
 
 import bz2
 import csv
 import io
 import json
 import lzma
-import pickle
+import tempfile
 from functools import cache, partial
+from pathlib import Path
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tokenizers
 
+import hfplug
+from hfplug.corpus.documents import read_documents
 from hfplug.corpus.read import ReadOptions, open_corpus
 from hfplug.tokenizer import core_of
 
@@ -69,34 +73,66 @@ def write(path, content):
 def small_batches(monkeypatch, rows=None, size=None):
     """Make readers give batches of so many rows, or from so many bytes of a file."""
     if rows:
-        monkeypatch.setattr("hfplug.corpus.read.records.BATCH_ROWS", rows)
+        monkeypatch.setattr("hfplug.corpus.read.batch.BATCH_ROWS", rows)
     if size:
-        monkeypatch.setattr("hfplug.corpus.read.separated.BATCH_BYTES", size)
+        monkeypatch.setattr("hfplug.corpus.read.formats.byte_ranges.BATCH_BYTES", size)
 
 
 def no_pauses(monkeypatch):
     """Try a failed request again at once."""
-    monkeypatch.setattr("hfplug.corpus.read.remote.FIRST_PAUSE", 0)
+    monkeypatch.setattr("hfplug.corpus.read.storage.retrying.FIRST_PAUSE", 0)
 
 
 @cache
-def any_core():
-    return core_of(tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, [])))
+def byte_tokenizer(chat_template=None):
+    """Its ids are the bytes of the text."""
+    vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)} | {"<end>": 256}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], byte_fallback=True))
+    tokenizer.add_special_tokens(["<end>"])
+    with tempfile.TemporaryDirectory() as folder:
+        tokenizer.save(f"{folder}/tokenizer.json")
+        config = {"chat_template": chat_template, "eos_token": "<end>"}
+        Path(folder, "tokenizer_config.json").write_text(json.dumps(config))
+        return hfplug.Tokenizer.from_pretrained(folder, strict=True)
 
 
-def batches(source, target_bytes=1 << 30, keep=(), **options):
-    corpus = open_corpus(source, ReadOptions(**options))
-    corpus = corpus.keeping(keep) if keep else corpus
-    runs = corpus.runs(target_bytes)
-    if not corpus.one_shot:
-        runs = pickle.loads(pickle.dumps(runs))
-    return [batch for run in runs for part in run for batch in part.read(any_core(), whole=True)]
+def spelled(ids):
+    return b"".join(b"<end>" if i == 256 else bytes([i]) for i in ids if i >= 0).decode()
+
+
+def tokenized(source, target_bytes=1 << 30, template=None, **options):
+    """What `tokenize` returns, and the table that it writes."""
+    sizing = {"target_bytes": target_bytes, "max_shards": 4, "workers": 1, "progress": False}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch("os.fsync", id),
+    ):  # no need to wait for disks
+        output = hfplug.tokenize(source, byte_tokenizer(template), folder, **sizing | options)
+        tables = [pq.ParquetFile(file).read() for file in output.files]
+    return output, pa.concat_tables(tables or [pa.table({"input_ids": []})])
 
 
 def read(source, target_bytes=1 << 30, **options):
-    texts = []
-    for batch in batches(source, target_bytes, **options):
-        nulls = [False] * len(batch.texts) if batch.nulls is None else batch.nulls
-        pairs = zip(batch.texts.strings(), nulls, strict=True)
-        texts += [None if is_null else text for text, is_null in pairs]
-    return texts
+    """The documents. Null rows are written as empty ones, so they show only if no other is."""
+    output, table = tokenized(source, target_bytes, **options)
+    texts = list(map(spelled, table["input_ids"].to_pylist()))
+    return [text or None for text in texts] if output.nulls == texts.count("") else texts
+
+
+def measured(source, **options):
+    return hfplug.stats(source, byte_tokenizer(), workers=1, progress=False, **options)
+
+
+def groups(source, name, **options):
+    """The number of rows in each group."""
+    parts = measured(source, group_by=name, **options).by_group
+    return {key: part.documents + part.nulls for key, part in parts.items()}
+
+
+def parts_of(source, **options):
+    """For what no result shows: memory, progress, and changes in the middle of a reading."""
+    return open_corpus(source, ReadOptions(**options)).parts
+
+
+def batches(part, *advance):
+    return read_documents(part, core_of(byte_tokenizer()), *advance)

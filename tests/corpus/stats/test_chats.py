@@ -82,7 +82,7 @@ def test_the_command_infers_the_spans(masks, tmp_path, capsys):
 
 
 def test_a_template_with_no_sound_spans_is_still_measured():
-    stats = hfplug.stats(CHATS[:1], with_template("{{ messages | length }}"))
+    stats = hfplug.stats(CHATS[:1], with_template("{{ messages | length }}"), allow_dropped=True)
     assert (stats.tokens, stats.assistant_tokens, stats.unmasked_chats) == (1, None, 1)
     assert "unknown" in next(
         line for line in repr(stats).splitlines() if "assistant tokens " in line
@@ -97,6 +97,11 @@ def test_plain_text_has_no_assistant(gpt2):
 def test_each_tokenizer_skips_the_chats_that_it_refuses():
     strict = with_template("{{ raise_exception('no') if messages | length > 4 else 'a' }}")
     with pytest.warns(UserWarning, match="skipped 2 bad record"):
-        both = hfplug.stats(CHATS, {"any": with_template(MARKED), "strict": strict}, skip_bad=True)
+        both = hfplug.stats(
+            CHATS,
+            {"any": with_template(MARKED), "strict": strict},
+            skip_bad=True,
+            allow_dropped=True,
+        )
     assert [(one.documents, one.skipped.count) for one in both.values()] == [(6, 0), (4, 2)]
     assert [document.row for document in both["strict"].longest] == [0, 1, 3, 5]

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hfplug
+from hfplug.corpus.documents import read_documents
 from hfplug.corpus.read import ReadOptions, open_corpus
 from hfplug.corpus.stats import aggregator
 from hfplug.corpus.stats.collectors import StatsOptions
@@ -14,6 +15,8 @@ from hfplug.errors import SourceError
 from tests import references
 from tests.corpus.read.writing import write
 from tests.corpus.stats import naive
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some texts begin with")
 
 CHAT_MODEL = references.HUB["smollm2"]
 
@@ -85,7 +88,7 @@ def test_a_long_file_in_pieces_with_two_tokenizers(tmp_path, gpt2, bert):
     paths = [write(tmp_path / "a.txt", text), write(tmp_path / "b.txt", "short")]
     results = hfplug.stats(paths, {"gpt2": gpt2, "bert": bert})
     for name, tok in (("gpt2", gpt2), ("bert", bert)):
-        assert len(list(open_corpus(paths[0]).parts[0].read(tok._core))) > 1
+        assert len(list(read_documents(*open_corpus(paths[0]).parts, tok._core))) > 1
         texts = {path: path.read_text("utf-8") for path in paths}
         rows = [naive.Row(str(path), 0, t, None, tok.encode(t)) for path, t in texts.items()]
         naive.check(results[name], rows)

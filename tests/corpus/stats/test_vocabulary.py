@@ -1,9 +1,12 @@
+import pytest
 import tokenizers
 
 import hfplug
 from tests import references
 
 
+# Pythia has added tokens past its model's vocabulary.
+@pytest.mark.parametrize("name", [*references.ONE_OF_EACH_FAMILY, "pythia"])
 def test_the_id_limit_is_that_of_tokenizers(name):
     core = references.load(name)._core
     assert core.id_limit == max(core.reference.get_vocab().values()) + 1

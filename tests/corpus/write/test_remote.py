@@ -45,7 +45,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def site(monkeypatch):
-    monkeypatch.setattr("hfplug.corpus.read.remote.FIRST_PAUSE", 0)
+    monkeypatch.setattr("hfplug.corpus.read.storage.retrying.FIRST_PAUSE", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.body, server.tag, server.fault = lines(1), None, lambda: None
         server.url = f"http://127.0.0.1:{server.server_port}/a.jsonl"

@@ -184,7 +184,7 @@ def test_a_running_job_is_not_overwritten(run, out, undisturbed, monkeypatch):
 
 
 def test_a_stream_resumes_if_it_is_the_same(out, gpt2, undisturbed, monkeypatch):
-    monkeypatch.setattr("hfplug.corpus.read.records.BATCH_ROWS", 7)
+    monkeypatch.setattr("hfplug.corpus.read.batch.BATCH_ROWS", 7)
     texts = [f"text {n}" for n in range(100, 140)]
 
     def run(folder, texts=texts, **options):

@@ -89,7 +89,7 @@ def test_rows_equal_the_naive_twin(tiny, texts, format, count, seed, share, size
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.object(shuffling, "_LEAST_MEMORY", memory),
-        patch("hfplug.corpus.read.records.BATCH_ROWS", 3),
+        patch("hfplug.corpus.read.batch.BATCH_ROWS", 3),
         patch("os.fsync"),
     ):
         output = hfplug.tokenize(
@@ -225,7 +225,7 @@ def test_an_empty_split_is_pointed_out(out, tiny):
 @pytest.mark.parametrize("options", [{"block_size": 7}, {"shuffle": True}, {"validation": 1e-9}])
 @pytest.mark.filterwarnings("ignore:Nothing was written")
 def test_a_long_document(tmp_path, out, gpt2, options, monkeypatch):
-    monkeypatch.setattr("hfplug.corpus.read.separated.BATCH_BYTES", 64)
+    monkeypatch.setattr("hfplug.corpus.read.formats.byte_ranges.BATCH_BYTES", 64)
     text = "".join(TEXTS)
     (tmp_path / "book.txt").write_bytes(text.encode())
     output = hfplug.tokenize(tmp_path / "book.txt", gpt2, out, append_eos=True, **options)

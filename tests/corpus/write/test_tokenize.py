@@ -71,7 +71,7 @@ def test_datasets_and_arrow_load_the_folder(source, out, gpt2, tmp_path, monkeyp
 
 @pytest.mark.parametrize("format", READERS)
 def test_a_long_document_arrives_in_pieces(tmp_path, gpt2, format, monkeypatch):
-    monkeypatch.setattr("hfplug.corpus.read.separated.BATCH_BYTES", 64)
+    monkeypatch.setattr("hfplug.corpus.read.formats.byte_ranges.BATCH_BYTES", 64)
     write = create_autospec(Writer.write, side_effect=Writer.write)
     monkeypatch.setattr(Writer, "write", write)
     text = "".join(TEXTS)

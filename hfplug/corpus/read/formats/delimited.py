@@ -1,21 +1,25 @@
-"""CSV and TSV. Every cell is text, exactly as it was written."""
+"""CSV and TSV. Every cell is text, exactly as it was written.
+
+The `csv` module parses them. Arrow's parser takes an unclosed quote in silence, and does not tell
+the line of a row that comes after a cell with a line end.
+"""
 
 import csv
-import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
 from itertools import chain
 from typing import Any
 
+import pyarrow as pa
+
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read.columns import BESIDE_CHATS, Columns
-from hfplug.corpus.read.faults import ENCODING_FIX, READ_ERRORS, until_damage
-from hfplug.corpus.read.file_part import FilePart
-from hfplug.corpus.read.records import Item, Row, from_rows
-from hfplug.corpus.read.separated import SequentialPart, line_blocks
+from hfplug.corpus.read.arrays import string_array
+from hfplug.corpus.read.batch import Batch, Item, batches_of_records
+from hfplug.corpus.read.faults import ENCODING_FIX, NOT_UTF8, READ_ERRORS, Fault
+from hfplug.corpus.read.formats.byte_ranges import line_blocks, lines_of, read_chunks
+from hfplug.corpus.read.part import Format, Part
 from hfplug.errors import SourceError
 
 _DELIMITERS = ",;\t|"
@@ -59,97 +63,107 @@ def _raising(error: Exception) -> Iterator[str]:
     raise error
 
 
-class CsvPart(SequentialPart):
-    usual_delimiter = ","
+def read(usual_delimiter: str, part: Part, advance: Advance) -> Iterator[Item]:
+    head, lines = _head(_lines(read_chunks(part, advance)))
+    if not head:
+        return
+    above, delimiter = _find_header(part, head, usual_delimiter)
+    # Where the header has a space after each delimiter, that space belongs to no cell.
+    spaced = head[above].count(delimiter) == head[above].count(f"{delimiter} ") > 0
+    rest = chain(head[above:], lines)
+    reader = _reader(part, rest, delimiter, strict=True, skipinitialspace=spaced)
+    if isinstance(header := _next_row(reader), Fault):
+        yield lines_of(part).at([above + 1]).locate(replace(header, ends_file=True))
+        return
+    columns = part.projection.find_in_schema(pa.schema([(_shown(c), pa.string()) for c in header]))
+    indices = [list(map(_shown, header)).index(name) for name in columns.names]
+    for item in batches_of_records(_rows(reader, above, header, indices), lines_of(part)):
+        if isinstance(item, Batch):
+            arrays = list(map(string_array, zip(*item.records, strict=True)))
+            item = Batch(pa.record_batch(arrays, columns.names), item.places, columns)
+        yield item
 
-    def inspected(self) -> FilePart:
-        """With one column, a title looks just like a header above a row that says "text"."""
-        with suppress(*READ_ERRORS):  # reading meets these again
-            if head := _head(_lines(self._glance()))[0]:
-                above, delimiter = self._find_header(head)
-                header = next(self._reader(head[above:], delimiter))
-                passed = [line.strip()[:60] for line in head[:above] if line.strip()]
-                if passed and sum(bool(cell.strip()) for cell in header) == 1:
-                    warnings.warn(
-                        f"{self.name}: line {above + 1} was taken for the header, and what stands "
-                        f"above it was passed over as a title: {', '.join(map(repr, passed))}. "
-                        "If the first of these is the header, give it as `column=`.",
-                        stacklevel=2,
-                    )
-        return self
 
-    def _read_file(self, advance: Advance) -> Iterator[Item]:
-        rows = until_damage(self.name, self._rows(_lines(self._chunks(advance))))
-        named_like_chats = Columns((self.options.column,)).named_like_chats
-        return from_rows(rows, self._fault, list(self.wanted.others), named_like_chats)
+CSV, TSV = Format(partial(read, ",")), Format(partial(read, "\t"))
 
-    def _reader(self, lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
-        quoting: Any = csv.QUOTE_NONE if self.options.no_quotes else csv.QUOTE_MINIMAL
-        return _parser().reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
 
-    def _find_header(self, head: list[str]) -> tuple[int, str]:
-        """The first line that has the text column as a cell, and the delimiter that shows it."""
-        delimiters = self.options.delimiter or self.usual_delimiter + _DELIMITERS
-        wanted = self.options.column.strip().casefold()
+def _shown(cell: str) -> str:
+    return cell.encode(errors="replace").decode()
+
+
+def _reader(part: Part, lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+    quoting: Any = csv.QUOTE_NONE if part.options.no_quotes else csv.QUOTE_MINIMAL
+    return _parser().reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
+
+
+def _next_row(reader: Any) -> Any:
+    """The cells, a `Fault`, or None at the end."""
+    try:
+        return next(reader, None)
+    except _parser().Error as error:
+        cause = f"a quoted cell is not closed properly ({error})"
+        return Fault(cause, "If quotes are plain text here, use `no_quotes=True`")
+
+
+def _rows(
+    reader: Any, above: int, header: list[str], indices: list[int]
+) -> Iterator[tuple[int, Any, int]]:
+    """Each row's line, the bytes of its cells at `indices`, and their size."""
+    named = max(index for index, cell in enumerate(header, 1) if cell.strip())
+    width = len(header)
+    while True:
+        line = above + reader.line_num + 1
+        if (cells := _next_row(reader)) is None:
+            return
+        if type(cells) is Fault:
+            yield line, cells, 0
+        elif not any(map(str.strip, cells)) and (width > 1 or cells != [""]):
+            continue
+        elif len(cells) < named or any(cells[width:]):
+            cause = f"the row has {len(cells)} cell(s), but the header has {width}"
+            fix = f"Quote cells that hold {reader.dialect.delimiter!r} or a line end"
+            yield line, Fault(cause, f"{fix}, or set `delimiter=`"), 0
+        else:
+            try:
+                row = [cells[index].encode() for index in indices]
+            except UnicodeEncodeError:
+                yield line, NOT_UTF8, 0
+            else:
+                yield line, tuple(row), sum(map(len, row))
+
+
+def _find_header(part: Part, head: list[str], usual_delimiter: str) -> tuple[int, str]:
+    """The first line that names the documents' column, and the delimiter that shows it."""
+    delimiters = part.options.delimiter or usual_delimiter + _DELIMITERS
+    projection, name = part.projection, part.file.name
+    column = projection.main.strip().casefold()
+    for names_documents in (lambda cells: column in cells, projection.usual_columns):
         widest = dict.fromkeys(delimiters, 0)
         for index, line in enumerate(head):
             for delimiter, above in widest.items():
-                cells = next(self._reader([line], delimiter, skipinitialspace=True))
+                cells = next(_reader(part, [line], delimiter, skipinitialspace=True))
                 cells = [cell.strip().casefold() for cell in cells]
                 width = sum(map(bool, cells))
                 # Under a line as wide as itself, this is a row of data that holds the word.
-                if wanted in cells and (width > above or width == len(cells) == 1):
+                if names_documents(cells) and (width > above or width == len(cells) == 1):
+                    if width == 1:
+                        _refuse_doubtful_title(name, head[:index])
                     return index, delimiter
                 widest[delimiter] = max(above, width)
-        if any(character == "\0" or "\udc80" <= character <= "\udcff" for character in head[0]):
-            raise SourceError(f"{self.name}, line 1: the bytes are not UTF-8. {ENCODING_FIX}.")
-        first = next(line for line in head if line.strip())
-        cells = next(self._reader([first], max(delimiters, key=first.count)))
-        error = self.wanted.missing(self.options.column, [(c,) for c in cells])
-        raise SourceError(f"{error} If that line is a title and not the header, remove it.")
-
-    def _rows(self, lines: Iterator[str]) -> Iterator[Row]:
-        head, lines = _head(lines)
-        if not head:
-            return
-        above, delimiter = self._find_header(head)
-        # Where the header has a space after each delimiter, that space belongs to no cell.
-        spaced = head[above].count(delimiter) == head[above].count(f"{delimiter} ") > 0
-        rest = chain(head[above:], lines)
-        reader = self._reader(rest, delimiter, strict=True, skipinitialspace=spaced)
-        header: list[str] = []
-        while True:
-            line = above + reader.line_num + 1
-            try:
-                cells = next(reader)
-            except StopIteration:
-                return
-            except _parser().Error as error:
-                cause = f"a quoted cell is not closed properly ({error})"
-                fault = self._fault(
-                    line, cause, "If quotes are plain text here, use `no_quotes=True`"
-                )
-                yield fault if header else replace(fault, ends_file=True)
-                if not header:
-                    return
-                continue
-            if not header:
-                header = cells
-                columns = self.wanted.find((cell,) for cell in header)
-                text = header.index(columns.text[0])
-                others = {name: header.index(path[0]) for name, path in columns.others.items()}
-                others |= {name: header.index(name) for name in BESIDE_CHATS if name in header}
-                named = max(index for index, cell in enumerate(header, 1) if cell.strip())
-            elif not any(map(str.strip, cells)) and (len(header) > 1 or cells != [""]):
-                continue
-            elif len(cells) < named or any(cells[len(header) :]):
-                cause = f"the row has {len(cells)} cell(s), but the header has {len(header)}"
-                fix = f"Quote cells that hold {delimiter!r} or a line end, or set `delimiter=`"
-                yield self._fault(line, cause, fix)
-            else:
-                values = others and {name: cells[index] for name, index in others.items()}
-                yield line, cells[text].encode(errors="surrogateescape"), values
+    if any(character == "\0" or "\udc80" <= character <= "\udcff" for character in head[0]):
+        raise SourceError(f"{name}, line 1: the bytes are not UTF-8. {ENCODING_FIX}.")
+    first = next(line for line in head if line.strip())
+    cells = next(_reader(part, [first], max(delimiters, key=first.count)))
+    error = projection.missing(projection.main, [(cell,) for cell in cells])
+    raise SourceError(f"{error} If that line is a title and not the header, remove it.")
 
 
-class TsvPart(CsvPart):
-    usual_delimiter = "\t"
+def _refuse_doubtful_title(name: str, above: list[str]) -> None:
+    """With one column, a title looks just like a header above a row that says "text"."""
+    if above and above[-1].strip(_DELIMITERS + '" \r\n') and not above[-1].startswith("sep="):
+        lines = ", ".join(repr(line.strip()[:60]) for line in above if line.strip())
+        raise SourceError(
+            f"{name}: line {len(above) + 1} may be the header under a title, or a row under "
+            f"another header. Above it stands: {lines}. If that is a title, remove it or put an "
+            "empty line below it. If its first line is the header, give that as `column=`."
+        )

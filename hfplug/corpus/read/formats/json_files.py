@@ -1,97 +1,93 @@
 """JSON files: a list of records, records one after another, or an object of columns."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
 from hfplug.corpus.progress import Advance
+from hfplug.corpus.read.batch import Item, batches_of_records
 from hfplug.corpus.read.columns import Columns, match
-from hfplug.corpus.read.faults import READ_ERRORS, Fault, Flaw, by_row, until_damage
+from hfplug.corpus.read.faults import READ_ERRORS, Fault, Places
+from hfplug.corpus.read.formats.byte_ranges import peek_chunks, read_chunks
 from hfplug.corpus.read.formats.json_text import BadJsonError, JsonReader
-from hfplug.corpus.read.records import Item, Numbered, from_objects
-from hfplug.corpus.read.separated import SequentialPart
+from hfplug.corpus.read.part import Format, Part
 from hfplug.errors import SourceError
 
 _CONTAINERS = ("[", "{")
 _ENDED = object()
 
 
-class JsonPart(SequentialPart):
-    def _read_file(self, advance: Advance) -> Iterator[Item]:
-        field = self.options.field
-        if not field and (table := self._table(advance)):
-            return table
-        return self._items(self._records(JsonReader(self._chunks(advance)), field))
-
-    def _items(self, records: Iterable[Any]) -> Iterator[Item]:
-        numbered = until_damage(self.name, self._numbered(records))
-        yield from from_objects(numbered, self.wanted, by_row(self.name), self.options.skip_bad)
-
-    def _numbered(self, records: Iterable[Any]) -> Iterator[Numbered]:
-        row = 0
-        try:
-            for record in records:
-                is_bad = isinstance(record, Flaw)
-                yield by_row(self.name)(row, *record) if is_bad else (row, record)
-                row += 1
-        except BadJsonError as error:
-            cause, fix = error.args
-            yield Fault(self.name, cause, fix, row=row, ends_file=True)
-
-    def _records(self, reader: JsonReader, field: str | None) -> Iterator[Any]:
-        is_empty, found = not reader.peek(), False
-        while start := reader.peek():
-            for record in _listed(reader, field) if field or start == "[" else [reader.value()]:
-                found = True
-                yield record
-        if field and not (found or is_empty):
-            raise SourceError(f"{self.name} has no records under {field!r}. Check `field=`.")
-
-    def _table(self, advance: Advance) -> Iterator[Item] | None:
-        """The rows, if the file's only record is an object of columns. Each has its own reader."""
-        if not (keys := self._column_keys()):
-            return None
-        first, *others = [key for key in keys if self.wanted.could_be_in(key)]
-        # A pipe keeps what a glance reads, and the search for keys has read all of it.
-        readers = [self._chunks(advance), *(self._glance() for _ in others)]
-        columns = list(map(_cells, map(JsonReader, readers), [first, *others]))
-        return self._items(
-            _rows(dict.fromkeys(keys), dict(zip([first, *others], columns, strict=True)))
-        )
-
-    def _column_keys(self) -> list[str]:
-        reader, keys, has_texts = JsonReader(self._glance()), [], False
-        try:
-            for key in map(str, reader.members() if reader.peek() == "{" else ()):
-                keys += [key] * (reader.peek() in _CONTAINERS)
-                if not match(self.options.column, [(key,)]):
-                    reader.skip()
-                    continue
-                documents = _documents(reader, Columns((key,)).named_like_chats)
-                if not (has_texts := next(documents, True)) or not all(documents):
-                    return []
-            return keys if has_texts and not reader.peek() else []
-        except BadJsonError:
-            return []
-        except READ_ERRORS:
-            return keys if has_texts else []  # the rows before the damage can still be read
+def read(part: Part, advance: Advance) -> Iterator[Item]:
+    readers = [JsonReader(read_chunks(part, advance))]
+    if not part.options.field and (keys := column_keys(part)):
+        # Each column has a reader. A pipe allows that, as it has kept all that the search read.
+        names = part.projection.relevant(keys)
+        readers += (JsonReader(peek_chunks(part)) for _ in names[1:])
+        columns = dict(zip(names, map(_cells, readers, names), strict=True))
+        records = _rows(dict.fromkeys(keys), columns)
+    else:
+        records = _records(part, readers[0])
+    yield from batches_of_records(_numbered(records, readers), Places(part.file.name))
 
 
-def _documents(reader: JsonReader, named_like_chats: bool) -> Iterator[bool]:
+JSON = Format(read)
+
+
+def _numbered(records: Iterable[Any], readers: list[JsonReader]) -> Iterator[tuple[int, Any, int]]:
+    row, (first, *others) = -1, readers
+    try:
+        for row, record in enumerate(records):
+            size = first.last_length
+            for reader in others:
+                size += reader.last_length
+            yield row, record, size
+    except BadJsonError as error:
+        yield row + 1, replace(error.args[0], ends_file=True), 0
+
+
+def _records(part: Part, reader: JsonReader) -> Iterator[Any]:
+    field, is_empty, found = part.options.field, not reader.peek(), False
+    while start := reader.peek():
+        for record in _listed(reader, field) if field or start == "[" else [reader.value()]:
+            found = True
+            yield record
+    if field and not (found or is_empty):
+        raise SourceError(f"{part.file.name} has no records under {field!r}. Check `field=`.")
+
+
+def column_keys(part: Part) -> list[str]:
+    """The keys of the columns, if the file's only record is an object of columns."""
+    reader, keys, has_texts = JsonReader(peek_chunks(part)), [], False
+    try:
+        for key in map(str, reader.members() if reader.peek() == "{" else ()):
+            keys += [key] * (reader.peek() in _CONTAINERS)
+            if not match(part.options.column, [(key,)]):
+                reader.skip()
+                continue
+            documents = _documents(reader, Columns((key,)).may_hold_json)
+            if not (has_texts := next(documents, True)) or not all(documents):
+                return []
+        return keys if has_texts and not reader.peek() else []
+    except BadJsonError:
+        return []
+    except READ_ERRORS:
+        return keys if has_texts else []  # the rows before the damage can still be read
+
+
+def _documents(reader: JsonReader, may_hold_json: bool) -> Iterator[bool]:
     """Whether the next value is a column of documents, as far as each of its members shows."""
     if reader.peek() not in _CONTAINERS:
         yield False
     is_known = False
     for key in reader.members():
         cell = reader.value()
-        if (
-            key is not None and not key.isdecimal()
-        ):  # pandas writes a column as {"0": ..., "1": ...}
+        if key is not None and not key.isdecimal():  # pandas writes a column as {"0": ...}
             yield False
         if cell is not None and not is_known:
-            is_message = named_like_chats and isinstance(cell, str) and cell.startswith("{")
+            is_message = may_hold_json and isinstance(cell, str) and cell.startswith("{")
             is_known = True
-            yield isinstance(cell, str | list | Flaw) and not is_message
+            yield isinstance(cell, str | list | Fault) and not is_message
 
 
 def _cells(reader: JsonReader, column: str) -> Iterator[Any]:
@@ -106,9 +102,9 @@ def _rows(blank: dict[str, None], columns: dict[str, Iterator[Any]]) -> Iterator
     for cells in zip_longest(*columns.values(), fillvalue=_ENDED):
         if _ENDED in cells:
             names = ", ".join(map(repr, columns))
-            raise BadJsonError(f"the columns {names} differ in length", "Mend them")
-        flaw = next((cell for cell in cells if isinstance(cell, Flaw)), None)
-        yield flaw or blank | dict(zip(columns, cells, strict=True))
+            raise BadJsonError(Fault(f"the columns {names} differ in length", "Mend them"))
+        fault = next((cell for cell in cells if isinstance(cell, Fault)), None)
+        yield fault or blank | dict(zip(columns, cells, strict=True))
 
 
 def _listed(reader: JsonReader, field: str | None) -> Iterator[Any]:

@@ -2,20 +2,27 @@
 
 import io
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import chain
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from hfplug.chat import is_chat
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read.columns import Columns, record_value
-from hfplug.corpus.read.faults import NOT_UTF8, READ_ERRORS, Fault, Flaw, until_damage
-from hfplug.corpus.read.formats.json_files import JsonPart
+from hfplug.corpus.read.arrays import is_valid
+from hfplug.corpus.read.batch import Batch, Item, batches_of_records
+from hfplug.corpus.read.columns import Columns, record_values
+from hfplug.corpus.read.faults import NOT_UTF8, READ_ERRORS, Places, until_damage
+from hfplug.corpus.read.formats import json_files
+from hfplug.corpus.read.formats.byte_ranges import (
+    line_blocks,
+    lines_of,
+    peek_chunks,
+    read_chunks,
+    split_after,
+)
 from hfplug.corpus.read.formats.json_text import (
     TOO_DEEP,
     BadJsonError,
@@ -23,78 +30,79 @@ from hfplug.corpus.read.formats.json_text import (
     invalid,
     within_depth,
 )
-from hfplug.corpus.read.part import Part
-from hfplug.corpus.read.records import Item, Numbered, Records, from_rows, rows_of, search_columns
-from hfplug.corpus.read.separated import SeparatedPart, line_blocks
+from hfplug.corpus.read.part import Format, Part
+from hfplug.corpus.read.selecting import find_columns
 from hfplug.corpus.read.storage.files import File, as_utf8
-from hfplug.corpus.read.typed import is_plain_text, is_valid, stored_column
 
 _FIX = "Mend the line, or use `input_format='json'` if records span lines"
 _HEAD_BYTES = 1 << 20
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_()}
 
 
-class JsonLinesPart(SeparatedPart, JsonPart):
-    """Arrow parses each block. One that it refuses is read line by line, to find the fault."""
+def split(part: Part, target_bytes: int) -> list[Part]:
+    is_cut = round(part.size / target_bytes) > 1 and _is_line_based(part)
+    return split_after(b"\n", part, target_bytes) if is_cut else [part]
 
-    def split(self, target_bytes: int) -> list[Part]:
-        is_cut = round(self.size / target_bytes) > 1 and self._is_line_based()
-        return super().split(target_bytes) if is_cut else [self]
 
-    def _is_line_based(self) -> bool:
-        """Under this suffix there may also be one list, one table, or lines that end in CR."""
-        line, rest = head_of(self.file, self.options.encoding)
-        if is_record(line) and rest.strip():
-            return True
-        if self._column_keys():
-            return False
-        with suppress(BadJsonError, *READ_ERRORS):  # reading meets these again
-            if (reader := JsonReader(self._glance())).peek() == "[":
-                first = next(reader.values(), None)
-                has_texts = isinstance(first, dict) and any(map(self.wanted.could_be_in, first))
-                return not has_texts or is_chat([first])
-            return not next(line_blocks(self._glance()), b"").endswith(b"}\r")
+def read(part: Part, advance: Advance) -> Iterator[Item]:
+    """Arrow parses each block. Python parses one that Arrow refuses, or that has nested values."""
+    if part.stop is None and not _is_line_based(part):
+        yield from json_files.read(part, advance)
+        return
+    # Every range takes its columns from the start of the file, so that they all agree.
+    with closing(_first_records(part)) as items:
+        head, columns = find_columns(part, until_damage(part.file.name, items))
+    schema = _schema_of(head, columns)
+    line, places = 1, lines_of(part)
+    for block in line_blocks(read_chunks(part, advance), cr_ends_line=False):
+        line_ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        table = _parse_block(block, schema, columns) if schema else None
+        # Arrow does not hold records to one a line.
+        if table is not None and len(table) == line_ends + (not block.endswith(b"\n")):
+            yield Batch(table, places.at(range(line, line + len(table))), columns)
+        else:
+            for item in batches_of_records(_parse_lines(io.BytesIO(block), line), places):
+                yield item._replace(columns=columns) if isinstance(item, Batch) else item
+        line += line_ends
+
+
+JSON_LINES = Format(read, split)
+
+
+def _is_line_based(part: Part) -> bool:
+    """Under this suffix there may also be one list, one table, or lines that end in CR."""
+    line, rest = head_of(part.file, part.options.encoding)
+    if is_record(line) and rest.strip():
         return True
+    if json_files.column_keys(part):
+        return False
+    with suppress(BadJsonError, *READ_ERRORS):  # reading meets these again
+        if (reader := JsonReader(peek_chunks(part))).peek() == "[":
+            first = next(reader.values(), None)
+            has_columns = isinstance(first, dict) and part.projection.relevant(first)
+            return not has_columns or "role" in first or "from" in first  # then it is a message
+        return not next(line_blocks(peek_chunks(part)), b"").endswith(b"}\r")
+    return True
 
-    def _read_file(self, advance: Advance) -> Iterator[Item]:
-        if self.stop is None and not self._is_line_based():
-            yield from super()._read_file(advance)
-            return
-        # Every range takes its columns from the start of the file, so that they all agree.
-        lines = chain.from_iterable(
-            map(io.BytesIO, line_blocks(self._glance(), cr_ends_line=False))
-        )
-        objects = until_damage(self.name, self._objects(lines, 1, from_top=True))
-        head, columns = search_columns(objects, self.wanted, self.options.skip_bad)
-        objects.close()  # type: ignore[attr-defined]
-        schema = _schema_of([item[1] for item in head if not isinstance(item, Fault)], columns)
-        line = 1
-        for block in line_blocks(self._chunks(advance), cr_ends_line=False):
-            line_ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            if records := _parse_block(block, line_ends, schema, columns):
-                yield records
-            else:
-                rows = rows_of(self._objects(io.BytesIO(block), line), columns)
-                yield from from_rows(rows, self._fault, [*columns.others], columns.named_like_chats)
-            line += line_ends
 
-    def _objects(
-        self, lines: Iterable[bytes], first: int, *, from_top: bool = False
-    ) -> Iterator[Numbered]:
-        for line, data in enumerate(lines, first):
-            if data.isspace():
-                continue
-            if not isinstance(record := _parse_line(data), Flaw):
-                yield line, record
-            else:
-                yield Fault(self.name, *record, line) if from_top else self._fault(line, *record)
+def _first_records(part: Part) -> Generator[Item, None, None]:
+    line, places = 1, Places(part.file.name, int)
+    for block in line_blocks(peek_chunks(part), cr_ends_line=False):
+        yield from batches_of_records(_parse_lines(io.BytesIO(block), line), places)
+        line += block.count(b"\n")
+
+
+def _parse_lines(lines: Iterable[bytes], first: int) -> Iterator[tuple[int, Any, int]]:
+    for line, data in enumerate(lines, first):
+        if not data.isspace():
+            yield line, _parse_line(data), len(data)
 
 
 def head_of(file: File, encoding: str) -> tuple[bytes, bytes]:
     """The first line that is not blank, and a little of what follows."""
     head = b""
     with suppress(*READ_ERRORS):  # the format's reader reports these
-        for chunk in as_utf8(file.chunks(glance=True), encoding):
+        for chunk in as_utf8(file.chunks(peek=True), encoding):
             head = (head + chunk).lstrip()
             if b"\n" in head[:-16] or len(head) >= _HEAD_BYTES or head[:1] not in b"{[":
                 break
@@ -123,12 +131,15 @@ def _parse_line(data: bytes) -> Any:
         return invalid(error, _FIX)
 
 
-def _schema_of(records: list[Any], columns: Columns) -> pa.Schema | None:
-    """The wanted columns alone, typed so that Arrow guesses nothing, if they are simple."""
+def _schema_of(head: list[Item], columns: Columns) -> pa.Schema | None:
+    """The columns to read, typed so that Arrow guesses nothing, if they hold simple values."""
+    if columns.fields:
+        return None
+    records = [record for item in head if isinstance(item, Batch) for record in item.records]
     schemas: list[pa.Schema] = []
-    for path in columns.paths:
-        values = (record_value(record, path) for record in records)
-        kind = _ARROW_TYPES.get(type(next((v for v in values if v is not None), "")))
+    for path in dict.fromkeys([columns.main, *columns.others.values()]):
+        first = next((value for value in record_values(records, path) if value is not None), "")
+        kind = _ARROW_TYPES.get(type(first))
         if kind is None or (not schemas and kind != pa.string()):
             return None
         for name in reversed(path[1:]):
@@ -140,10 +151,9 @@ def _schema_of(records: list[Any], columns: Columns) -> pa.Schema | None:
         return None
 
 
-def _parse_block(
-    block: bytes, line_ends: int, schema: pa.Schema | None, columns: Columns
-) -> Records | None:
-    if schema is None or not block.startswith(b"{"):
+def _parse_block(block: bytes, schema: pa.Schema, columns: Columns) -> pa.Table | None:
+    context = columns.context if columns.may_hold_json else ()  # the schema leaves these out
+    if not block.startswith(b"{") or any(f'"{name}"'.encode() in block for name in context):
         return None
     try:
         table = pyarrow.json.read_json(
@@ -153,9 +163,5 @@ def _parse_block(
         )
     except (pa.ArrowException, OverflowError):
         return None
-    if len(table) != line_ends + (not block.endswith(b"\n")):
-        return None  # Arrow does not hold records to one a line
-    documents = stored_column(table, columns.text)
-    others = {name: stored_column(table, path) for name, path in columns.others.items()}
-    is_sound = is_plain_text(documents, columns) and all(map(is_valid, others.values()))
-    return Records(documents, others) if is_sound else None
+    # Arrow lets bad bytes through. Those in the documents are found when they are selected.
+    return table if not columns.others or is_valid(table) else None

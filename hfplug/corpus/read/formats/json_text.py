@@ -1,4 +1,8 @@
-"""Walk a JSON text that need not fit in memory. Python's own parser reads each value."""
+"""Walk a JSON text that need not fit in memory.
+
+Python's own parser reads each value, so NaN, long integers and lone surrogates mean what they do
+in JSON Lines. ijson refuses the first two, and rewrites the last.
+"""
 
 import codecs
 import json
@@ -7,31 +11,30 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hfplug.corpus.read.faults import NOT_UTF8, READ_ERRORS, Flaw
+from hfplug.corpus.read.faults import NOT_UTF8, READ_ERRORS, Fault
 
 MAX_DEPTH = 256
-TOO_DEEP = Flaw(f"the JSON is nested more than {MAX_DEPTH} levels deep", "Flatten the record")
+TOO_DEEP = Fault(f"the JSON is nested more than {MAX_DEPTH} levels deep", "Flatten the record")
 
 _DECODER = json.JSONDecoder()
 _CONTAINERS = (dict, list)
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
-_LONGEST_TOKEN = (
-    16  # an error this near the end of the text in hand may only mean that more follows
-)
+# An error this near the end of the text in hand may only mean that more follows.
+_LONGEST_TOKEN = 16
 
 
 class BadJsonError(Exception):
-    """Nothing can be read after it. Its arguments are those of a `Flaw`."""
+    """Nothing can be read after it. Its argument is the `Fault`."""
 
 
-def invalid(detail: object, fix: str = "Mend it, or check `encoding=`") -> Flaw:
-    return Flaw(f"this is not valid JSON ({detail})", fix)
+def invalid(detail: object, fix: str = "Mend it, or check `encoding=`") -> Fault:
+    return Fault(f"this is not valid JSON ({detail})", fix)
 
 
 def within_depth(value: Any, characters: int) -> Any:
-    """A value that took so many characters to spell, or the flaw that it is too deep."""
+    """A value that took so many characters to spell, or the fault that it is too deep."""
     if characters <= 2 * MAX_DEPTH or not isinstance(value, _CONTAINERS):
         return value
     level = [value]
@@ -47,6 +50,7 @@ class JsonReader:
         self._chunks = iter(chunks)
         self._utf8 = codecs.getincrementaldecoder("utf-8")()
         self._text, self._at = "", 0
+        self.last_length = 0  # the characters of the last value that was read
         self._damage: Exception | None = None  # raised once the text before it is used up
 
     def _read_more(self) -> bool:
@@ -80,7 +84,7 @@ class JsonReader:
         return found[0]
 
     def value(self) -> Any:
-        """The next value, or a `Flaw` if it is bad but the text can be read on after it."""
+        """The next value, or a `Fault` if it is bad but the text can be read on after it."""
         if not self._text.startswith("{", self._at):
             self.peek()
         while True:
@@ -90,16 +94,17 @@ class JsonReader:
                 near_end = error.pos + _LONGEST_TOKEN > len(self._text)
                 if (near_end or error.msg.startswith("Unterminated")) and self._read_more():
                     continue
-                raise BadJsonError(*invalid(error.msg.removesuffix(" starting at"))) from None
+                raise BadJsonError(invalid(error.msg.removesuffix(" starting at"))) from None
             except RecursionError:
-                raise BadJsonError(*TOO_DEEP) from None
+                raise BadJsonError(TOO_DEEP) from None
             except ValueError as error:  # a number of thousands of digits
-                raise BadJsonError(*invalid(error)) from None
+                raise BadJsonError(invalid(error)) from None
             length = end - self._at
             may_go_on = end + _LONGEST_TOKEN > len(self._text) and isinstance(value, int | float)
             if not (may_go_on and self._read_more()):
                 break
         start, self._at = self._at, self._at + length
+        self.last_length = length
         if self._utf8.errors != "strict" and _BAD_BYTE.search(self._text, start, self._at):
             return NOT_UTF8
         return within_depth(value, length)
@@ -135,6 +140,6 @@ class JsonReader:
 
     def _take(self, expected: str) -> str:
         if not (found := self.peek()) or found not in expected:
-            raise BadJsonError(*invalid(f"Expecting {' or '.join(map(repr, expected))}"))
+            raise BadJsonError(invalid(f"Expecting {' or '.join(map(repr, expected))}"))
         self._at += 1
         return found

@@ -6,14 +6,18 @@ Only a row group that is small, and stores each row in full, is safe to read in 
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read.formats.columnar import ChunkedPart
-from hfplug.corpus.read.records import BATCH_BYTES, BATCH_ROWS, Item
-from hfplug.corpus.read.typed import find_columns, from_arrow, stored_path
+from hfplug.corpus.read.arrays import ColumnPath
+from hfplug.corpus.read.batch import BATCH_BYTES, BATCH_ROWS, Item, batches_of_tables
+from hfplug.corpus.read.columns import nested_fields
+from hfplug.corpus.read.formats.columnar import open_columnar, split_chunks
+from hfplug.corpus.read.formats.parquet_internals import batch_size_setter
+from hfplug.corpus.read.part import Format, Part
 
 _MOST_ROWS_AT_ONCE = 256
 _CATEGORICAL_ROWS_AT_ONCE = 4096
@@ -22,33 +26,42 @@ _IN_FULL = {"PLAIN", "DELTA_LENGTH_BYTE_ARRAY", "RLE", "BIT_PACKED"}  # the last
 _LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 15, 8 << 20  # a page that is larger is not copied twice
 
 
-class ParquetPart(ChunkedPart):
-    def chunks(self) -> list[tuple[int, int]]:
-        with self._open() as stream:
-            file = pq.ParquetFile(stream)
-            schema = file.schema_arrow
-            path = stored_path(schema, find_columns(schema, self.wanted).text)
-            leaves = _leaves(file, [".".join(path)])
-            return [
-                (group.num_rows, sum(group.column(i).total_uncompressed_size for i in leaves))
-                for group in map(file.metadata.row_group, range(file.num_row_groups))
-            ]
+def _measure(part: Part) -> list[tuple[int, int]]:
+    with open_columnar(part) as stream:
+        file = pq.ParquetFile(stream)
+        schema = file.schema_arrow
+        leaves = _leaves(file, _dotted(schema, part.projection.find_in_schema(schema).documents))
+        return [
+            (group.num_rows, sum(group.column(i).total_uncompressed_size for i in leaves))
+            for group in map(file.metadata.row_group, range(file.num_row_groups))
+        ]
 
-    def _read_file(self, advance: Advance) -> Iterator[Item]:
-        with self._open() as stream:
-            # A buffered read holds one page at a time, and not a whole row group.
-            buffer = _REMOTE_BUFFER if self.file.is_remote else _LOCAL_BUFFER
-            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=buffer)
-            schema = file.schema_arrow
-            columns = find_columns(schema, self.wanted)
-            names = list(dict.fromkeys(".".join(stored_path(schema, p)) for p in columns.paths))
-            groups = list(range(file.num_row_groups)[self.start : self.stop])
-            if pa.types.is_dictionary(schema.field(columns.text[0]).type):
-                # These stay encoded, and each read would copy the whole dictionary.
-                tables = file.iter_batches(_CATEGORICAL_ROWS_AT_ONCE, groups, names, False)
-            else:
-                tables = _tables(file, groups, names)
-            yield from from_arrow(tables, self.wanted, columns, self.first_row, advance)
+
+def read(part: Part, advance: Advance) -> Iterator[Item]:
+    with open_columnar(part) as stream:
+        # A buffered read holds one page at a time, and not a whole row group.
+        buffer = _REMOTE_BUFFER if part.file.is_remote else _LOCAL_BUFFER
+        file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=buffer)
+        schema = file.schema_arrow
+        columns = part.projection.find_in_schema(schema)
+        names = _dotted(schema, columns.paths)
+        groups = list(range(file.num_row_groups)[part.start : part.stop])
+        if pa.types.is_dictionary(schema.field(columns.main[0]).type):
+            # These stay encoded, and each read would copy the whole dictionary.
+            tables = file.iter_batches(_CATEGORICAL_ROWS_AT_ONCE, groups, names, False)
+        else:
+            tables = _tables(file, groups, names)
+        yield from batches_of_tables(tables, columns, part.file.name, part.first_row, advance)
+
+
+PARQUET = Format(read, partial(split_chunks, _measure))
+
+
+def _dotted(schema: pa.Schema, paths: list[ColumnPath]) -> list[str]:
+    """Parquet's names for the paths. One that leads into a JSON column names all of that."""
+    stored = [path for path, _ in nested_fields(schema)]
+    longest = (max((s for s in stored if s == path[: len(s)]), key=len) for path in paths)
+    return list(dict.fromkeys(map(".".join, longest)))
 
 
 def _tables(file: pq.ParquetFile, groups: list[int], names: list[str]) -> Iterator[pa.Table]:
@@ -74,7 +87,8 @@ def _steps(
     file: pq.ParquetFile, groups: list[int], names: list[str]
 ) -> Iterator[tuple[pa.RecordBatch, int]]:
     """What each read gives, with its bytes."""
-    leaves, step = _leaves(file, names), 1
+    leaves, set_step = _leaves(file, names), batch_size_setter(file)
+    step = 1 if set_step else _MOST_ROWS_AT_ONCE
     for group in groups:
         chunks = list(map(file.metadata.row_group(group).column, leaves))
         is_small = sum(chunk.total_uncompressed_size for chunk in chunks) <= _SMALL_GROUP
@@ -83,8 +97,8 @@ def _steps(
         for batch in file.iter_batches(step := min(step, most), [group], names, use_threads=False):
             size = batch.get_total_buffer_size()
             fitting = min(batch.num_rows * BATCH_BYTES // (size + 1), most) or 1
-            if fitting != step:
-                file.reader.set_batch_size(step := fitting)
+            if set_step and fitting != step:
+                set_step(step := fitting)
             yield batch, size
 
 

@@ -1,125 +1,118 @@
 """Plain text: one document, or one for each line or between separators."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 
 from hfplug.corpus.progress import Advance
-from hfplug.corpus.read.faults import NOT_UTF8, READ_ERRORS, Fault, damage, until_damage
-from hfplug.corpus.read.file_part import FilePart
-from hfplug.corpus.read.records import Item, LongDocument, Row, from_rows
-from hfplug.corpus.read.separated import (
-    SeparatedPart,
-    SequentialPart,
+from hfplug.corpus.read.arrays import is_valid, string_array
+from hfplug.corpus.read.batch import BATCH_ROWS, Batch, Item, batches_of_records
+from hfplug.corpus.read.faults import NOT_UTF8, Fault, until_damage
+from hfplug.corpus.read.formats.byte_ranges import (
     line_blocks,
+    lines_of,
+    read_chunks,
     separator_pattern,
+    split_after,
 )
-from hfplug.corpus.read.sizes import bounded
-from hfplug.corpus.read.typed import is_valid
+from hfplug.corpus.read.part import Format, Part
 from hfplug.errors import SourceError
 
-
-class TextPart(SequentialPart):
-    """The whole file is one document."""
-
-    def inspected(self) -> FilePart:
-        self.wanted.refuse_others("plain text")
-        if self.options.lines or self.options.separator:
-            return SplitTextPart.of(self.file, self.options)
-        return replace(self, documents=1)
-
-    def _read_file(self, advance: Advance) -> Iterator[Item]:
-        if self.kept:
-            raise SourceError(f"{self.name} is plain text, which has no columns for `keep=`.")
-        chunks = self._valid_chunks(advance)
-        head = list(islice(chunks, 2))
-        texts = [chunk for chunk in head if isinstance(chunk, bytes)]
-        faults = [chunk for chunk in head if isinstance(chunk, Fault)]
-        if len(texts) == 2:
-            yield LongDocument(_until_fault(chain(texts, chunks), faults))
-        elif texts or not faults:
-            yield from from_rows([(1, b"".join(texts), {})], self._fault)
-        yield from faults
-
-    def _valid_chunks(self, advance: Advance) -> Iterator[bytes | Fault]:
-        """Chunks of whole characters, ended by the first fault."""
-        line, held = 1, b""
-        try:
-            for chunk in chain(self._chunks(advance), [None]):
-                data = held + (chunk or b"")
-                valid = (
-                    len(data)
-                    if data.isascii()
-                    else codecs.utf_8_decode(data, None, chunk is None)[1]
-                )
-                held = data[valid:]
-                line += data.count(b"\n")
-                if valid:
-                    yield data[:valid]
-        except UnicodeDecodeError as error:
-            if not self.options.is_utf8:
-                yield damage(self.name, error)
-                return
-            line += error.object.count(b"\n", 0, error.start)
-            yield Fault(self.name, *NOT_UTF8, line, ends_file=True)
-        except READ_ERRORS as error:
-            yield damage(self.name, error)
+_LONGEST_CHARACTER = 4
 
 
-def _until_fault(chunks: Iterator[bytes | Fault], faults: list[Fault]) -> Iterator[bytes]:
-    for chunk in chunks:
-        if isinstance(chunk, bytes):
-            yield chunk
-        else:
-            faults.append(chunk)
+def _separator(part: Part) -> bytes:
+    return b"\n" if part.options.lines else (part.options.separator or "").encode()
 
 
-class SplitTextPart(SeparatedPart):
+def split(part: Part, target_bytes: int) -> list[Part]:
+    part.projection.only_documents("plain text")
+    if separator := _separator(part):
+        return split_after(separator, part, target_bytes)
+    return [replace(part, documents=1)]
+
+
+def read(part: Part, advance: Advance) -> Iterator[Item]:
     """Documents are kept exactly as they stand between separators. Blank ones are no documents."""
+    part.projection.only_documents("plain text")
+    chunks, separator = read_chunks(part, advance), _separator(part)
+    if separator == b"\n":
+        return _read_lines(part, chunks)
+    if separator:
+        return batches_of_records(_between(separator, chunks), lines_of(part))
+    if part.kept:
+        raise SourceError(f"{part.file.name} is plain text, which has no columns for `keep=`.")
+    return _read_whole(part, chunks)
 
-    @property
-    def _separator(self) -> bytes:
-        return (self.options.separator or "\n").encode()
 
-    def _read_file(self, advance: Advance) -> Iterator[Item]:
-        self.wanted.refuse_others("plain text")
-        if self._separator != b"\n":
-            yield from from_rows(until_damage(self.name, self._rows(advance)), self._fault)
+TEXT = Format(read, split)
+
+
+def _batch(part: Part, texts: pa.Array, lines: Iterable[int], unfinished: bool = False) -> Batch:
+    columns = part.projection.only_documents("plain text")
+    return Batch(
+        pa.record_batch([texts], columns.names), lines_of(part).at(lines), columns, unfinished
+    )  # type: ignore[arg-type]
+
+
+def _read_whole(part: Part, chunks: Iterable[bytes]) -> Iterator[Item]:
+    """One document, in as many pieces as there are chunks. A fault ends it."""
+    last, faults = None, []
+    for piece in until_damage(part.file.name, _valid_pieces(part, chunks)):
+        if isinstance(piece, Fault):
+            faults.append(piece)
+            continue
+        if last is not None:
+            yield _batch(part, last, [1], unfinished=True)
+        last = piece
+    if last is not None or not faults:
+        yield _batch(part, string_array([b""]) if last is None else last, [1])
+    yield from faults
+
+
+def _valid_pieces(part: Part, chunks: Iterable[bytes]) -> Iterator[pa.Array | Fault]:
+    """The chunks as one string each, broken anew between characters, up to the first bad byte."""
+    line, held = 1, b""
+    for chunk in chunks:
+        data = held + chunk
+        end = len(data) - _unfinished_bytes(data)
+        data, held = data[:end], data[end:]
+        if not is_valid(piece := string_array([data])):
+            text = data.decode(errors="surrogateescape")
+            lines = text.encode(errors="replace").split(b"\n")
+            line += next(n for n, each in enumerate(data.split(b"\n")) if each != lines[n])
+            break
+        line += data.count(b"\n")
+        if data:
+            yield piece
+    else:
+        if not held:
             return
-        line = 1
-        for block in line_blocks(self._chunks(advance)):
-            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
-            lines = _split_lines(block)
-            if is_valid(lines):
-                yield from bounded(_without_blanks(lines))
-            else:
-                numbered = enumerate(block.split(b"\n"), line)
-                rows: Iterator[Row] = (
-                    (number, text, {}) for number, text in numbered if text.strip()
-                )
-                yield from from_rows(rows, self._fault)
-            line += len(lines) - 1
+    yield lines_of(part).at([line]).locate(replace(NOT_UTF8, ends_file=True))
 
-    def _rows(self, advance: Advance) -> Iterator[Row]:
-        pattern = separator_pattern(self._separator)
-        separator_lines = self._separator.count(b"\n")
-        line, held = 1, bytearray()
-        for chunk in self._chunks(advance):
-            searched = max(0, len(held) - 2 * len(self._separator))
-            held += chunk
-            if pattern.search(held, searched):
-                *texts, rest = pattern.split(bytes(held))
-                held = bytearray(rest)
-                for text in texts:
-                    if text and not text.isspace():
-                        yield line, text, {}
-                    line += text.count(b"\n") + separator_lines
-        if held.strip():
-            yield line, bytes(held), {}
+
+def _unfinished_bytes(data: bytes) -> int:
+    """How many of the last bytes begin a character that they do not finish."""
+    tail = data[-_LONGEST_CHARACTER:]
+    return len(tail) - codecs.utf_8_decode(tail, "ignore", False)[1]
+
+
+def _read_lines(part: Part, chunks: Iterable[bytes]) -> Iterator[Batch]:
+    import pyarrow.compute as pc
+
+    line = 1
+    for block in line_blocks(chunks):
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+        lines = _split_lines(block)
+        filled = pc.binary_length(pc.ascii_ltrim_whitespace(lines))
+        texts, numbers = lines.filter(filled.cast(pa.bool_())), np.from_dlpack(filled).nonzero()[0]
+        for start in range(0, len(texts), BATCH_ROWS):
+            span = slice(start, start + BATCH_ROWS)
+            yield _batch(part, texts[span], line + numbers[span])
+        line += len(lines) - 1
 
 
 def _split_lines(block: bytes) -> pa.Array:
@@ -129,7 +122,18 @@ def _split_lines(block: bytes) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(ends) + 1, buffers)
 
 
-def _without_blanks(lines: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
-    return lines.filter(pc.binary_length(pc.ascii_ltrim_whitespace(lines)).cast(pa.bool_()))
+def _between(separator: bytes, chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes, int]]:
+    pattern, separator_lines = separator_pattern(separator), separator.count(b"\n")
+    line, held = 1, bytearray()
+    for chunk in chunks:
+        searched = max(0, len(held) - 2 * len(separator))
+        held += chunk
+        if pattern.search(held, searched):
+            *texts, rest = pattern.split(bytes(held))
+            held = bytearray(rest)
+            for text in texts:
+                if text and not text.isspace():
+                    yield line, text, len(text)
+                line += text.count(b"\n") + separator_lines
+    if held.strip():
+        yield line, bytes(held), len(held)

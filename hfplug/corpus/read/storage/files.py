@@ -1,4 +1,4 @@
-"""One file, wherever it is stored, as a stream of plain bytes."""
+"""A source of documents. A file, wherever it is stored, is one that gives plain bytes."""
 
 import codecs
 import io
@@ -12,20 +12,16 @@ from pathlib import PurePath
 from typing import IO, Any, ClassVar
 from urllib.parse import unquote
 
-from hfplug.corpus.progress import Advance
+from hfplug.corpus.progress import Advance, ignore
 from hfplug.corpus.read.storage.compression import Codec, codec_by_magic, codec_by_suffix
 from hfplug.errors import SourceError
 
 CHUNK_BYTES = 1 << 21
-_FIRST_GLANCE = 1 << 12
+_FIRST_PEEK = 1 << 12
 _DECODED_AT_ONCE = 1 << 17
 _MAGIC_BYTES = 256
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-|oid sha256:)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-
-
-def ignore(amount: int) -> None:
-    """The `Advance` of a reader whose progress nobody shows."""
 
 
 def suffixes_of(path: str) -> tuple[str, Codec | None]:
@@ -36,14 +32,51 @@ def suffixes_of(path: str) -> tuple[str, Codec | None]:
 
 
 @dataclass(frozen=True)
-class File(ABC):
-    name: str  # as shown and stored, so without secrets
+class Source:
+    """A file or a Python object. The defaults are those of an object that is read once."""
+
+    name: str  # as shown in errors, so without a URL's credentials
+
+    is_stream: ClassVar[bool] = True
+
+    @property
+    def identity(self) -> str:
+        return ""
+
+    @property
+    def is_identified(self) -> bool:
+        return not self.is_stream
+
+    @property
+    def stored_bytes(self) -> int | None:
+        return None
+
+    @property
+    def local_paths(self) -> tuple[str, ...]:
+        """The files of this machine that it reads, however they were named."""
+        return ()
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """Columns that have one value for all rows, and that the rows need not hold."""
+        return {}
+
+    def check_unchanged(self) -> None:
+        """Raise `SourceError` if it is no longer what was opened."""
+
+    def to_send(self, part: Any) -> "Source":
+        """As much of it as a worker needs to read that part."""
+        return self
+
+
+@dataclass(frozen=True)
+class File(Source, ABC):
     path: str = field(repr=False)  # by which it is opened
     size: int = 0
     version: str = ""  # a modification time or checksum, if the store has one
     has_ranges: bool = True  # pipes and some web servers give only the whole file
 
-    is_pipe: ClassVar[bool] = False
+    is_stream: ClassVar[bool] = False
     is_remote: ClassVar[bool] = False
 
     @property
@@ -51,9 +84,17 @@ class File(ABC):
         return f"{self.path}:{self.size}:{self.version}"
 
     @property
-    def first_release(self) -> tuple[str, int, str]:
-        """The path, size and version of which release 0.1.0 made the identity."""
-        return self.path, self.size, self.version
+    def is_identified(self) -> bool:
+        return bool(self.version) and not self.is_stream
+
+    @property
+    def stored_bytes(self) -> int:
+        return self.size
+
+    @property
+    def key(self) -> object:
+        """Equal for two names of one file."""
+        return local_key(self.path)
 
     @property
     def local_paths(self) -> tuple[str, ...]:
@@ -76,20 +117,16 @@ class File(ABC):
 
     @abstractmethod
     def open_stored(
-        self, start: int = 0, stop: int | None = None, *, glance: bool = False
+        self, start: int = 0, stop: int | None = None, *, peek: bool = False
     ) -> AbstractContextManager[io.BufferedReader]:
         """The bytes as they are stored, for a reader that goes from `start` to `stop`.
 
-        A `glance` may end early, and leaves a pipe's bytes to be read again.
+        A `peek` may end early, and leaves a pipe's bytes to be read again.
         """
 
     def open_seekable(self) -> AbstractContextManager[IO[bytes]]:
         """The stored bytes, for a reader that jumps."""
         return self.open_stored()
-
-    @abstractmethod
-    def check_unchanged(self) -> None:
-        """Raise `changed()` if the file is no longer the one that was listed."""
 
     def changed(self) -> SourceError:
         return SourceError(
@@ -118,16 +155,16 @@ class File(ABC):
         size: int = CHUNK_BYTES,
         advance: Advance = ignore,
         *,
-        glance: bool = False,
+        peek: bool = False,
     ) -> Iterator[bytes]:
         """The decompressed bytes, `size` at a time. `advance` is told of the stored ones.
 
         A damaged file gives all that can be read of it, and then raises one of `READ_ERRORS`.
         """
-        with self.open_stored(start, stop, glance=glance) as stored:
+        with self.open_stored(start, stop, peek=peek) as stored:
             codec = None if start else self._codec(stored.peek(_MAGIC_BYTES))
             read = _decoding(codec, stored) if codec else stored.read1
-            at, step = start, _FIRST_GLANCE if glance else size
+            at, step = start, _FIRST_PEEK if peek else size
             while True:
                 pieces, left = [], step if stop is None else min(step, stop - at)
                 try:
@@ -146,6 +183,13 @@ class File(ABC):
     def count_lines(self, stop: int) -> int:
         """The line ends before byte `stop`."""
         return sum(chunk.count(b"\n") for chunk in self.chunks(0, stop)) if stop else 0
+
+
+def local_key(path: str) -> object:
+    status = os.stat(path)
+    # Some mounts give many files one inode number, so the size and the time must agree too.
+    inode = status.st_ino or os.path.realpath(path)
+    return status.st_dev, inode, status.st_size, status.st_mtime_ns
 
 
 def _decoding(codec: Codec, stored: IO[bytes]) -> Callable[[int], bytes]:

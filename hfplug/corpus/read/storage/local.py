@@ -26,7 +26,8 @@ def list_local(location: str) -> tuple[list[File], bool] | None:
     elif os.path.exists(location):
         return [_file(location)], False
     elif glob.has_magic(location):
-        names = [name for name in glob.glob(location, recursive=True) if not os.path.isdir(name)]
+        matches = set(glob.glob(location, recursive=True))  # `**/**` matches a file more than once
+        names = [name for name in matches if not os.path.isdir(name)]
     else:
         return None
     # A run whose output lies inside its source must find the same files when it resumes.
@@ -58,7 +59,7 @@ def _open(file: File) -> io.BufferedReader:
 class LocalFile(File):
     @contextmanager
     def open_stored(
-        self, start: int = 0, stop: int | None = None, *, glance: bool = False
+        self, start: int = 0, stop: int | None = None, *, peek: bool = False
     ) -> Iterator[io.BufferedReader]:
         with _open(self) as stream:
             self.check_unchanged()
@@ -75,8 +76,8 @@ class LocalFile(File):
 
 
 @dataclass
-class _Tap:
-    """A pipe's open end, and the bytes that glances have taken from it."""
+class _OpenPipe:
+    """A pipe's open end, and the bytes that peeks have taken from it."""
 
     stream: Any = None
     taken: bytearray = field(default_factory=bytearray)
@@ -84,8 +85,8 @@ class _Tap:
 
 
 class _Replay(io.RawIOBase):
-    def __init__(self, tap: _Tap, glance: bool) -> None:
-        self._tap, self._glance, self._position = tap, glance, 0
+    def __init__(self, pipe: _OpenPipe, peek: bool) -> None:
+        self._pipe, self._peek, self._position = pipe, peek, 0
 
     def readable(self) -> bool:
         return True
@@ -94,13 +95,13 @@ class _Replay(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        tap = self._tap
-        data = tap.taken[self._position : self._position + len(buffer)]
-        if not data and not tap.ended:
-            data = tap.stream.read(len(buffer))
-            tap.ended = len(data) < len(buffer)
-            if self._glance:
-                tap.taken += data
+        pipe = self._pipe
+        data = pipe.taken[self._position : self._position + len(buffer)]
+        if not data and not pipe.ended:
+            data = pipe.stream.read(len(buffer))
+            pipe.ended = len(data) < len(buffer)
+            if self._peek:
+                pipe.taken += data
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
@@ -108,9 +109,13 @@ class _Replay(io.RawIOBase):
 
 @dataclass(frozen=True)
 class Pipe(File):
-    _tap: _Tap = field(default_factory=_Tap, repr=False, compare=False)
+    _pipe: _OpenPipe = field(default_factory=_OpenPipe, repr=False, compare=False)
 
-    is_pipe = True
+    is_stream = True
+
+    @property
+    def key(self) -> object:
+        return self.path
 
     @property
     def local_paths(self) -> tuple[str, ...]:
@@ -118,14 +123,11 @@ class Pipe(File):
 
     @contextmanager
     def open_stored(
-        self, start: int = 0, stop: int | None = None, *, glance: bool = False
+        self, start: int = 0, stop: int | None = None, *, peek: bool = False
     ) -> Iterator[io.BufferedReader]:
         is_named = self.path != STANDARD_INPUT
-        if self._tap.stream is None:
-            self._tap.stream = _open(self) if is_named else sys.stdin.buffer
-        yield io.BufferedReader(_Replay(self._tap, glance))
-        if is_named and self._tap.ended:
-            self._tap.stream.close()
-
-    def check_unchanged(self) -> None:
-        """A pipe is read once, so it has no second version."""
+        if self._pipe.stream is None:
+            self._pipe.stream = _open(self) if is_named else sys.stdin.buffer
+        yield io.BufferedReader(_Replay(self._pipe, peek))
+        if is_named and self._pipe.ended:
+            self._pipe.stream.close()

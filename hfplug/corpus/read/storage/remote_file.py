@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
+from urllib.parse import unquote
 
-from hfplug.corpus.read.remote import retrying
 from hfplug.corpus.read.storage.files import File
+from hfplug.corpus.read.storage.retrying import retrying
+from hfplug.corpus.read.storage.urls import redact_url
 from hfplug.errors import SourceError
 
 
@@ -83,7 +85,7 @@ class RemoteStream(io.RawIOBase):
 
 @dataclass(frozen=True, kw_only=True)
 class RemoteFile(File):
-    as_first_listed: tuple[str, int, str] = field(repr=False)
+    location: str = field(repr=False)  # the URL or glob by which it was found
 
     is_remote = True
 
@@ -92,11 +94,11 @@ class RemoteFile(File):
 
     @property
     def identity(self) -> str:
-        return f"{self.name}:{self.size}:{self.version}"
+        return f"{redact_url(self.name)}:{self.size}:{self.version}"
 
     @property
-    def first_release(self) -> tuple[str, int, str]:
-        return self.as_first_listed
+    def key(self) -> object:
+        return unquote(self.name), self.size, self.version
 
     @property
     def plain_path(self) -> str:
@@ -104,9 +106,9 @@ class RemoteFile(File):
 
     @contextmanager
     def open_stored(
-        self, start: int = 0, stop: int | None = None, *, glance: bool = False
+        self, start: int = 0, stop: int | None = None, *, peek: bool = False
     ) -> Iterator[io.BufferedReader]:
-        with closing(self._stream(0 if glance else stop or self.size)) as stream:
+        with closing(self._stream(0 if peek else stop or self.size)) as stream:
             stream.seek(start)
             yield io.BufferedReader(stream)
 

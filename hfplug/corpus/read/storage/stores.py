@@ -2,10 +2,11 @@
 
 import glob
 import io
+import math
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from urllib.parse import unquote
@@ -13,14 +14,16 @@ from urllib.parse import unquote
 import fsspec
 
 from hfplug.corpus.names import without_output
-from hfplug.corpus.read.remote import retrying
-from hfplug.corpus.read.storage.files import File
+from hfplug.corpus.read.storage.files import File, local_key
 from hfplug.corpus.read.storage.remote_file import RemoteFile, RemoteStream
-from hfplug.corpus.read.urls import public_url
+from hfplug.corpus.read.storage.retrying import retrying
+from hfplug.corpus.read.storage.urls import public_url
 
 # Each kind of store has its own word for what changes when a file does.
-_FIRST_VERSION_KEYS = ("ETag", "etag", "md5Hash", "blob_id", "mtime", "LastModified", "created")
-_VERSION_KEYS = (*_FIRST_VERSION_KEYS, "Last-Modified", "last_modified", "modify", "CRC")
+_VERSION_KEYS = (
+    *("ETag", "etag", "md5Hash", "blob_id", "mtime", "LastModified", "created"),
+    *("Last-Modified", "last_modified", "modify", "CRC"),
+)
 _AT_A_COMMIT = re.compile(r"hf://[^@]+@[0-9a-f]{40}/")
 _LARGEST_REQUEST = 8 << 20
 
@@ -29,55 +32,49 @@ def list_store(url: str) -> tuple[list[File], bool]:
     """The files at a URL, and whether it is a folder."""
     if url.startswith("file://") and not os.path.exists(fsspec.core.strip_protocol(url)):
         url = unquote(url)  # as `Path.as_uri` wrote it
-    return retrying(public_url(url), lambda: _list(url))
-
-
-def _list(url: str) -> tuple[list[File], bool]:
-    store, path = fsspec.url_to_fs(url)
-    if not _AT_A_COMMIT.match(url):
-        store.invalidate_cache()
-    is_folder = False
-    if glob.has_magic(path.partition("?")[0] if "://" in path else path):
-        details = _strict(url, store).glob(path, detail=True)
-    elif (detail := store.info(path))["type"] == "directory":
-        is_folder = True
-        details = _strict(url, store).find(path, detail=True)
-        details = {name: d for name, d in details.items() if "/." not in name[len(path) - 1 :]}
-    else:
-        details = {path: detail}
+    details, is_folder = retrying(public_url(url), lambda: list_details(url))
+    store = fsspec.url_to_fs(url)[0]
     files: list[File] = [_file(url, store, *i) for i in details.items() if i[1]["type"] == "file"]
     wanted = set(without_output([path for file in files for path in file.local_paths]))
     return [file for file in files if wanted.issuperset(file.local_paths)] or files, is_folder
 
 
-def _strict(url: str, store: Any) -> Any:
-    """The store, for a search. fsspec's own walk takes a folder that fails for an empty one."""
-    if store.async_impl or type(store).find is not fsspec.AbstractFileSystem.find:
-        return store
-    private = fsspec.url_to_fs(url, skip_instance_cache=True)[0]
+def list_details(url: str) -> tuple[dict[str, Any], bool]:
+    """What the store says of each path at a URL, and whether that is a folder."""
+    store, path = fsspec.url_to_fs(url)
+    if not _AT_A_COMMIT.match(url):
+        store.invalidate_cache()
+    # fsspec's own search takes a folder that fails to list for an empty one.
+    can_search = store.async_impl or type(store).find is not fsspec.AbstractFileSystem.find
+    if glob.has_magic(path.partition("?")[0] if "://" in path else path):
+        if can_search:
+            return store.glob(path, detail=True), False
+        root = path[: re.split(r"[*?[]", path)[0].rfind("/") + 1]
+        depth = math.inf if "**" in path else path[len(root) :].count("/")
+        pattern = re.compile(fsspec.utils.glob_translate(path))
+        return {name: d for name, d in _walk(url, store, root, depth) if pattern.match(name)}, False
+    if (detail := store.info(path))["type"] != "directory":
+        return {path: detail}, False
+    found = store.find(path, detail=True).items() if can_search else _walk(url, store, path)
+    return {name: d for name, d in found if "/." not in name[len(path) - 1 :]}, True
 
-    def listed(path: str, *args: Any, **options: Any) -> Any:
+
+def _walk(url: str, store: Any, folder: str, depth: float = math.inf) -> Iterator[tuple[str, Any]]:
+    def entries() -> Any:
         with suppress(FileNotFoundError, NotADirectoryError):
-            return store.ls(path, *args, **options)
+            return store.ls(folder, detail=True)
         return []
 
-    name = public_url(url)
-    private.ls = lambda *args, **options: retrying(name, lambda: listed(*args, **options))
-    return private
+    for entry in retrying(public_url(url), entries):
+        if entry["type"] != "directory":
+            yield entry["name"], entry
+        elif depth and entry["name"].rstrip("/") != folder.rstrip("/"):
+            yield from _walk(url, store, entry["name"], depth - 1)
 
 
 def _file(url: str, store: Any, path: str, detail: dict[str, Any]) -> "StoreFile":
-    address, size = store.unstrip_protocol(path), detail["size"] or 0
-    first = next((str(detail[key]) for key in _FIRST_VERSION_KEYS if detail.get(key)), "")
-    return StoreFile(
-        public_url(address),
-        path,
-        size,
-        _version(detail),
-        has_ranges=detail["size"] is not None,
-        location=url,
-        as_first_listed=(address, size, first),
-    )
+    name, size = public_url(store.unstrip_protocol(path)), detail["size"]
+    return StoreFile(name, path, size or 0, _version(detail), size is not None, location=url)
 
 
 def _version(detail: dict[str, Any]) -> str:
@@ -86,11 +83,14 @@ def _version(detail: dict[str, Any]) -> str:
     return str(version.timestamp() if isinstance(version, datetime) else version)
 
 
-@dataclass(frozen=True, kw_only=True)
 class StoreFile(RemoteFile):
-    """It holds the store's URL, since a pickled store may carry its whole listing."""
+    """It opens its store by URL each time, since a pickled store may carry its whole listing."""
 
-    location: str = field(repr=False)
+    @property
+    def key(self) -> object:
+        if self.path in self.local_paths:
+            return local_key(self.path)
+        return super().key, public_url(self.location.partition("::")[2])  # such as its archive
 
     @property
     def store(self) -> Any:
@@ -123,6 +123,7 @@ class StoreFile(RemoteFile):
 
 class _StoreStream(RemoteStream):
     _handle: Any = None
+    _store: Any = None  # an archive closes its files when nothing refers to it
 
     def _fetch(self, start: int, stop: int) -> Any:
         if not self.file.has_ranges:  # its size is unknown, so only the whole shows its end
@@ -130,7 +131,8 @@ class _StoreStream(RemoteStream):
         # A handle that fails is not kept, since its connection may be the cause.
         handle, self._handle = self._handle, None
         if handle is None:
-            handle = self.file.store.open(self.file.path, "rb", cache_type="none")
+            self._store = self.file.store
+            handle = self._store.open(self.file.path, "rb", cache_type="none")
         handle.seek(start)
         data = handle.read(min(stop - start, _LARGEST_REQUEST))
         self._handle = handle

@@ -18,10 +18,10 @@ import fsspec
 import requests
 import xxhash
 
-from hfplug.corpus.read.remote import retrying
 from hfplug.corpus.read.storage.files import CHUNK_BYTES, File
 from hfplug.corpus.read.storage.remote_file import RemoteFile, RemoteStream
-from hfplug.corpus.read.urls import public_url
+from hfplug.corpus.read.storage.retrying import retrying
+from hfplug.corpus.read.storage.urls import public_url
 from hfplug.errors import SourceError
 
 TIMEOUT = 30  # seconds of silence
@@ -59,14 +59,12 @@ def _described(url: str, response: Any) -> "WebFile":
     headers, is_whole = response.headers, response.status_code not in (_PARTIAL, _PAST_THE_END)
     length = headers.get("Content-Length" if is_whole else "Content-Range", "").rpartition("/")[2]
     size = int(length) if length.isdecimal() else 0
-    tag = headers.get("ETag", "")
-    version = tag or headers.get("Last-Modified", "")
+    version = headers.get("ETag") or headers.get("Last-Modified", "")
     has_ranges = not is_whole and (length.isdecimal() or response.status_code == _PAST_THE_END)
-    first = (url, size if headers.get("Content-Encoding", "identity") == "identity" else 0, tag)
-    return WebFile(public_url(url), url, size, version, has_ranges, as_first_listed=first)
+    return WebFile(public_url(url), url, size, version, has_ranges, location=url)
 
 
-def _probe(url: str) -> tuple["WebFile", Any]:
+def probe(url: str) -> tuple["WebFile", Any]:
     """Ask for one byte. A signed URL may allow only GET, and only a try shows if ranges work."""
 
     def ask() -> tuple[WebFile, Any]:
@@ -87,7 +85,7 @@ class WebFile(RemoteFile):
         return _WebStream(self, until)
 
     def check_unchanged(self) -> None:
-        self.check_same(_probe(self.path)[0])
+        self.check_same(probe(self.path)[0])
 
     def check_same(self, now: "WebFile") -> None:
         lacks_size = not (self.size or self.has_ranges) or not (now.size or now.has_ranges)
@@ -126,18 +124,21 @@ class _WebStream(RemoteStream):
 
 def list_web(url: str) -> tuple[list[File], bool]:
     """The files at a URL, and whether it is a folder. A folder's files are its page's links."""
+    location, url = url, url.partition("#")[0]
     path, mark, query = url.partition("?")
     if not (glob := re.match(r"(\w+://[^/]*/(?:[^/*[]*/)*)(.*\*.*)", path)):
         files = list(_walk(url, mark + query))
-        return files, [file.path for file in files] != [url]
-    root, pattern = glob.groups()
-    files = list(_walk(root + mark + query, mark + query, root, unquote(pattern)))
-    return [replace(f, as_first_listed=(f.path, 0, "")) for f in files if f.path != root], False  # type: ignore[call-arg]
+        is_folder = [file.path for file in files] != [url]
+    else:
+        root, pattern = glob.groups()
+        found = _walk(root + mark + query, mark + query, root, unquote(pattern))
+        files, is_folder = [file for file in found if file.path != root], False
+    return [replace(file, location=location) for file in files], is_folder
 
 
-def _walk(url: str, query: str, root: str = "", pattern: str = "") -> Iterator[File]:
+def _walk(url: str, query: str, root: str = "", pattern: str = "") -> Iterator[WebFile]:
     """The file at `url`, or those below it whose paths from `root` match `pattern`, if given."""
-    file, response = _probe(url)
+    file, response = probe(url)
     path = file.plain_path
     root = root or path.rstrip("/") + "/"
     links = _links_below(file, response)
@@ -158,7 +159,7 @@ def _refuse_page(file: WebFile, response: Any) -> None:
     """A sign-in page or a viewer would be read as text, or skipped as bad records."""
     is_html = response.headers.get("Content-Type", "").startswith("text/html")
     if is_html and file.suffix not in ("", ".html", ".htm"):
-        with file.open_stored(glance=True) as stream:
+        with file.open_stored(peek=True) as stream:
             if _PAGE.match(stream.peek()):
                 raise SourceError(
                     f"{file.name} gives a web page, and not the file. Check your access, and use "

@@ -1,4 +1,4 @@
-"""URLs as they may be shown and stored: without passwords and signatures."""
+"""URLs as they may be shown and stored: without anything that may be a secret."""
 
 import hashlib
 import re
@@ -10,9 +10,9 @@ _USER = re.compile(rf"{_BARE_PASSWORD}|(?<=://)[^/?#]*@")
 # These stores put a container's name, and no secret, before the @.
 _NAMES_CONTAINER = re.compile(r"(abfss?|wasbs?|az|oci)://[^/:]*@")
 _QUERY = re.compile(r"\?((?:(?!::)[^#])*)")
-_KEY = re.compile(r"[^=]*key=(?!~[0-9a-f]{12}$)", re.IGNORECASE)
-_URL_IN_TEXT = re.compile(r"""[^\s'"<>]*(://|\?\w)[^\s'"<>]*""")
-_URL_IN_MESSAGE = re.compile(r"""\b\w+://[^\s'"<>]*[^\s'"<>.,:;)]""")
+_QUERY_VALUE = re.compile(r"(?<=[?&])[^=&/]*=(?!~[0-9a-f]{12}(?:&|::|$))(?:(?!::)[^&])*")
+_WEB_FRAGMENT = re.compile(r"(?is)(https?://[^#]*)#.*")
+_URL_IN_TEXT = re.compile(r"""(?<![^\s'"<>(])[^\s'"<>(]*(://|\?\w)([^\s'"<>]*[^\s'"<>.,:;)])?""")
 _CHAIN = re.compile(r"::(?=\w+(?:://|::))")  # as in zip://a.txt::https://host/b.zip
 # The root, the folders, the file's name, and the query or fragment.
 _WEB_URL = re.compile(r"(?is)(https?://[^/?#]*)([^?#]*/)?([^/?#]*)(.*)")
@@ -32,11 +32,20 @@ _BESIDE_SECRET = re.compile(
 )
 
 
-def public_url(url: str) -> str:
+def without_credentials(url: str) -> str:
     """The same for each signature of one source, and different for `?id=1` and `?id=2`."""
     if not _NAMES_CONTAINER.match(url):
         url = _USER.sub("", url)
-    return _QUERY.sub(lambda found: _public_query(found[1]), url)
+    return _QUERY.sub(lambda found: _unsigned(found[1]), url)
+
+
+def _unsigned(query: str) -> str:
+    fields = [(unquote(text.partition("=")[0]), text) for text in query.split("&")]
+    if any(_SECRET.fullmatch(key) for key, _ in fields):
+        fields = [
+            f for f in fields if not (_SECRET.fullmatch(f[0]) or _BESIDE_SECRET.fullmatch(f[0]))
+        ]
+    return "?" + "&".join(text for _, text in fields) if fields else ""
 
 
 def has_bare_password(url: str) -> bool:
@@ -44,23 +53,14 @@ def has_bare_password(url: str) -> bool:
     return bool(re.search(_BARE_PASSWORD, url))
 
 
-def _public_query(query: str) -> str:
-    fields = [(unquote(text.partition("=")[0]), text) for text in query.split("&")]
-    if any(_SECRET.fullmatch(key) for key, _ in fields):
-        fields = [
-            f for f in fields if not (_SECRET.fullmatch(f[0]) or _BESIDE_SECRET.fullmatch(f[0]))
-        ]
-    # A `key` is a secret for some servers and a file's name for others. A digest suits both.
-    kept = [
-        f"{key}=~{hashlib.sha256(text.encode()).hexdigest()[:12]}" if _KEY.match(text) else text
-        for key, text in fields
-    ]
-    return "?" + "&".join(kept) if kept else ""
+def public_url(url: str) -> str:
+    """The name that an error shows: no credentials, and a digest for each other query value."""
+    url = _WEB_FRAGMENT.sub(r"\1", without_credentials(url))
+    return _QUERY_VALUE.sub(hide_value, url) if "://" in url and "?" in url else url
 
 
-def without_secrets(message: str) -> str:
-    """Another library's message, with each URL in it made public."""
-    return _URL_IN_TEXT.sub(lambda found: public_url(found[0]), message[:1000])
+def hide_value(field: re.Match[str]) -> str:
+    return f"{field[0].partition('=')[0]}=~{_digest(field[0])}"
 
 
 def redact_url(url: str) -> str:
@@ -73,15 +73,18 @@ def redact_url(url: str) -> str:
 
 
 def _redact_link(link: str) -> str:
-    if not (found := (_WEB_URL.fullmatch(link) or _STORE_URL.fullmatch(link))):
+    if not (found := _WEB_URL.fullmatch(link) or _STORE_URL.fullmatch(link)):
         return link
     root, folders, file, tail = found.groups("")
     if not tail and _NOTHING_TO_HIDE.fullmatch(folders):
         return link
-    digest = hashlib.sha256(f"{folders}\0{tail}".encode(errors="replace")).hexdigest()[:12]
-    return f"{root}/~{digest}/{file}"
+    return f"{root}/~{_digest(f'{folders} {tail}')}/{file}"
 
 
 def redact_message(message: str) -> str:
     """The message with each URL in it as it may be stored."""
-    return _URL_IN_MESSAGE.sub(lambda found: redact_url(found[0]), message)
+    return _URL_IN_TEXT.sub(lambda found: redact_url(without_credentials(found[0])), message)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]

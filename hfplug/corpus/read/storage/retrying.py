@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import tenacity
 
-from hfplug.corpus.read.urls import without_secrets
+from hfplug.corpus.read.storage.urls import redact_message
 from hfplug.errors import SourceError
 
 ATTEMPTS = 7
@@ -70,7 +70,7 @@ def _explain(error: BaseException) -> str:
     else:
         *_, root = _causes(error)
         shown = root if _may_pass(error) else error
-        cause = without_secrets(str(shown)).rstrip(".") or type(shown).__name__
+        cause = redact_message(str(shown)[:1000]).rstrip(".") or type(shown).__name__
     if status in (401, 403):
         return f"{cause}. Check your access, and that a signed URL has not expired."
     if _may_pass(error):
