@@ -25,7 +25,7 @@ CHATS = [
 
 tokenizer = AutoTokenizer.from_pretrained(NAME)
 ds = datasets.Dataset.from_dict({"messages": CHATS})
-function = hfplug.chat_fn(tokenizer, return_labels=True, truncation=True, max_length=1024)
+function = hfplug.chat_fn(tokenizer, return_labels=True, max_length=1024, overflow="drop")
 ds = ds.map(function, batched=True, remove_columns=ds.column_names)
 
 for labels in ds["labels"]:
@@ -34,7 +34,7 @@ for labels in ds["labels"]:
 # One untrained layer keeps this quick. For real, use AutoModelForCausalLM.from_pretrained(NAME).
 model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(NAME, num_hidden_layers=1))
 with tempfile.TemporaryDirectory() as folder:
-    # The rows are cut already. With max_length=None, the trainer takes them as they are.
+    # The rows fit already. With max_length=None, the trainer takes them as they are.
     settings = SFTConfig(folder, max_length=None, max_steps=1, use_cpu=True, bf16=False)
     trainer = SFTTrainer(model, settings, train_dataset=ds, processing_class=tokenizer)
     print("Loss:", trainer.train().training_loss)

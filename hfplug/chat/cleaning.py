@@ -10,7 +10,7 @@ from hfplug.chat.options import Chat, ChatError
 
 Message = dict[str, Any]
 
-STANDARD_ROLES = {"system", "user", "assistant", "tool"}
+STANDARD_ROLES = ("assistant", "user", "tool", "system")
 _OTHER_NAMES = {
     "user": ("human", "prompter"),
     "assistant": ("gpt", "chatgpt", "bot", "chatbot", "model", "ai", "bing", "bard"),
@@ -31,6 +31,7 @@ _KEYS = {"from": "role", "value": "content"}
 _USUAL_KEYS = frozenset(
     ("role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content", "thinking")
 )
+_ONLY_DICTS = {dict}
 _UNTRAINED = (0, "0", "0.0", "false")  # 0 equals False and 0.0
 
 
@@ -65,10 +66,10 @@ def _is_clean(message: Any) -> bool:
     """Nearly all are, and need no copy."""
     if type(message) is not dict or not _USUAL_KEYS.issuperset(message):
         return False
-    role, calls = message.get("role"), message.get("tool_calls")
-    if type(role) is not str or role not in STANDARD_ROLES or None in message.values():
+    if message.get("role") not in STANDARD_ROLES or None in message.values():
         return False
-    return calls is None or (type(calls) is list and set(map(type, calls)) == {dict})
+    calls = message.get("tool_calls")
+    return calls is None or (type(calls) is list and set(map(type, calls)) == _ONLY_DICTS)
 
 
 def _with_standard_keys(stored: Any) -> Message:
@@ -138,9 +139,10 @@ def alpaca_chat(instruction: Any, given: Any, output: Any, history: Any) -> Chat
     history = parsed(history or "[]") if isinstance(history, str) else history or []
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in history):
         raise ChatError(f"its history, {history!r:.60}, is not a list of [question, answer] pairs")
-    if not all(isinstance(text, str | None) for text in (instruction, given)):
+    if not all(isinstance(text, str | int | float | None) for text in (instruction, given)):
         raise ChatError("its instruction or its input is not text")
-    question = "\n\n".join(text for text in (instruction, given) if text and not text.isspace())
+    texts = [str(text) for text in (instruction, given) if text is not None]
+    question = "\n\n".join(text for text in texts if text.strip())
     if not question or output is None:
         raise ChatError(f"it has no {'output' if question else 'instruction'}")
     return [

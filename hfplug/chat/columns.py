@@ -187,9 +187,9 @@ def split_turns(column: ChatColumn) -> ChatColumn:
     origins = []
     for row in range(len(column.stored)):
         chat = with_prompt_untrained(column, row)
-        own = chat and [chat[: turn + 1] for turn, m in enumerate(chat) if is_trained(m)]
-        chats += own or [chat]
-        origins += [row] * (len(own or ()) or 1)
+        ends = [turn + 1 for turn, message in enumerate(chat or ()) if is_trained(message)]
+        chats += [chat[:end] for end in ends] if chat and ends else [chat]
+        origins += [row] * max(len(ends), 1)
 
     def moved(by_row: dict[int, Any]) -> dict[int, Any]:
         return {row: by_row[origin] for row, origin in enumerate(origins) if origin in by_row}

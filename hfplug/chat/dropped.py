@@ -76,11 +76,9 @@ def _shapes(chat: Chat) -> set[Hashable]:
     kinds: list[Hashable] = [
         (
             message["role"],
-            bool(content)
-            if type(content := message.get("content")) is not list
-            else _parts(content),
-            len(message.get("tool_calls", ())),
-            *message,
+            _parts(content) if type(content := message.get("content")) is list else not content,
+            "tool_calls" in message and len(message["tool_calls"]),
+            tuple(message),
         )
         for message in chat
     ]

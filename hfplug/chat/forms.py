@@ -25,7 +25,9 @@ _ARGUMENTS = {"key": _WORD}
 _CALL_ID = "a1b2c3d4e"  # Mistral's templates ask for nine characters
 _SCHEMA = {"type": "object", "properties": {"key": {"type": "string", "description": "A key."}}}
 _TOOL = {"type": "function", "function": {"name": "f", "description": "F.", "parameters": _SCHEMA}}
-_NO_CONTENT: tuple[Message, ...] = ({}, {"content": None}, {"content": ""})  # the best first
+_ABSENT: Message = {}
+_NULL: Message = {"content": None}
+_EMPTY: Message = {"content": ""}
 _MEDIA = ("image", "image_url", "audio", "input_audio", "video", "file")
 _REASONING = ("thinking", "reasoning", "redacted_thinking")
 
@@ -51,21 +53,33 @@ class TemplateForms:
         self._usual_roles: set[str] = set()  # whose text needs no change
 
     def fit(self, chat: Chat, allow_dropped: bool) -> Chat:
+        """Raises ChatError if a message has no such form, or would lose a part in it."""
         usual = self._usual_roles
         return [
             message
             if message["role"] in usual
             and type(message.get("content")) is str
-            and "tool_calls" not in message
             and "function_call" not in message
+            and ("tool_calls" not in message or self._has_fitting_calls(message))
             else self._fit_message(message, allow_dropped)
             for message in chat
         ]
 
+    def _has_fitting_calls(self, message: Message) -> bool:
+        """A quick test for the usual calls, beside a content that is a string."""
+        for call in message["tool_calls"]:
+            function = call.get("function")
+            if type(function) is not dict or "type" not in call:
+                return False
+            kind = type(function.get("arguments"))
+            if kind is not (self._arguments_type or (str if kind is str else dict)):
+                return False
+        return bool(message["content"]) or self._for_empty is _EMPTY
+
     @_remembered
     def needs_parts(self, role: str) -> bool:
         """Some templates for images and text drop a content that is a string."""
-        return _WORD not in self._with_content(role, _WORD) and self._takes_parts(role)
+        return _WORD not in self._with_content(role, _WORD) and self._takes_parts(role, 1)
 
     @cached_property
     def takes_call_text_as_reasoning(self) -> bool:
@@ -76,20 +90,23 @@ class TemplateForms:
         return _OTHER_WORD in as_text and as_text == self._with_call(as_reasoning, call)
 
     def _fit_message(self, message: Message, allow_dropped: bool) -> Message:
-        role, content = message["role"], message.get("content")
-        if role in OPTIONAL_ROLES and not self._knows_role(role):
-            role = OPTIONAL_ROLES[role]
-        elif role not in self._usual_roles and not self.needs_parts(role):
-            self._usual_roles.add(role)
-        message = message | {"role": role}
+        message, role, content = dict(message), message["role"], message.get("content")
+        if role not in self._usual_roles:
+            if role in OPTIONAL_ROLES and not self._knows_role(role):
+                role = message["role"] = OPTIONAL_ROLES[role]
+            elif not self.needs_parts(role):
+                self._usual_roles.add(role)
         if "function_call" in message and not self._reads_function_call:  # OpenAI's older form
             older = list(map(standard_call, as_calls(message.pop("function_call"))))
             message = ({"tool_calls": older} if older else {}) | message
         if "tool_calls" in message:
             message["tool_calls"] = list(map(self._fit_call, message["tool_calls"]))
             if not content:
-                message.pop("content", None)
-                return message | self._no_content(content is None)
+                way = self._for_absent if content is None else self._for_empty
+                if not way:
+                    message.pop("content", None)
+                message |= way
+                return message
         if content is not None:
             message["content"] = self._fit_content(role, content, allow_dropped)
         return message
@@ -104,7 +121,8 @@ class TemplateForms:
         return [_text_part(content)] if self.needs_parts(role) else content
 
     def _fit_parts(self, role: str, parts: list[Message], allow_dropped: bool) -> Any:
-        takes_parts = self._takes_parts(role)
+        texts = [part["text"] for part in parts if has_text(part)]
+        takes_parts = self._takes_parts(role, 2 if len(texts) > 1 else 1)
         for part in () if allow_dropped else parts:
             kind = str(part.get("type"))
             if has_text(part) or (takes_parts and kind in _REASONING):
@@ -114,12 +132,12 @@ class TemplateForms:
                     f"the chat template drops a part of type {kind!r} from a message of the role "
                     f"{role!r}. {ALLOW_DROPPED}"
                 )
-        return parts if takes_parts else "".join(part["text"] for part in parts if has_text(part))
+        return parts if takes_parts else self._fit_content(role, "".join(texts), allow_dropped)
 
     def _fit_call(self, call: Message) -> Message:
         function = call.get("function")
-        is_nested = type(function) is dict
-        arguments = (function if is_nested else call).get("arguments")  # type: ignore[union-attr]
+        holder = function if isinstance(function, dict) else call
+        is_nested, arguments = holder is not call, holder.get("arguments")
         has = is_nested, "type" in call, arguments is not None
         if not all(has) and not self._writes_call_with(*has):
             return self._fit_call(standard_call(call))
@@ -134,26 +152,31 @@ class TemplateForms:
         """What a call's arguments must be, or None if a string and an object do equally well."""
         string = _as_json(_ARGUMENTS)
         objects, strings = (
-            [self._with_call(empty, _call(arguments)) for empty in _NO_CONTENT]
+            [self._with_call(empty, _call(arguments)) for empty in (_ABSENT, _NULL, _EMPTY)]
             for arguments in (_ARGUMENTS, string)
         )
         if written := [t for t in objects if _WORD in t and repr(_ARGUMENTS) not in t]:
             return None if written[0] in strings else dict
         return str if any(string in text for text in strings) else None
 
-    @_remembered
-    def _no_content(self, is_absent: bool) -> Message:
-        """How to say that a message with calls has no text. The stored way stays if it works."""
-        ways = _NO_CONTENT if is_absent else (_NO_CONTENT[2], *_NO_CONTENT[:2])
-        call, nones = (
-            self._fit_call(_call(_ARGUMENTS)),
-            self._render([self._question]).count("None"),
-        )
-        for way in ways:
+    @cached_property
+    def _for_absent(self) -> Message:
+        return self._no_content(_ABSENT, _NULL, _EMPTY)
+
+    @cached_property
+    def _for_empty(self) -> Message:
+        return self._no_content(_EMPTY, _ABSENT, _NULL)
+
+    def _no_content(self, *ways: Message) -> Message:
+        """The first of these ways to say that a message with calls has no text which works."""
+        call, before = self._fit_call(_call(_ARGUMENTS)), self._render([self._question])
+
+        def merit(way: Message) -> tuple[bool, bool]:
             text = self._with_call(way, call)
-            if (_NAME in text or _WORD in text) and text.count("None") <= nones:
-                return way
-        return ways[0]
+            is_clean = bool(text) and text.count("None") <= before.count("None")
+            return _NAME in text or _WORD in text, is_clean
+
+        return max(ways, key=merit)
 
     @_remembered
     def _writes_call_with(self, is_nested: bool, has_type: bool, has_arguments: bool) -> bool:
@@ -161,7 +184,7 @@ class TemplateForms:
         function = function if has_arguments else {"name": _NAME}
         call = {"id": _CALL_ID} | ({"function": function} if is_nested else function)
         call |= {"type": "function"} if has_type else {}
-        text = self._with_call(self._no_content(True), call)
+        text = self._with_call(self._for_absent, call)
         return _NAME in text or _WORD in text
 
     @cached_property
@@ -175,11 +198,12 @@ class TemplateForms:
         return bool(is_named) and _WORD in self._with_content(role, _WORD)
 
     @_remembered
-    def _takes_parts(self, role: str) -> bool:
-        parts = [_text_part(_WORD), _text_part(_OTHER_WORD)]
-        text = self._with_content(role, parts)
+    def _takes_parts(self, role: str, count: int) -> bool:
+        """Some templates write only the first part."""
+        words = [_WORD, _OTHER_WORD][:count]
+        text = self._with_content(role, parts := list(map(_text_part, words)))
         is_printed = repr(parts) in text or _as_json(parts) in text
-        return _WORD in text and _OTHER_WORD in text and not is_printed
+        return all(word in text for word in words) and not is_printed
 
     @_remembered
     def _takes_data(self, role: str) -> bool:
@@ -201,7 +225,7 @@ class TemplateForms:
         standard = OPTIONAL_ROLES.get(role, role)
         if standard == "tool":
             call = self._fit_call(_call({}))
-            asking = {"role": "assistant", **self._no_content(True), "tool_calls": [call]}
+            asking = {"role": "assistant", **self._for_absent, "tool_calls": [call]}
             return self._render([self._question, asking, message | {"tool_call_id": _CALL_ID}])
         if standard == "user":
             return self._render([message])

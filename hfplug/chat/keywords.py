@@ -58,18 +58,25 @@ def check_keywords(
         if advice is None and name in read:
             continue
         if advice is None and name not in options:
-            close = get_close_matches(name.lower(), [*options, *_ELSEWHERE, *read], 1, 0.75)
-            if close and close[0] in options:
-                advice = f"Did you mean {close[0]}=?"
-            elif close and close[0] in _ELSEWHERE:
-                advice = _ELSEWHERE[close[0]]
+            meant = _closest(name, [*options, *_ELSEWHERE, *read])
+            if meant in options:
+                advice = f"Did you mean {meant}=?"
+            elif meant in _ELSEWHERE:
+                advice = _ELSEWHERE[meant]
             elif name.startswith("return_"):
                 advice = _NO_OPTION
         if advice is not None:
             raise TypeError(f"{function} has no option {name}=. {advice}")
-        similar = "".join(f" It reads {other}." for other in get_close_matches(name, read, 1, 0.8))
+        similar = f" It reads {meant}." if (meant := _closest(name, read)) else ""
         message = f"The chat template never reads {name}, so {name}= changes nothing.{similar}"
         warnings.warn(message, stacklevel=5)
+
+
+def _closest(name: str, known: Collection[str]) -> str:
+    """The name that is spelled nearly so, or has the same words in another order. It may be ""."""
+    words = sorted(name.lower().split("_"))
+    reordered = [other for other in known if sorted(other.split("_")) == words]
+    return next(iter(reordered or get_close_matches(name.lower(), known, 1, 0.75)), "")
 
 
 @lru_cache(maxsize=16)

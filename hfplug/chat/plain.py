@@ -1,7 +1,8 @@
 """The usual chats, whose messages are a standard role and a text. They need no dict for each."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -34,8 +35,22 @@ class PlainChats(Mapping[int, Chat]):
         return iter(range(len(self)))
 
     def __getitem__(self, row: int) -> Chat:
-        start, end = self._bounds[row : row + 2].tolist()
-        turns = zip(self._roles[start:end], self._contents[start:end], strict=True)
+        return self._messages(*self._bounds[row : row + 2].tolist())
+
+    def items(self) -> ItemsView[int, Chat]:
+        return self._chats.items()
+
+    def values(self) -> ValuesView[Chat]:
+        return self._chats.values()
+
+    @cached_property
+    def _chats(self) -> dict[int, Chat]:
+        """All at once, which is quicker than row by row."""
+        messages = self._messages(0, len(self._roles))
+        return dict(enumerate(messages[a:b] for a, b in pairwise(self._bounds.tolist())))
+
+    def _messages(self, start: int, end: int) -> Chat:
+        turns = zip(self._roles[start:end], self._contents[start:end].tolist(), strict=True)
         if self._keys[0] == "role":
             return [{"role": _ROLES[role], "content": content} for role, content in turns]
         return [{"content": content, "role": _ROLES[role]} for role, content in turns]
@@ -71,7 +86,7 @@ class PlainChats(Mapping[int, Chat]):
         contents = np.concatenate([self._contents, other._contents])[order]
         return PlainChats(self._keys, roles, contents, lengths[0] + lengths[1])
 
-    def with_systems(self, systems: list[str | None]) -> "PlainChats":
+    def with_systems(self, systems: Sequence[str | None]) -> "PlainChats":
         """With each row's text as the system message of a chat that has none."""
         is_system = np.frombuffer(self._roles, np.uint8) == _SYSTEM
         gets_one = ~np.logical_or.reduceat(is_system, self._bounds[:-1])

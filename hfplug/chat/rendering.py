@@ -24,10 +24,12 @@ from hfplug.chat.options import Chat, ChatOptions, Variables
 from hfplug.chat.plain import PlainChats, read_plain
 from hfplug.chat.prompts import end_of_text, starts_with, with_end
 from hfplug.chat.renderer import SURROGATE, Rendered, Renderer, unicode_texts
+from hfplug.chat.values import collector_paused
 from hfplug.core import Core
 from hfplug.inputs.containers import is_arrow
 
 
+@collector_paused()
 def render_rows(core: Core, columns: Mapping[str, Any], options: ChatOptions) -> Rendered:
     """`columns` holds the parts of `chat_columns`, and any of `BESIDE_CHATS`.
 
@@ -129,6 +131,7 @@ def render_text_pairs(core: Core, pairs: TextPairs, options: ChatOptions) -> Ren
     return replace(rendered, spans=Spans.of([()] * size), prompts=asked)
 
 
+@collector_paused()
 def render_as_given(
     core: Core, chats: Any, options: ChatOptions, variables: Sequence[Variables] | None = None
 ) -> Rendered:

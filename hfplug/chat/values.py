@@ -8,9 +8,10 @@ ever in Arrow. But structs have the same keys wherever they lie at the same plac
 objects whose keys differ are the user's own.
 """
 
+import gc
 import json
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice, pairwise
 from typing import Any
 
@@ -20,6 +21,18 @@ import pyarrow as pa
 from hfplug.chat.options import ChatError
 from hfplug.inputs.checks import is_null
 from hfplug.inputs.containers import as_rows, is_arrow
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A batch of chats is very many small dicts, which the collector would walk again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read_values(column: Any) -> list[Any]:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hfplug
-from hfplug.chat import ChatError, ChatOptions, encode_chats, is_chat, render_chats
+from hfplug.chat import ChatError, ChatOptions, encode_chats, is_chat, render_rows
 from hfplug.chat.columns import read_chats
 from hfplug.chat.plain import PlainChats
 from hfplug.tokenizer import core_of
@@ -27,8 +27,12 @@ SHAREGPT = [
 ]
 
 
+def render(chats, options, **beside):
+    return render_rows(core_of(ours()), {"messages": chats, **beside}, options)
+
+
 def texts(chats, tools=None, variables=None):
-    rendered = render_chats(core_of(ours()), chats, ChatOptions(DUMP), tools, variables)
+    rendered = render(chats, ChatOptions(DUMP), tools=tools, chat_template_kwargs=variables)
     assert not rendered.refused
     return rendered.texts.strings()
 
@@ -37,8 +41,12 @@ def right(chats, **options):
     return tokenizer().apply_chat_template(chats, chat_template=DUMP, tokenize=False, **options)
 
 
+def json_feature():
+    return datasets.Json() if hasattr(datasets, "Json") else pytest.skip("datasets has no Json")
+
+
 def as_json_features(chats):
-    features = datasets.Features({"messages": datasets.List(datasets.Json())})
+    features = datasets.Features({"messages": [json_feature()]})
     return datasets.Dataset.from_dict({"messages": chats}, features=features).data["messages"]
 
 
@@ -74,7 +82,7 @@ def test_a_null_that_the_user_wrote_stays(form):
 
 def test_json_fields_inside_messages():
     chats = [[user("Hi"), assistant([{"type": "text", "text": "Hello"}])]]
-    message = {"role": datasets.Value("string"), "content": datasets.Json()}
+    message = {"role": datasets.Value("string"), "content": json_feature()}
     features = datasets.Features({"messages": datasets.List(message)})
     ds = datasets.Dataset.from_dict({"messages": chats}, features=features)
     assert texts(ds.data["messages"]) == right(chats)
@@ -116,7 +124,7 @@ def test_text_parts_that_the_template_prints_as_lists(chat):
 def test_bad_rows_are_reported_and_the_others_rendered():
     source = "{{ raise_exception('Too long') if messages | length > 2 }}{{ messages[0].content }}"
     chats = [[user("a")], None, [], CHAT, "words", [{"text": "?"}], [user("\ud800")], [user("b")]]
-    rendered = render_chats(core_of(ours()), chats, ChatOptions(source))
+    rendered = render(chats, ChatOptions(source))
     assert rendered.texts.strings() == ["a", "", "", "", "", "", "", "b"]
     assert rendered.nulls.nonzero()[0].tolist() == [1]
     causes = {3: "Too long", 4: "plain text", 5: 'no "role"', 6: "surrogate"}
@@ -133,8 +141,8 @@ def test_a_slice_is_those_rows_rendered_alone():
     core, options = core_of(ours()), ChatOptions(spans="all", sanitize_control_tokens=True)
     chats = [CHAT, "words", None, CALLS[0], [user("é"), assistant("<|im_end|>")], CHAT]
     part, alone = (
-        render_chats(core, chats, options).slice(1, 5),
-        render_chats(core, chats[1:5], options),
+        render(chats, options).slice(1, 5),
+        render(chats[1:5], options),
     )
     assert (part.refused, part.nulls.tolist()) == (alone.refused, alone.nulls.tolist())
     (rows, mask), (right_rows, right_mask) = encode_chats(core, part), encode_chats(core, alone)
@@ -154,7 +162,7 @@ def test_a_null_default_in_tools_from_json_lines():
 def test_numpy_values():
     chats = [[user("When?"), tool_call(day=2, hours=[1, 2])]]
     ds = datasets.Dataset.from_dict({"messages": chats}).with_format("numpy")
-    rendered = render_chats(core_of(ours()), ds[:]["messages"], ChatOptions(DUMP))
+    rendered = render(ds[:]["messages"], ChatOptions(DUMP))
     assert rendered.texts.strings() == right(chats)
 
 
@@ -184,8 +192,11 @@ def test_integers_that_pandas_made_floats():
         hfplug.chat_fn(ours())(pa.table({"messages": CALLS}).to_pandas())
 
 
+TURNS = st.tuples(st.sampled_from(["user", "assistant"]), st.text(max_size=4))
+
+
 @given(
-    st.lists(st.lists(st.tuples(st.sampled_from(["user", "assistant"]), st.text()), min_size=1)),
+    st.lists(st.lists(TURNS, min_size=1, max_size=4), max_size=5),
     st.permutations(["role", "content"]),
     st.sampled_from([pa.string(), pa.large_string()]),
     st.integers(0, 3),
@@ -196,9 +207,9 @@ def test_plain_chats_are_read_without_their_dicts(turns, keys, text, cut):
     column = pa.chunked_array([array[cut:], array[:cut]])
     chats, template = column.to_pylist(), "{% for m in messages %}{{ m | tojson }}{% endfor %}"
     assert isinstance(read_chats(column).stored, PlainChats) == bool(chats)
-    rendered = render_chats(core_of(ours()), column, ChatOptions(template))
-    render = partial(tokenizer().apply_chat_template, chat_template=template, tokenize=False)
-    assert rendered.texts.strings() == list(map(render, chats))
+    rendered = render(column, ChatOptions(template))
+    apply = partial(tokenizer().apply_chat_template, chat_template=template, tokenize=False)
+    assert rendered.texts.strings() == list(map(apply, chats))
 
 
 @pytest.mark.parametrize("odd", [None, [], [None], [user(None)], [{"role": "GPT", "content": ""}]])

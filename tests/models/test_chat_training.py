@@ -21,7 +21,11 @@ def trainer(kind, settings, ds, folder, **options):
     transformers.set_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
     config = transformers.LlamaConfig(vocab_size=len(tokenizer()), num_hidden_layers=1, **sizes)
-    model = transformers.LlamaForCausalLM(config)
+    if settings is trl.RewardConfig:
+        config.num_labels = 1
+        model = transformers.LlamaForSequenceClassification(config)
+    else:
+        model = transformers.LlamaForCausalLM(config)
     arguments = settings(
         folder, max_steps=1, use_cpu=True, bf16=False, save_strategy="no", **options
     )
@@ -44,13 +48,15 @@ def test_sft_gives_the_same_first_loss(columns, options, tmp_path):
     theirs = trainer(trl.SFTTrainer, trl.SFTConfig, ds, tmp_path, **options)
     for name in ("input_ids", "labels"):
         assert list(prepared[name]) == list(theirs.train_dataset[name])
-    loss = theirs.train().training_loss
     mine = trainer(trl.SFTTrainer, trl.SFTConfig, prepared, tmp_path, max_length=None)
-    assert mine.train().training_loss == loss > 0
+    batches = [own.data_collator(list(own.train_dataset)) for own in (mine, theirs)]
+    assert all(batches[0][name].equal(batches[1][name]) for name in batches[1])
+    if "messages" in columns:  # equal batches give equal losses, so one case of that is enough
+        assert mine.train().training_loss == theirs.train().training_loss > 0
 
 
 class PreparedDPOTrainer(trl.DPOTrainer):
-    """The override of docs/chat.md."""
+    """It takes rows that are tokenized already."""
 
     def _prepare_dataset(self, dataset, *args, **kwargs):
         return dataset
@@ -93,6 +99,15 @@ def test_dpo_prepares_the_same_columns(kind, tmp_path):
         loss = theirs.train().training_loss
         mine = trainer(PreparedDPOTrainer, trl.DPOConfig, prepared, tmp_path)
         assert mine.train_dataset is prepared and mine.train().training_loss == loss
+
+
+@pytest.mark.parametrize("kind", PREFERENCES)
+def test_a_reward_trainer_prepares_the_same_columns(kind, tmp_path):
+    ds = datasets.Dataset.from_dict(PREFERENCES[kind])
+    prepared = ds.map(hfplug.preference_fn(ours(), join_prompt=True), batched=True)
+    theirs = trainer(trl.RewardTrainer, trl.RewardConfig, ds, tmp_path)
+    for name in ("chosen_ids", "rejected_ids"):
+        assert list(prepared[name]) == list(theirs.train_dataset[name])
 
 
 def test_the_page_and_the_example(tmp_path, monkeypatch, capsys):

@@ -20,6 +20,7 @@ from hfplug.chat.masks import Mask
 from hfplug.chat.rendering import render_column
 from hfplug.chat.sandbox import tool_schema
 from hfplug.chat.settings import choose_template
+from hfplug.chat.values import collector_paused
 from hfplug.core import Core
 from hfplug.inputs import Nulls
 from hfplug.inputs.containers import is_arrow
@@ -49,7 +50,8 @@ class ChatFunction(MapFunction):
     def __call__(self, given: Any, *others: Any) -> Any:
         if others or is_lazy_frame(given):
             return super().__call__(given, *others)
-        return self.result(MapBatch(given, self.column, self.is_row))
+        with collector_paused():
+            return self.result(MapBatch(given, self.column, self.is_row))
 
     def result(self, batch: MapBatch) -> Any:
         """All that the function returns, as it may change the number of rows."""

@@ -19,6 +19,7 @@ from hfplug.chat.rendering import (
     render_text_pairs,
     with_completion_spans,
 )
+from hfplug.chat.values import read_values
 from hfplug.inputs import Nulls
 from hfplug.integrations.datasets.batches import Columns, MapBatch
 from hfplug.integrations.datasets.chat_function import (
@@ -121,7 +122,8 @@ class _Preference(ChatFunction):
             prompts = self.chats(batch, prompt)
             wholes = [joined(prompts, self.chats(batch, name, alone=True)) for name in names]
         else:
-            wholes = [self.chats(batch, name) for name in names]
+            questions = None if prompt is None else read_values(batch.column(prompt))
+            wholes = [_asked(self.chats(batch, name), questions) for name in names]
             prompts = wholes[0] if self.joins_prompt else _shared_prompts(*wholes)
         if self.joins_prompt:
             return [self.render(whole, self.options) for whole in wholes]
@@ -136,11 +138,13 @@ class _Preference(ChatFunction):
 
     def _render_strings(self, batch: MapBatch, prompt: str | None) -> list[Rendered]:
         answers = [self.strings(batch, name) for name in (self.column, self.rejected)]
-        if prompt is None:
+        if prompt is not None:
+            prompts = self.strings(batch, prompt)
+        elif self.joins_prompt:
+            prompts = [""] * len(answers[0])
+        else:
             split = list(map(_split, *answers))
             prompts, *answers = ([own[index] for own in split] for index in range(3))
-        else:
-            prompts = self.strings(batch, prompt)
         parts = [render_text_pairs(self.core, TextPairs(prompts, a), self.options) for a in answers]
         asked = replace(parts[0], texts=Texts.from_strings(prompts))
         return parts if self.joins_prompt else [*parts, asked]
@@ -178,6 +182,18 @@ def _answer_starts(prompts: Rows, wholes: Rows, in_span: Mask | None) -> Int64s:
         return starts
     in_spans = row_sums(in_span, wholes.bounds)  # a span goes on to the end of its row
     return np.maximum(starts, np.where(in_spans > 0, np.diff(wholes.bounds) - in_spans, 0))
+
+
+def _asked(column: ChatColumn, questions: list[Any] | None) -> ChatColumn:
+    """The chats, with a prompt of plain text as the user's message in those that have none."""
+    if questions is None:
+        return column
+    chats = list(column.chats)
+    for row, (chat, question) in enumerate(zip(chats, questions, strict=True)):
+        if chat and question and all(message["role"] != "user" for message in chat):
+            at = int(chat[0]["role"] == "system")
+            chats[row] = [*chat[:at], {"role": "user", "content": question}, *chat[at:]]
+    return column if chats == column.chats else replace(column, stored=chats)
 
 
 def _shared_prompts(chosen: ChatColumn, rejected: ChatColumn) -> ChatColumn:

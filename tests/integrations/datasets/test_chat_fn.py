@@ -300,5 +300,6 @@ def test_preferences():
     wholes = {"chosen": [dialogue("Hi", "Hello")], "rejected": [dialogue("Hi", "Go")]}
     assert decoded(prompt=[[user("Hi")]], **answers) == chats
     assert decoded(**wholes) == decoded(prompt=["Hi"], **wholes) == chats
+    assert decoded(prompt=["Hi"], **answers) == chats
     with pytest.raises(ValueError, match="no shared prompt"):
         decoded(**answers)
