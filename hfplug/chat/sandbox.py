@@ -5,9 +5,17 @@ compiled, and every chat goes through `render`.
 """
 
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any
 
 from hfplug.chat.options import Chat, ChatError, Variables
+
+_USUAL_KEYS = frozenset(["role", "content", "tool_calls", "tool_call_id", "name", "train"])
+# Names that transformers takes for its own arguments.
+_ARGUMENTS = {
+    *("conversations", "messages", "chat_template", "compiled_template", "self"),
+    *("add_generation_prompt", "continue_final_message", "return_assistant_tokens_mask"),
+}
 
 
 @cache
@@ -17,7 +25,8 @@ def _utils() -> Any:
         from transformers.utils import chat_template_utils
     except ImportError:
         raise ChatError(
-            'Chat templates need transformers and jinja2. Install them: pip install "hfplug[chat]"'
+            "Chat templates need transformers and jinja2. In hfplug's folder, run: "
+            'pip install ".[chat]"'
         ) from None
     return chat_template_utils
 
@@ -48,10 +57,21 @@ def environment() -> Any:
     return compile_template and compile_template("").environment
 
 
-def as_templates_see(chat: Chat) -> Chat:
+def as_templates_see(chats: list[Chat]) -> list[Chat]:
     """Newer releases copy a message's reasoning to each name that a template may read."""
-    copied: Chat = getattr(_utils(), "_alias_reasoning_fields", list)(chat)
-    return copied
+    copy = getattr(_utils(), "_alias_reasoning_fields", None)
+    if copy is None or _USUAL_KEYS.issuperset(chain.from_iterable(chain.from_iterable(chats))):
+        return chats
+    return list(map(copy, chats))
+
+
+def passes_unchanged(variables: Variables) -> bool:
+    """Whether `render` gives a template these variables as they are, if they are plain data."""
+    for name in ("tools", "documents"):
+        items = variables.get(name)
+        if items is not None and not (type(items) is list and all(type(i) is dict for i in items)):
+            return False
+    return _ARGUMENTS.isdisjoint(variables)
 
 
 def normalized(chat: Chat) -> Chat:

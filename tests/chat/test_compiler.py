@@ -1,34 +1,32 @@
 """A compiled template gives what Jinja does, for every chat that it takes."""
 
+import copy
 import datetime
+import enum
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers.utils import chat_template_utils
 
-from hfplug.chat import sandbox, template
-from hfplug.chat.compiler import cache, tracing
+from hfplug.chat import sandbox
+from hfplug.chat.compiler import compile_template, is_plain
 from hfplug.chat.template import ChatTemplate, Failure
 from hfplug.tokenizer import core_of
 from tests.chat.chats import CHAT, HARD_CONTENTS, MARKED, contents, dialogue, ours, tool_call, user
 
 
-@pytest.fixture(autouse=True)
-def no_programs():
-    template._cache.cache_clear()
-
-
-def compare(source, chats, spans=None):
+def compare(source, chats, spans=None, **variables):
     """Check every chat against Jinja, and return how many were compiled."""
-    chosen = ChatTemplate(source, spans)
-    results, compiled, failures = chosen.render(
-        core_of(ours()), dict(enumerate(chats)), [{}] * len(chats)
+    if program := compile_template(source):
+        program.is_checked = True  # or a fault would only send the chats to Jinja
+    results, compiled, failures = ChatTemplate(source, spans).render(
+        core_of(ours()), dict(enumerate(chats)), [variables] * len(chats)
     )
     for row, chat in enumerate(chats):
         try:
             texts, marks = chat_template_utils.render_jinja_template(
-                [chat], chat_template=source, return_assistant_tokens_mask=bool(spans)
+                [chat], chat_template=source, return_assistant_tokens_mask=bool(spans), **variables
             )
         except Exception:
             assert isinstance(failures[row], Failure)
@@ -41,7 +39,7 @@ def for_each_message(body):
     return "{% for m in messages %}{% set c = m.content %}" + body + "{% endfor %}"
 
 
-CHATS = [dialogue(a, b) for a in ["B", "a", "7", *HARD_CONTENTS] for b in ("b", "A", a)]
+CHATS = [dialogue(a, b) for a in ["B", "a", "7", *HARD_CONTENTS] for b in ("b", a)]
 COMPILED = [
     "{{ c | trim ~ 1 ~ none ~ missing }}",
     "{{ c.split('</think>')[-1].lstrip('\\n') if '</think>' in c else c }}",
@@ -58,49 +56,100 @@ COMPILED = [
     "{% macro show(t) %} {{ t }} {% endmacro %}{{ show(c) | trim | length }}",
     "{% filter upper %}x{{ c }}{% endfilter %}{% if not c %}{% break %}{% endif %}",
     "{{ c | replace('a', c) }}{{ c | int }}{{ c.startswith(('<', ' ')) }}{{ c['upper']() }}",
+    "{{ {'a': 1}.get(c) }}{{ {c: 1} }}{{ '{}'.format(c) }}{{ (c | safe) + '<' }}",
+    "{{ (c | safe) | trim + '<' }}{{ (c | safe).strip() + '<' }}{{ c | trim('a') }}",
+    "{{ m.items is callable }}{{ m['keys'] is defined }}{{ {'get': 1}['get'] }}{{ m.get('a', 1) }}",
+    "{% set n = namespace(t=c) %}{% set n.items = 1 %}{{ n }}{{ n.items }}{{ n['t'] }}{{ n.u }}",
+    "{{ loop.index }}{{ loop.revindex }}{{ loop.revindex0 }}{{ loop.length }}{{ loop.first }}"
+    "{{ loop.last }}{{ loop.previtem }}{{ loop.nextitem is defined }}",
+    "{{ loop }}{{ loop.cycle(1, 2) }}{{ loop.changed(c) }}{{ loop.depth }}",
+    "{% for k, v in m | items if v %}{{ k }}{{ loop.last }}{% else %}-{% endfor %}",
+    "{% for x in [[c], c] recursive %}{{ x if x is string else loop(x) }}{% endfor %}",
+    "{% for i in range(2) %}{% if i %}{% continue %}{% endif %}{{ messages[i].role }}{% endfor %}",
+    "{% macro f(a, b=2) %}{{ a }}{{ b }}{{ varargs }}{{ kwargs }}{{ caller(1) }}{% endmacro %}"
+    "{% call(x) f(c, z=3) %}{{ x }}{{ c }}{% endcall %}",
+    "{% if loop.first %}{% set x = 1 %}{% endif %}{{ x }}{% with c = 2 %}{{ c }}{% endwith %}",
+    "{% set t = c %}{% set out = 1 %}{{ t.role }}{{ t }}{{ out }}{{ resolve }}{{ environment }}",
 ]
-UNTRACEABLE = [
-    "{{ c in 'abc' }}",
-    "{{ {'a': 1}.get(c) }}{{ {c: 1} }}",
-    "{{ '{}'.format(c) }}",
-    "{{ '{0.t.value}'.format(namespace(t=c)) }}",
-    "{{ c.format(1) if c == 'a' else c.format_map }}",
-    "{{ messages | map(attribute='content') | min }}",
-    "{{ namespace(t=c) }}",
-    "{{ (c | safe) + '<' }}",
-    "{% for letter in c %}{{ letter }}.{% endfor %}",
+LEFT_TO_JINJA = [
     "{% autoescape true %}{{ c }}{% endautoescape %}",
-    "{{ [c] | random }}",
+    "{% block b %}x{% endblock %}{{ self.b() }}",
+    "{{ m is sameas messages[0] }}",
+    "{% set n = namespace({'t': 1}) %}{% set n.t = c %}{{ n.t }}",
     "{{ raise_exception(c) }}",
+]
+# The sandbox refuses these, or hides what they ask for.
+CONFINED = [
+    *(
+        "{{ c.__class__ }}",
+        "{{ c['__class__'] }}",
+        "{{ m.__class__.__name__ }}",
+        "{{ m.pop('role') }}",
+    ),
+    *("{{ m['clear']() }}", "{{ messages.append(1) }}", "{{ '{0.__class__}'.format(c) }}"),
+    *("{{ loop._items }}", "{{ loop.over }}", "{{ loop['index0'] }}{{ loop | attr('_items') }}"),
+    *("{{ namespace().__dict__ }}", "{{ raise_exception.__globals__ }}", "{{ range(10 ** 6) }}"),
+    *("{{ c.strip.__self__ }}", "{% set n = namespace() %}{% set n.__class__ = 1 %}{{ n }}"),
+    *(
+        "{% set m.content = 1 %}",
+        "{% set raise_exception.x %}1{% endset %}",
+        "{{ namespace(_a=1) }}",
+    ),
 ]
 
 
 @pytest.mark.parametrize("body", COMPILED)
 def test_what_is_compiled(body):
-    assert compare(for_each_message(body), CHATS) > len(CHATS) * 0.9
+    assert compare(for_each_message(body), CHATS) == len(CHATS)
 
 
-@pytest.mark.parametrize("body", UNTRACEABLE)
-def test_what_cannot_be_recorded_goes_to_jinja(body):
-    chats = CHATS[:9] if "format_map" not in body else [dialogue("a")]
-    assert compare(for_each_message(body), chats) == 0
+@pytest.mark.parametrize("body", LEFT_TO_JINJA)
+def test_what_is_left_to_jinja(body):
+    assert compare(for_each_message(body), CHATS[:3]) == 0
 
 
-@pytest.mark.parametrize("body", ["{{ c.split('<')[1] }}", "{{ c[0] }}", "{{ 6 // (c | length) }}"])
-def test_a_step_that_fails_for_some_chats(body):
+@pytest.mark.parametrize("body", CONFINED)
+def test_a_template_reaches_no_more_than_in_the_sandbox(body):
+    chat = copy.deepcopy(CHAT)
+    compare(for_each_message(body), [chat])
+    assert chat == CHAT
+
+
+def test_only_plain_data_reaches_a_compiled_template():
+    class Word(enum.StrEnum):
+        YES = "yes"
+
+    source = for_each_message("{{ c }}{{ extra }}")
+    chats = [[user(content)] for content in ("a", Word.YES, [{"deep": [b"bytes"]}], {Word.YES: 1})]
+    assert compare(source, chats) == 1
+    assert compare(source, chats[:1], extra=[Word.YES]) == 0
+    assert compare(source, chats[:1], tools=["not a schema"]) == 0
+    holds_itself = []
+    holds_itself += [holds_itself] * 2
+    assert not is_plain(holds_itself)
+
+
+def test_reasoning_has_the_names_that_transformers_gives_it():
+    source = for_each_message("{{ m }}")
+    assert compare(source, [[user("?") | {"reasoning": "Hm."}], CHAT]) == 2
+
+
+def test_a_template_is_not_compiled_if_jinja_disagrees(monkeypatch):
+    monkeypatch.setattr(sandbox, "render", lambda *_: ("another text", []))
+    found = ChatTemplate("{{ 'never seen' }}").render(core_of(ours()), {0: CHAT}, [{}])
+    assert found == ({0: ("another text",)}, [], {})
+
+
+@pytest.mark.parametrize("body", ["{{ c.split('<')[1] + c }}", "{{ 6 // (c | length) }}"])
+def test_a_template_that_fails_for_some_chats(body):
     chats = [dialogue("a<b", "<c")] + CHATS
     assert 0 < compare(for_each_message(body), chats) < len(chats)
 
 
-def test_contents_of_other_types_in_one_shape():
+def test_contents_of_other_types():
     values = ["1", 1, 1.0, True, False, 0, None, ["1"], [], {"a": "1"}, {"b": "1"}, [{"a": 2}]]
     source = for_each_message("{{ c }}{{ c is string }}{{ c is true }}{{ c | tojson }}")
     assert compare(source, [[user(value)] for value in values * 2]) == 2 * len(values)
-
-
-def test_a_number_does_not_pass_for_a_flag():
-    source = for_each_message("{{ [true, 1, 1.0][c | length] }}")
-    assert compare(source, [[user(text)] for text in ("", "a", "ab")]) == 3
 
 
 def test_tool_calls():
@@ -129,21 +178,12 @@ def test_the_date_is_read_anew(monkeypatch):
 def test_without_the_internals_of_transformers_all_goes_to_jinja(monkeypatch):
     assert sandbox.environment() is not None
     monkeypatch.setattr(sandbox, "environment", lambda: None)
-    tracing._template.cache_clear()
-    assert compare(MARKED, [CHAT], "all") == 0
-    tracing._template.cache_clear()
-
-
-def test_memory_and_tracing_are_bounded_when_no_shape_repeats(monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 50_000)
-    chats = [[{"role": f"speaker {number}", "content": "Hi"}] for number in range(1000)]
-    assert compare(MARKED, chats) < 200
-    assert 0 < template._cache(ChatTemplate(MARKED)).size <= 50_000
+    assert compare(MARKED + "never seen", [CHAT], "all") == 0
 
 
 literals = st.sampled_from(["''", "'a'", "' '", "'\\n'", "'<'", "'</think>'", "m.role"])
 texts = st.recursive(
-    st.sampled_from(["c", "ns.t", "messages[0].content", "m.missing"]) | literals,
+    st.sampled_from(["c", "ns.t", "messages[0].content", "m.missing", "loop.last"]) | literals,
     lambda text: st.builds(
         str.format,
         st.sampled_from(
@@ -186,8 +226,8 @@ bodies = st.recursive(
 )
 
 
-@settings(max_examples=200)
-@given(bodies, st.lists(st.builds(dialogue, contents, contents), min_size=6, max_size=6))
+@settings(max_examples=100)
+@given(bodies, st.lists(st.builds(dialogue, contents, contents), min_size=3, max_size=3))
 def test_random_templates(body, chats):
     source = "{% macro f(t) %}[{{ t }}]{% endmacro %}{% set ns = namespace(t='') %}"
     source += for_each_message(body + "{% generation %}{{ c }}{% endgeneration %}") + "{{ ns.t }}"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hfplug.chat import ChatOptions, encode_chats, render_chats, sandbox
+from hfplug.chat import ChatOptions, encode_chats, render_rows, sandbox
 from hfplug.tokenizer import core_of
 from tests.chat.chats import HARD_CONTENTS, assistant, dialogue, ours, tokenizer, user
 
@@ -46,7 +46,9 @@ def test_ids_and_marked_masks(name, hard_texts):
     chats += [[SYSTEM, *dialogue(text, text, "And?", text)] for text in HARD_CONTENTS[3:7:3]]
     chats = for_template(name, [*chats, [user("Rain?"), CALL, RESULT, assistant("Yes")]])
     marked = sandbox.has_marks(source)
-    rendered = render_chats(core, chats, ChatOptions(source, "all" if marked else None))
+    rendered = render_rows(
+        core, {"messages": chats}, ChatOptions(source, "all" if marked else None)
+    )
     rows, mask = encode_chats(core, rendered)
     options = {"chat_template": source, "return_assistant_tokens_mask": marked}
     for row, chat in enumerate(chats):
@@ -65,7 +67,7 @@ def test_ids_and_marked_masks(name, hard_texts):
 def trained(name, chat):
     """The text, and each run of characters that is trained on, less white space at its ends."""
     options = ChatOptions(TEMPLATES[name], "all")
-    rendered = render_chats(core_of(ours()), for_template(name, [chat]), options)
+    rendered = render_rows(core_of(ours()), {"messages": for_template(name, [chat])}, options)
     assert not rendered.unmasked
     text, runs = rendered.texts.strings()[0], []
     for start, end in rendered.spans_of(0):

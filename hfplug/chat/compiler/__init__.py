@@ -1,7 +1,12 @@
-"""Compile a template by tracing it on one chat, and replay the trace on the others.
+"""Compile a chat template to plain Python that gives exactly Jinja's text, several times as fast.
 
-Jinja runs the template as ever, but each string of the chat is a `Symbol`. Whatever the template
-does to a symbol becomes a step, which names the very function that Jinja would call. Whatever it
-learns from one becomes a guard. A chat that passes all the guards takes the same branches, so the
-steps give its text. A symbol is no `str`, and ends the trace when it is used in any other way.
+Jinja's own code generator does the work, so scopes, operators and filters are Jinja's. Only its
+calls into the sandbox get a shortcut, each behind a test of the exact type: `message.role` is a
+dict lookup if `message` is a dict. Every other value still goes through transformers' sandbox.
+
+The code also records which message each part of the text was written for.
 """
+
+from hfplug.chat.compiler.program import Output, Part, Program, compile_template, is_plain
+
+__all__ = ["Output", "Part", "Program", "compile_template", "is_plain"]

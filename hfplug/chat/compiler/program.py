@@ -1,82 +1,94 @@
-"""A straight run of steps and guards, which is replayed on whole columns of chats."""
+"""A compiled template, and the data that it may be given."""
 
+import gc
+from collections import defaultdict
 from collections.abc import Callable
-from itertools import compress, islice, repeat
-from typing import Any, NamedTuple
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
 
-ROW = 0  # the register that holds each chat's place
-NO_GUARD = object()
-_FAILED = object()
-_BYTES_PER_ARGUMENT = 150  # roughly, with its share of a step
+from jinja2 import nodes
 
-Function = Callable[..., Any]
-Fields = Callable[[int, str], list[Any]]  # for a turn and a key of its message, each chat's value
+from hfplug.chat import sandbox
+from hfplug.chat.compiler.jinja_internals import MISSING, compile_function
+from hfplug.chat.options import Chat, Variables
 
+Part = tuple[dict[str, Any], int, int]  # a message, and the start and end of its text
+# The text, the start and end of each generation block in turn, and the parts in order of their ends
+Output = tuple[str, list[int], list[Part]]
 
-class Step(NamedTuple):
-    target: int
-    function: Function
-    arguments: tuple[int, ...]
-    is_packed: bool  # the function takes its arguments as one tuple
-    expected: Any  # a row with another result leaves the program
+_PLAIN_TYPES = frozenset([str, int, float, bool, type(None), list, tuple, dict])
+_USUAL_DEPTH, _MOST_DEPTH = 12, 100
 
 
 class Program:
-    """It never changes, and holds nothing of the chat that it was traced on but its structure."""
+    def __init__(self, function: Any, tree: nodes.Template, constants: Variables) -> None:
+        self._function = function
+        self._constants = {**constants, "tools": None, "documents": None}
+        self.prompt_reads_chat = _prompt_reads_chat(tree)
+        self.is_checked = False  # whether it has given the same as Jinja for some chat
 
-    def __init__(
-        self,
-        inputs: dict[int, tuple[int, str]],
-        steps: list[Step],
-        constants: dict[int, Any],
-        results: list[int],
-    ) -> None:
-        """`inputs` and `constants` fill registers before the first step."""
-        self._inputs = inputs
-        self._constants = {register: repeat(value) for register, value in constants.items()}
-        self._results = results
-        # Each step with the registers that die at it, or a long chat would keep all its prefixes.
-        self._steps: list[tuple[Step, set[int]]] = []
-        live = {ROW, *results, *constants}
-        for step in reversed(steps):
-            self._steps.append((step, {step.target, *step.arguments} - live))
-            live.update(step.arguments)
-        self._steps.reverse()
-        self.size = _BYTES_PER_ARGUMENT * sum(1 + len(step.arguments) for step in steps)
-        self.size += _BYTES_PER_ARGUMENT * len(inputs)
-        self.size += sum(len(repr(value)) for value in constants.values())
+    def bind(self, variables: Variables) -> Callable[[Chat, bool], Output] | None:
+        """A function of a chat and `add_generation_prompt`, for one thread.
 
-    def run(self, count: int, fields: Fields) -> tuple[list[int], list[tuple[Any, ...]]]:
-        """The places of the chats that pass every guard, and the results for each."""
-        rows = list(range(count))
-        columns: dict[int, Any] = {register: fields(*at) for register, at in self._inputs.items()}
-        columns |= {ROW: rows, **self._constants}
-        for (target, function, arguments, is_packed, expected), dead in self._steps:
-            inputs = [columns[register] for register in arguments]
-            if is_packed:
-                inputs = [zip(*inputs, strict=False)]
-            passed = None
-            try:
-                values = columns[target] = list(map(function, *inputs))
-            except Exception:  # Jinja will raise it again, for the rows at fault
-                given = zip(*(columns[register] for register in arguments), strict=False)
-                values = columns[target] = [_attempt(function, row, is_packed) for row in given]
-                passed = [value is not _FAILED for value in values]
-            if expected is not NO_GUARD and values.count(expected) < len(rows):
-                passed = [value == expected for value in values]
-            for register in dead:
-                del columns[register]
-            if passed is not None:
-                if not (rows := list(compress(rows, passed))):
-                    return [], []
-                for register in columns.keys() - self._constants.keys():
-                    columns[register] = list(compress(columns[register], passed))
-        results = zip(*(columns[register] for register in self._results), strict=False)
-        return rows, list(islice(results, len(rows)))
+        It is None unless transformers would hand these plain variables to the template unchanged.
+        """
+        if not sandbox.passes_unchanged(variables):
+            return None
+        scope = defaultdict(lambda: MISSING, self._constants)
+        scope.update(variables)
+        function, resolve = self._function, scope.__getitem__
+
+        def render(chat: Chat, add_generation_prompt: bool) -> Output:
+            scope["messages"], scope["add_generation_prompt"] = chat, add_generation_prompt
+            pieces, marks, parts = function(resolve)
+            starts = [0, *accumulate(map(len, pieces))]
+            edges: list[int] = []
+            for piece, length in marks:
+                edges += starts[piece], starts[piece] + length
+            parts = [(m, starts[first], starts[stop]) for m, first, stop in parts]
+            return "".join(pieces), edges, parts
+
+        return render
 
 
-def _attempt(function: Function, arguments: tuple[Any, ...], is_packed: bool) -> Any:
+@lru_cache(maxsize=64)
+def compile_template(source: str) -> Program | None:
+    """None if the template, or this release of Jinja or transformers, is not covered."""
+    if (environment := sandbox.environment()) is None:
+        return None
+    tree = environment.parse(source)
     try:
-        return function(arguments) if is_packed else function(*arguments)
-    except Exception:
-        return _FAILED
+        function = compile_function(environment, tree)
+    except (SyntaxError, RecursionError, MemoryError):  # it is nested too deeply for Python
+        return None
+    return function and Program(function, tree, environment.globals)
+
+
+def is_plain(values: list[Any]) -> bool:
+    """Whether all is JSON's kind of data. transformers hides other objects from templates."""
+    for depth in range(_MOST_DEPTH):
+        if not _PLAIN_TYPES.issuperset(map(type, values)):
+            return False
+        if not (values := gc.get_referents(*values)):  # the next level, with no loop in Python
+            return True
+        if depth > _USUAL_DEPTH:  # data that holds itself must not multiply
+            values = list({id(value): value for value in values}.values())
+    return False
+
+
+def _prompt_reads_chat(tree: nodes.Template) -> bool:
+    """Whether the generation prompt may depend on the messages or the tools."""
+    varying = {"messages", "tools", "documents"}
+    varying.update(name.name for name in tree.find_all(nodes.Name) if name.ctx == "store")
+    varying.discard("add_generation_prompt")
+    return any(
+        name.name in varying
+        for branch in tree.find_all(nodes.If)
+        if any(n.name == "add_generation_prompt" for n in _names([branch.test]))
+        for name in _names(branch.body)
+    )
+
+
+def _names(body: list[Any]) -> list[nodes.Name]:
+    return list(nodes.Template(body).find_all(nodes.Name))

@@ -76,7 +76,7 @@ def _render(hook: EncodeHook, given: dict[str, Any]) -> tuple[list[Any], bool] |
     variables["documents"] = given["documents"]
     from hfplug.chat.template import ChatTemplate  # which needs jinja2
 
-    template = ChatTemplate(source, "all" if marked else None, given["add_generation_prompt"])
+    template = ChatTemplate(source, "marks" if marked else None, given["add_generation_prompt"])
     core = hook.core(bool(owner.split_special_tokens))
     results, _, failures = template.render(core, dict(enumerate(chats)), [variables] * len(chats))
     return None if failures else ([results[row] for row in range(len(chats))], batched)

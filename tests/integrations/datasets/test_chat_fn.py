@@ -152,7 +152,7 @@ def test_the_fast_way_is_shown():
         return mapped(function, messages=CHATS)["compiled"]
 
     assert compiled(PLAIN) == [True] * 3
-    assert compiled("{{ '{}'.format(messages[0].content) }}" + PLAIN) == [False] * 3
+    assert compiled("{% block opening %}{% endblock %}" + PLAIN) == [False] * 3
 
 
 def test_many_rows_that_need_jinja():
@@ -165,7 +165,7 @@ def test_many_rows_that_need_jinja():
 def test_verify_catches_a_wrong_program(monkeypatch):
     function = hfplug.chat_fn(ours(), verify=1)
     function({"messages": [CHAT]})
-    monkeypatch.setattr(program.Program, "run", lambda *_: ([0], [("wrong",)]))
+    monkeypatch.setattr(program.Program, "bind", lambda *_: lambda *_: ("wrong", [], []))
     with pytest.raises(MismatchError, match="Texts differ in row 0"):
         function({"messages": [CHAT]})
 
