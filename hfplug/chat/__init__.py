@@ -5,7 +5,7 @@ from hfplug.chat.columns import BESIDE_CHATS, chat_columns
 from hfplug.chat.encoding import encode_chats
 from hfplug.chat.options import ChatError, ChatOptions
 from hfplug.chat.renderer import Rendered
-from hfplug.chat.rendering import render_chats, render_rows
+from hfplug.chat.rendering import render_rows
 from hfplug.chat.settings import rendering_settings
 
 __all__ = [
@@ -16,7 +16,6 @@ __all__ = [
     "chat_columns",
     "encode_chats",
     "is_chat",
-    "render_chats",
     "render_rows",
     "rendering_settings",
 ]

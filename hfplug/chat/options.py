@@ -13,6 +13,18 @@ class ChatError(ValueError):
     """A chat, or every chat, cannot be rendered or masked. The message says why."""
 
 
+class Settings(dict[str, Any]):
+    """A template's variables as a key, without the tools and documents that vary by row."""
+
+    def __init__(self, variables: Variables) -> None:
+        super().__init__(variables)
+        self.pop("tools", None)
+        self.pop("documents", None)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(repr(self))
+
+
 @dataclass(frozen=True)
 class ChatOptions:
     """The options of `apply_chat_template`. `spans` chooses the assistant turns to find."""

@@ -71,12 +71,6 @@ class PlainChats(Mapping[int, Chat]):
         is_other = np.frombuffer(self._roles, np.uint8) != _ROLES.index("assistant")
         return np.diff(np.flatnonzero(is_other).searchsorted(self._bounds))
 
-    def contents(self, rows: list[int]) -> list[list[str]]:
-        """Those of each turn, for rows that all have as many."""
-        turns = np.arange(self._bounds[rows[0] + 1] - self._bounds[rows[0]])
-        found: list[list[str]] = self._contents[turns[:, None] + self._bounds[rows]].tolist()
-        return found
-
     def __add__(self, other: "PlainChats") -> "PlainChats":
         """Each row's messages, and then those of the same row of `other`."""
         lengths = np.diff(self._bounds), np.diff(other._bounds)

@@ -17,7 +17,7 @@ from hfplug.chat.control_tokens import Pieces, Sanitizer, has_markers, sanitizer
 from hfplug.chat.dropped import DroppedCheck
 from hfplug.chat.forms import TemplateForms
 from hfplug.chat.masks import Mask, Spans
-from hfplug.chat.options import Chat, ChatError, ChatOptions, Variables
+from hfplug.chat.options import Chat, ChatError, ChatOptions, Settings, Variables
 from hfplug.chat.plain import PlainChats
 from hfplug.chat.settings import choose_template
 from hfplug.core import Core
@@ -123,7 +123,7 @@ class Renderer:
         return by_source
 
     def _fitted(self, source: str, chats: Mapping[int, Chat]) -> Mapping[int, Chat]:
-        forms = _forms(source, _Settings(self._variables[next(iter(chats))]))
+        forms = _forms(source, Settings(self._variables[next(iter(chats))]))
         if isinstance(chats, PlainChats) and not any(map(forms.needs_parts, chats.roles())):
             return chats
         fitted = {}
@@ -181,7 +181,7 @@ class Renderer:
             given = self._variables[row]
             if id(given) not in checks:
                 case = bool(given.get("tools")), self._options.add_generation_prompt
-                checks[id(given)] = _dropped_check(source, _Settings(given), *case)
+                checks[id(given)] = _dropped_check(source, Settings(given), *case)
             return checks[id(given)].reason(chat, given, self._texts[row])
 
         rows: Iterable[int] = chats
@@ -225,23 +225,11 @@ def unicode_texts(strings: list[str]) -> tuple[Texts, list[int]]:
     return texts, sorted(broken)
 
 
-class _Settings(dict[str, Any]):
-    """A template's variables as a key, without the tools and documents that vary by row."""
-
-    def __init__(self, variables: Variables) -> None:
-        super().__init__(variables)
-        self.pop("tools", None)
-        self.pop("documents", None)
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(repr(self))
-
-
 _forms = lru_cache(maxsize=32)(TemplateForms)
 
 
 @lru_cache(maxsize=32)
 def _dropped_check(
-    source: str, settings: _Settings, has_tools: bool, add_generation_prompt: bool
+    source: str, settings: Settings, has_tools: bool, add_generation_prompt: bool
 ) -> DroppedCheck:
     return DroppedCheck(source, _forms(source, settings), add_generation_prompt)

@@ -14,7 +14,6 @@ from hfplug.chat.columns import (
     ChatColumn,
     TextPairs,
     is_trained,
-    read_chats,
     read_rows,
     split_turns,
     with_prompt_untrained,
@@ -39,12 +38,6 @@ def render_rows(core: Core, columns: Mapping[str, Any], options: ChatOptions) ->
     if isinstance(rows, TextPairs):
         return render_text_pairs(core, rows, options)
     return render_column(core, split_turns(rows) if options.split_turns else rows, options)
-
-
-def render_chats(
-    core: Core, chats: Any, options: ChatOptions, tools: Any = None, variables: Any = None
-) -> Rendered:
-    return render_column(core, read_chats(chats, tools, variables), options)
 
 
 def render_column(core: Core, column: ChatColumn, options: ChatOptions) -> Rendered:
