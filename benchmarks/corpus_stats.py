@@ -3,10 +3,11 @@
     python -m benchmarks.corpus_stats large.parquet
 
 The corpus is saved as Parquet and as JSON Lines. transformers is timed on a part, with its loading
-left out.
+left out. With --release FOLDER, the two commands are timed beside that hfplug instead.
 """
 
 import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -14,9 +15,28 @@ from benchmarks import harness
 from benchmarks.harness import MB
 
 
-def hfplug_run(command, path, tokenizer):
+def hfplug_run(command, path, tokenizer, tree=None):
     words = [command, path, "--tokenizer", tokenizer, "--json", "--quiet"]
-    return harness.run_process(harness.python_command("hfplug", *words))
+    place = {"cwd": tree, "env": os.environ | {"PYTHONPATH": tree}} if tree else {}
+    return harness.run_process(harness.python_command("hfplug", *words), **place)
+
+
+def beside_release(texts, tokenizer, folder, args):
+    rows, size = [], harness.text_bytes(texts) / MB
+    for suffix in args.inputs:
+        harness.save_corpus(texts, path := folder / f"corpus.{suffix}")
+        for command in ("count", "stats"):
+            turns = [
+                [hfplug_run(command, path, tokenizer, tree) for tree in (args.release, None)]
+                for _ in range(args.rounds + 1)  # the first builds the tokenizer's tables
+            ]
+            totals = {json.loads(run.output)["tokens"] for turn in turns for run in turn}
+            assert len(totals) == 1, f"{command} gives {totals} tokens"
+            before, now = (
+                min(run.seconds for run in side) for side in zip(*turns[1:], strict=True)
+            )
+            rows.append([suffix, command, size / before, size / now, before / now])
+    return rows
 
 
 def transformers_counter(texts, tokenizer_path):
@@ -75,14 +95,18 @@ def main():
     parser.add_argument("--megabytes", type=float, help="cut each corpus to this size")
     parser.add_argument("--inputs", nargs="+", default=["parquet", "jsonl"])
     parser.add_argument("--peer-megabytes", type=float, default=8, help="for transformers")
+    parser.add_argument("--release", help="a folder that holds the hfplug of an earlier release")
     args = parser.parse_args()
     harness.pin(2)
     header = ["format", "job", "MB/s", "x transformers", "time / count", "peak MB", "at a tenth"]
+    if args.release:
+        header = ["format", "job", "release, MB/s", "this tree, MB/s", "ratio"]
+    measure = beside_release if args.release else compare
     for corpus in args.corpora:
         texts = harness.read_corpus(corpus, args.column, args.megabytes)
         for name in args.tokenizers:
             with tempfile.TemporaryDirectory() as folder:
-                rows = compare(texts, harness.tokenizer_file(name), Path(folder), args)
+                rows = measure(texts, harness.tokenizer_file(name), Path(folder), args)
             size = harness.text_bytes(texts) / MB
             title = f"{harness.label(corpus)}, {harness.label(name)}, {size:,.0f} MB"
             harness.print_table(header, rows, title)

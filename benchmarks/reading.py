@@ -1,4 +1,4 @@
-"""Reading alone: its speed beside release 0.1.0, and its memory at ten times the size.
+"""Reading alone: its speed beside an earlier release, and its memory at ten times the size.
 
     python -m benchmarks.reading short.parquet prose.parquet --release DIR --work DIR
 
@@ -34,6 +34,10 @@ def _parquet(texts: list[str]) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
+def _csv(texts: list[str]) -> bytes:
+    return ("text\n" + "".join('"' + text.replace('"', '""') + '"\n' for text in texts)).encode()
+
+
 def _packed(codec: str, texts: list[str]) -> bytes:
     return pa.Codec(codec, 1).compress(_lines(texts), asbytes=True)
 
@@ -44,14 +48,15 @@ FILES: dict[str, Callable[[list[str]], bytes]] = {
     "a.jsonl.gz": partial(_packed, "gzip"),
     "a.jsonl.zst": partial(_packed, "zstd"),
     "list.json": lambda texts: json.dumps([{"text": text} for text in texts]).encode(),
+    "a.csv": _csv,
     "a.jsonl.xz": lambda texts: lzma.compress(_lines(texts), preset=0),
     "a.jsonl.lz4": partial(_packed, "lz4"),
     "columns.json": lambda texts: json.dumps({"id": [0] * len(texts), "text": texts}).encode(),
     "part-00000": _lines,
 }
-OLD_FILES = list(FILES)[:5]
-NEW_SOURCES = [(name, "file") for name in list(FILES)[3:]]
-NEW_SOURCES += [("a.parquet", kind) for kind in ("file", "polars", "arrow")]
+TIMED_FILES = list(FILES)[:6]
+SOURCES = [(name, "file") for name in list(FILES)[3:]]
+SOURCES += [("a.parquet", kind) for kind in ("file", "polars", "arrow")]
 
 
 def read(folder: Path, name: str, texts: list[str], kind: str = "file", release: str = ""):
@@ -71,7 +76,7 @@ def read(folder: Path, name: str, texts: list[str], kind: str = "file", release:
 
 def main() -> None:
     parser = harness.argument_parser(__doc__)
-    parser.add_argument("--release", help="a folder that holds the hfplug of release 0.1.0")
+    parser.add_argument("--release", help="a folder that holds the hfplug of an earlier release")
     parser.add_argument("--work", type=Path, help="keep the files here, for the next run")
     parser.add_argument("--megabytes", type=float, default=20, help="of the smaller files")
     parser.add_argument("--only", choices=["speed", "memory"])
@@ -81,12 +86,12 @@ def main() -> None:
             texts = harness.read_corpus(corpus, args.column, args.megabytes).to_pylist()
             work = (args.work or Path(scratch)) / f"{harness.label(corpus)}-{args.megabytes:g}"
             if args.release and args.only != "memory":
-                rows = [
-                    speed(work / "10", n, texts * 10, args.release, args.rounds) for n in OLD_FILES
-                ]
-                harness.print_table(["File", "0.1.0", "Now", "Ratio"], rows, f"{corpus.name}, MB/s")
+                rows = [speed(work / "1", n, texts, args.release, args.rounds) for n in TIMED_FILES]
+                harness.print_table(
+                    ["File", "Release", "This tree", "Ratio"], rows, f"{corpus.name}, MB/s"
+                )
             if args.only != "speed":
-                rows = [memory(work, name, kind, texts) for name, kind in NEW_SOURCES]
+                rows = [memory(work, name, kind, texts) for name, kind in SOURCES]
                 harness.print_table(["Source", "1x", "10x"], rows, f"{corpus.name}, peak MB")
 
 

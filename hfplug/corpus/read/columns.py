@@ -66,7 +66,7 @@ class Projection:
         """The columns of a source that has these paths."""
         known = list(paths)
         main = match(self.main, known)
-        names = [path[0] for path in known if len(path) == 1]
+        names = top_level(known)
         usual = self.usual_columns(names) if main is None or self.for_labels else {}
         fields: dict[str, ColumnPath] = {key: (name,) for key, name in usual.items()}
         if (main := next(iter(fields.values()), main)) is None:
@@ -141,6 +141,10 @@ def match(wanted: str, paths: Sequence[ColumnPath]) -> ColumnPath | None:
         if found:
             return found[0] if len(found) == 1 else None
     return None
+
+
+def top_level(paths: Iterable[ColumnPath]) -> list[str]:
+    return [path[0] for path in paths if len(path) == 1]
 
 
 def nested_fields(fields: Iterable[pa.Field]) -> Iterator[tuple[ColumnPath, pa.DataType]]:

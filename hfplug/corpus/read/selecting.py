@@ -22,7 +22,14 @@ from hfplug.corpus.read.arrays import (
     string_array,
 )
 from hfplug.corpus.read.batch import Batch, Item
-from hfplug.corpus.read.columns import MAPPINGS, Columns, match, record_paths, record_values
+from hfplug.corpus.read.columns import (
+    MAPPINGS,
+    Columns,
+    match,
+    record_paths,
+    record_values,
+    top_level,
+)
 from hfplug.corpus.read.faults import NOT_UTF8, Fault, Places, until_damage
 from hfplug.corpus.read.part import Part
 from hfplug.corpus.read.storage.files import File
@@ -94,18 +101,20 @@ def find_columns(part: Part, items: Iterator[Item]) -> tuple[list[Item], Columns
     def records() -> Iterator[Any]:
         for item in items:
             head.append(item)
-            is_listed = isinstance(item, Batch) and isinstance(item.records, list)
-            yield from item.records if is_listed and not item.columns else [item]
+            if isinstance(item, Batch) and isinstance(item.records, list) and not item.columns:
+                yield from item.records
+            else:
+                yield item
 
     for seen, record in zip(range(1, _RECORDS_SEARCHED + 1), records(), strict=False):
         if isinstance(record, Batch):
-            return head, record.columns or projection.find_in_schema(record.records.schema)
+            table: Any = record.records
+            return head, record.columns or projection.find_in_schema(table.schema)
         if isinstance(record, Mapping):
             known.update(dict.fromkeys(record_paths(record, depth)))
             lacking = [name for name in names if not match(name, list(known))]
-            if lacking == names[:1] and seen >= _RECORDS_SEARCHED_BESIDE_CHATS:
-                lacking *= not projection.usual_columns([p[0] for p in known if len(p) == 1])
-            if not lacking:
+            may_be_chats = lacking == names[:1] and seen >= _RECORDS_SEARCHED_BESIDE_CHATS
+            if not lacking or (may_be_chats and projection.usual_columns(top_level(known))):
                 break
         elif not (known or record is None or isinstance(record, Fault)):
             projection.only_documents("a list of documents")
@@ -220,7 +229,9 @@ def _runs(values: list[Any], columns: Columns) -> Iterator[tuple[slice, Any]]:
     may_hold_json = columns.may_hold_json
     # After a first chat, lists are taken on trust: rendering names the fault in a bad one.
     has_chats = is_chat(next((value for value in values if value is not None), ""))
-    checked = [v if has_chats and type(v) is list else _checked(v, may_hold_json) for v in values]
+    checked: list[Any] = [
+        v if has_chats and type(v) is list else _checked(v, may_hold_json) for v in values
+    ]
     kind = next((type(value) for value in checked if value is not None), bytes)
     kinds = [kind := kind if value is None else type(value) for value in checked]
     start = 0

@@ -97,6 +97,7 @@ def test_bytes_under_a_null_are_no_text():
         'id, text\n1, NA\n2, "b\nc"\n',
         'id,text\r1,NA\r2,"b\nc"\r',
         'Reviews\n\ntext\nNA\n\n"b\nc"\n',
+        '# Exported today\ntext\nNA\n"b\nc"\n',
         "\n" * 50 + 'text\nNA\n"b\nc"\n',
     ],
 )

@@ -160,7 +160,8 @@ def _find_header(part: Part, head: list[str], usual_delimiter: str) -> tuple[int
 
 def _refuse_doubtful_title(name: str, above: list[str]) -> None:
     """With one column, a title looks just like a header above a row that says "text"."""
-    if above and above[-1].strip(_DELIMITERS + '" \r\n') and not above[-1].startswith("sep="):
+    is_set_apart = not (above and above[-1].strip(_DELIMITERS + '" \r\n'))
+    if not (is_set_apart or all(line.startswith(("# ", "sep=")) for line in above)):
         lines = ", ".join(repr(line.strip()[:60]) for line in above if line.strip())
         raise SourceError(
             f"{name}: line {len(above) + 1} may be the header under a title, or a row under "

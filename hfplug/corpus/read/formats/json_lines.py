@@ -79,8 +79,9 @@ def _is_line_based(part: Part) -> bool:
     with suppress(BadJsonError, *READ_ERRORS):  # reading meets these again
         if (reader := JsonReader(peek_chunks(part))).peek() == "[":
             first = next(reader.values(), None)
-            has_columns = isinstance(first, dict) and part.projection.relevant(first)
-            return not has_columns or "role" in first or "from" in first  # then it is a message
+            if not (isinstance(first, dict) and part.projection.relevant(first)):
+                return True
+            return "role" in first or "from" in first  # a message: each line is a chat
         return not next(line_blocks(peek_chunks(part)), b"").endswith(b"}\r")
     return True
 

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -51,11 +52,11 @@ def read(part: Part, advance: Advance) -> Iterator[Item]:
 TEXT = Format(read, split)
 
 
-def _batch(part: Part, texts: pa.Array, lines: Iterable[int], unfinished: bool = False) -> Batch:
+def _batch(part: Part, texts: pa.Array, lines: Any, unfinished: bool = False) -> Batch:
     columns = part.projection.only_documents("plain text")
     return Batch(
         pa.record_batch([texts], columns.names), lines_of(part).at(lines), columns, unfinished
-    )  # type: ignore[arg-type]
+    )
 
 
 def _read_whole(part: Part, chunks: Iterable[bytes]) -> Iterator[Item]:
