@@ -11,7 +11,16 @@ import transformers
 import trl
 
 import hfplug
-from tests.chat.chats import CHAT, HARD_CHATS, assistant, dialogue, ours, tokenizer, user
+from tests.chat.chats import (
+    CHAT,
+    HARD_CHATS,
+    assistant,
+    dialogue,
+    ours,
+    tokenizer,
+    trained_text,
+    user,
+)
 
 ROOT = Path(__file__).parents[2]
 CHATS = [CHAT, dialogue("Hi", " Hello"), *HARD_CHATS[:2]]
@@ -117,3 +126,26 @@ def test_the_page_and_the_example(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples" / "chat_sft.py"), run_name="__main__")
     output = capsys.readouterr().out
     assert "100% of the rows" in output and "Oslo.<|im_end|>Lima.<|im_end|>" in output
+
+
+FAMILIES = ["deepseekv3", "deepseek_r1_distill", "gemma4", "glm4moe", "gptoss", "llama3_1"]
+FAMILIES += ["mistral_large_4", "nemotron_3_nano", "qwen2_5", "qwen3", "qwen3_coder"]
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_stored_form_of_a_call_trains_the_same(name):
+    source = (Path(trl.__file__).parent / "chat_templates" / f"{name}.jinja").read_text("utf-8")
+
+    def trace(content, arguments, result="06:10"):
+        function = {"name": "tide", "arguments": arguments}
+        calls = [{"id": "abcdefghi", "type": "function", "function": function}]
+        answer = {"role": "tool", "tool_call_id": "abcdefghi", "content": result}
+        return [user("When?"), assistant(content) | {"tool_calls": calls}, answer, assistant("Six")]
+
+    arguments = [{"port": "Oban"}, '{"port": "Oban"}']
+    chats = [trace(content, given) for content in (None, "") for given in arguments]
+    found = hfplug.chat_fn(ours(), chat_template=source, return_labels=True)({"messages": chats})
+    assert found["labels"] == found["labels"][:1] * len(chats)
+    trained = "".join(trained_text(found["input_ids"][0], found["labels"][0]))
+    assert re.search(r"tide.*port.*Oban.*Six", trained, re.S)
+    assert not re.search(r"06:10|None|\\\"|\{'", trained)
