@@ -96,6 +96,7 @@ def _run_worker(
     end: socket.socket, parent: int, serve: Callable[..., None], args: tuple[Any, ...]
 ) -> None:
     gc.freeze()  # the parent's garbage is the parent's to finalize
+    gc.enable()  # the parent may have paused it
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
     # A fork inherits the program's handlers, such as one that saves a checkpoint on SIGTERM.
     signal.set_wakeup_fd(-1)
