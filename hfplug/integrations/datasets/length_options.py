@@ -1,6 +1,5 @@
 """Resolve `padding`, `truncation` and `max_length` by the rules of transformers."""
 
-import warnings
 from typing import Any
 
 from hfplug.core import Core
@@ -34,10 +33,9 @@ def resolve_lengths(
         max_length = int(config["model_max_length"])
     wants_length = strategy or mode == "max_length"
     if wants_length and max_length is None and "model_max_length" not in config:
-        warnings.warn(
-            "This tokenizer came without a model_max_length, so rows are neither cut nor padded "
-            "to it. Pass max_length=.",
-            stacklevel=4,
+        raise ValueError(
+            "This tokenizer came without a model_max_length, so there is no length to cut or pad "
+            "rows to. Pass max_length=."
         )
 
     cut = None
