@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hfplug.corpus.plan.planning import plan_shards as plan_shards
     from hfplug.corpus.results import load_stats as load_stats
     from hfplug.corpus.statistics import stats as stats
+    from hfplug.corpus.write.mix import mix as mix
     from hfplug.corpus.write.run import tokenize as tokenize
     from hfplug.engine.build_info import COMPILED as COMPILED
     from hfplug.integrations.datasets.chat_fn import chat_fn as chat_fn
@@ -38,6 +39,7 @@ _HOMES = {
     "chunk_fn": "hfplug.integrations.datasets.chunk_fn",
     "count_fn": "hfplug.integrations.datasets.count_fn",
     "load_stats": "hfplug.corpus.results",
+    "mix": "hfplug.corpus.write.mix",
     "pack": "hfplug.integrations.datasets.pack",
     "pack_fn": "hfplug.integrations.datasets.pack_fn",
     "patch": "hfplug.integrations.transformers.patching",

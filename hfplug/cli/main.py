@@ -24,6 +24,7 @@ COMMANDS = {
     "train": "train a BPE tokenizer on a corpus",
     "plan": "divide a corpus into shards",
     "tokenize": "write a corpus's ids in a training format, and resume if stopped",
+    "mix": "mix tokenized corpora by weight, or write one in another format or order",
     "run": "run a command so that its transformers tokenizers encode with hfplug",
 }
 

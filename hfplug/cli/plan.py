@@ -26,7 +26,7 @@ def amount(text: str) -> int:
     return int(Fraction(number) * (1024 if binary else 1000) ** power)
 
 
-def _total(text: str) -> int:
+def count(text: str) -> int:
     if text.strip().lower().endswith("b"):
         raise argparse.ArgumentTypeError(f"{text!r} reads as bytes; write a billion as 1e9")
     return amount(text)
@@ -44,8 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sizing_arguments(parser)
     add = parser.add_argument_group("totals, in place of a source").add_argument
     add("--total-bytes", type=amount, metavar="SIZE")
-    add("--total-examples", type=_total, metavar="N")
-    add("--total-tokens", type=_total, metavar="N")
+    add("--total-examples", type=count, metavar="N")
+    add("--total-tokens", type=count, metavar="N")
     add("--dataset", metavar="NAME", help="a name for the corpus, from which shard ids derive")
     parser.add_argument(
         "-o", "--output", type=arguments.output_file, metavar="FILE", help="save the plan as JSON"

@@ -1,18 +1,22 @@
-"""The names in an output folder, and which of its files `tokenize` wrote."""
+"""The names in an output folder, and which of its files hfplug wrote."""
 
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+VERSION = 3  # of the manifest, and of the files that it describes
+
 # `datasets`, Arrow and Spark pass over a folder of this name when they load its parent.
 STATE = "__hfplug__"
 MANIFEST = f"{STATE}/manifest.json"
-MANIFEST_VERSIONS = (1, 2)  # that can be read; the last is written
+INDEX = f"{STATE}/index"
 RECEIPTS = f"{STATE}/receipts"
+RUNS = f"{STATE}/runs"
 SPILLS = f"{STATE}/shuffle"
 
 # The first of each format is its file of ids.
@@ -20,6 +24,7 @@ SUFFIXES = {
     "parquet": (".parquet",),
     "megatron": (".bin", ".idx"),
     "nanogpt": (".bin",),
+    "llmc": (".bin",),
     "datatrove": (".ds", ".ds.index", ".ds.metadata"),
 }
 _ANY_SUFFIX = "|".join(re.escape(suffix) for each in SUFFIXES.values() for suffix in each)
@@ -43,42 +48,64 @@ def file_names(options: Mapping[str, Any], *ordinals: int | None) -> set[str]:
     }
 
 
+def marker_names(format: str, held_out: bool) -> set[str]:
+    """The files that mark a folder as unfinished.
+
+    A reader's pattern for any split matches one, which sorts before the shards and cannot be read.
+    """
+    splits = ("train--", "validation--") if held_out else ("",)
+    return {f"{split}UNFINISHED{SUFFIXES[format][0]}" for split in splits}
+
+
+MARKERS = {name for f in SUFFIXES for split in (False, True) for name in marker_names(f, split)}
+
+
 def is_shard_name(name: str, held_out: bool) -> bool:
     """Whether a job in some format would give a shard this very name."""
     found = re.fullmatch(rf"(\w+-([0-9]+))({_ANY_SUFFIX})", name)
     return bool(found and found[1] in stems(int(found[2]), False) + stems(int(found[2]), held_out))
 
 
-def own_files(folder: Path) -> set[str] | None:
-    """The files under names that the folder's job writes, or None if no manifest tells."""
-    try:
-        names = _claimed(folder, json.loads((folder / MANIFEST).read_bytes()))
-    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
-        return None
-    with os.scandir(folder) as entries:
-        return {each.name for each in entries if each.name in names and not each.is_dir()}
-
-
-def _claimed(folder: Path, manifest: dict[str, Any]) -> set[str]:
-    if manifest["version"] not in MANIFEST_VERSIONS:
-        raise ValueError("its names cannot be known")
-    options, shards = manifest["options"], manifest["shards"]
-    count = len(shards) or manifest["plan"]["shards"]
-    if count is None:  # a stream, which may have written one shard past its last receipt
-        count = max((int(each.name) for each in (folder / RECEIPTS).glob("[0-9]*")), default=-1) + 2
-    names = file_names(options, *range(count))
-    if shards:  # a shard without documents has no files
-        names &= {name for shard in shards for name in shard["files"]}
-    if manifest["merged"]:
-        names |= file_names(options, None) & set(manifest["merged"]["files"])
-    return names | file_names(options, None) if manifest.get("merging") else names
+def own_names(manifest: bytes, receipts: Iterable[str]) -> set[str]:
+    """The names that the manifest's job writes, or none if the manifest cannot be read."""
+    with suppress(ValueError, LookupError, TypeError):
+        saved = json.loads(manifest)
+        options, shards, count = saved["options"], saved["shards"], saved["plan"]["shards"]
+        if saved["version"] > VERSION:
+            return set()
+        if count is None:  # a stream, which may have written one shard past its last receipt
+            last = max((int(name) for name in receipts if name.isdecimal()), default=-1)
+            count = len(shards) or last + 2
+        listed = {name for shard in [*shards, saved["merged"]] if shard for name in shard["files"]}
+        return (
+            listed & file_names(options, None, *range(count))
+            | file_names(options, *range(len(shards), count))
+            | (file_names(options, None) if saved.get("merging") else set())
+        )
+    return set()
 
 
 def without_output(paths: list[str]) -> list[str]:
-    """Those of the local `paths` that `tokenize` did not write."""
-    own = cache(lambda folder: own_files(Path(folder)) or ())
+    """Those of the local `paths` that hfplug did not write."""
+
+    @cache
+    def own(folder: str) -> set[str]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            receipts = (path.name for path in Path(folder, RECEIPTS).glob("*"))
+            return own_names(Path(folder, MANIFEST).read_bytes(), receipts) | MARKERS
+        return set()
+
     return [
         path
         for path, (folder, name) in zip(paths, map(os.path.split, paths), strict=True)
         if STATE not in folder.split(os.sep) and name not in own(folder)
     ]
+
+
+def without_stored_output(paths: list[str], read: Callable[[str], bytes]) -> list[str]:
+    """The same for a store's listing. `read` gives the bytes of a manifest among the `paths`."""
+    own = set()
+    for folder in (path.removesuffix(MANIFEST) for path in paths if path.endswith(MANIFEST)):
+        receipts = (path.removeprefix(f"{folder}{RECEIPTS}/") for path in paths)
+        own |= {folder + name for name in own_names(read(folder + MANIFEST), receipts) | MARKERS}
+    return [path for path in paths if path not in own and STATE not in path.split("/")]

@@ -16,7 +16,8 @@ import hfplug
 from hfplug.cli.main import main
 from hfplug.errors import SourceError
 from hfplug.parallel.tasks.progress import report_progress
-from hfplug.parallel.tasks.ray import private_nodes, run_ray_tasks
+from hfplug.parallel.ray_internals import private_nodes
+from hfplug.parallel.tasks.ray import run_ray_tasks
 from tests.corpus.write.corpora import TEXTS, save_jsonl
 from tests.corpus.write.readers import contents, read_folder
 from tests.references import reference_ids, tokenizer_path

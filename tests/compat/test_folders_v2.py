@@ -54,7 +54,12 @@ def test_a_folder_ends_with_the_rows_of_a_new_run(name, tmp_path):
     output = tokenize(name, folder, **{"rank": 1, "world_size": 2} if spills else {})
     assert (output.complete, output.documents) == (True, len(cases.TEXTS))
     assert output.written == (2 if spills else 0)
-    assert rows_of(folder) == rows_of(tokenize(name, tmp_path / "new").folder) != []
+    rows, new = rows_of(folder), rows_of(tokenize(name, tmp_path / "new").folder)
+    if name == "shuffled-blocks":  # the release dropped each shard's tail
+        assert rows == rows_of(V2 / name) and all(row in new for row in rows)
+    else:
+        assert rows == new
+    assert rows
 
 
 if __name__ == "__main__":

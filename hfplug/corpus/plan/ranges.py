@@ -43,14 +43,14 @@ def plan_corpus(
     return Plan(dataset, sizing, shards), runs
 
 
-def follow_plan(
-    corpus: Corpus, sizing: Sizing, given: Plan | None
-) -> tuple[Plan, list[tuple[Part, ...]]]:
-    """As `plan_corpus`, but the result must match the plan that was `given`, if any."""
-    plan, runs = plan_corpus(corpus, sizing, given.dataset if given else None)
-    if given and given.layout() != plan.layout():
-        raise ValueError("The plan was not made from these sources as they are now. Plan again.")
-    return plan, runs
+def cuts_of(plan: Plan) -> str:
+    """A digest of where the plan cuts, whatever its sources or the plan itself are called."""
+    return digest_of([[(r.start, r.stop) for r in shard.ranges] for shard in plan.shards])
+
+
+def follows(corpus: Corpus, plan: Plan) -> bool:
+    """Whether planning the corpus gives this plan, apart from the names of its sources."""
+    return plan_corpus(corpus, plan.sizing, plan.dataset)[0].layout() == plan.layout()
 
 
 def _balanced_runs(corpus: Corpus, count: int) -> Iterator[tuple[Part, ...]]:

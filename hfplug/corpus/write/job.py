@@ -1,52 +1,116 @@
-"""Describe a run for the manifest."""
+"""What the steps need to know about the work: `tokenize` and `mix` each have a kind of `Job`."""
 
-from dataclasses import asdict
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
-from hfplug.chat import rendering_settings
-from hfplug.corpus.plan.plan import Plan, Sizing, digest_of
-from hfplug.corpus.plan.ranges import chosen_options
-from hfplug.corpus.read import Corpus
-from hfplug.corpus.write.encoder import DocumentEncoder
-from hfplug.corpus.write.manifest import Job
-from hfplug.corpus.write.options import OutputOptions
-from hfplug.corpus.write.shard_writer import ShardWriter
+from hfplug.corpus.progress import show_progress
+from hfplug.corpus.write.manifest import Increment, Manifest, ShardInfo
+from hfplug.corpus.write.storage import Storage
+from hfplug.corpus.write.tokens import TokenBatch
+from hfplug.errors import OutputError
+from hfplug.parallel.tasks.executors import executor_named
 
-
-def describe_job(
-    corpus: Corpus,
-    asked: OutputOptions,
-    encoder: DocumentEncoder,
-    writer: ShardWriter,
-    sizing: Sizing,
-    plan: Plan | None,
-) -> Job:
-    core, files = encoder.core, writer.options
-    has_template = bool(core.config.get("chat_template"))
-    optional = {
-        "keep": list(asked.keep),
-        "return_labels": encoder.labels,
-        "block_size": files.block_size,
-        "validation": encoder.validation,
-    }
-    options = {
-        "format": writer.format,
-        "id_bytes": files.id_bytes,
-        "compression": files.compression,
-        "add_special_tokens": encoder.add_special_tokens,
-        "eos_id": encoder.eos_id,
-        "chat_template": digest_of(rendering_settings(core)) if has_template else None,
-        **{name: value for name, value in optional.items() if value},
-        **({"shuffle": True, "seed": int(asked.seed or 0)} if asked.shuffle else {}),
-        **(chosen_options(corpus.parts[0]) if corpus.parts else {}),
-    }
-    return Job(
-        {"name": files.tokenizer_name, "digest": core.source.digest, "size": files.id_limit},
-        options,
-        [{"name": part.name, "identity": part.identity} for part in corpus.parts],
-        asdict(sizing) | {"shards": plan and len(plan.shards), "digest": plan and cuts_of(plan)},
-    )
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+# From a task's input to its ids. It runs in a worker, and counts in the shard what it read.
+Producer = Callable[[Any, ShardInfo], Iterator[TokenBatch]]
 
 
-def cuts_of(plan: Plan) -> str:
-    """A digest of where the plan cuts, whatever its sources or the plan itself are called."""
-    return digest_of([[(r.start, r.stop) for r in shard.ranges] for shard in plan.shards])
+@dataclass(frozen=True)
+class TaskRunner:
+    """Where a run's tasks go, and whether their progress is shown."""
+
+    executor: str
+    workers: int | None
+    quiet: bool
+
+    def each(
+        self, label: str, total: int, function: Callable[[Item], Result], tasks: Sequence[Item]
+    ) -> Generator[Result, None, None]:
+        if not tasks:
+            return
+        with show_progress(label, total, quiet=self.quiet) as advance:
+            results = executor_named(self.executor)(function, tasks, self.workers, advance)
+            # Closing stops the workers before their scratch folder goes.
+            with closing(results):  # type: ignore[type-var]
+                yield from results
+
+    def run(
+        self, label: str, total: int, function: Callable[[Item], Result], tasks: Sequence[Item]
+    ) -> list[Result]:
+        return list(self.each(label, total, function, tasks))
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The options that change no shard."""
+
+    runner: TaskRunner
+    merge: bool = False
+    overwrite: bool = False
+    update: bool = False
+    rank: int = 0
+    world_size: int = 1
+
+    def own(self, numbers: range) -> list[int]:
+        return [number for number in numbers if number % self.world_size == self.rank]
+
+
+class Task(NamedTuple):
+    id: str
+    size: int  # what its progress adds up to
+    input: Any
+
+
+class Resumption(NamedTuple):
+    """How a job goes on in a folder that holds an earlier run of it."""
+
+    manifest: Manifest
+    needs_saving: bool = False
+    abandons: int | None = None  # the first shard of an unfinished update that is given up
+
+
+class ConflictError(OutputError):
+    """A folder holds the output of another job."""
+
+    def __init__(self, cause: str, way_out: str = "Choose another folder") -> None:
+        super().__init__(cause, way_out)
+
+    def refusal(self, storage: Storage) -> OutputError:
+        cause, way_out = self.args
+        return OutputError(
+            f"{storage} holds output from {cause}. {way_out}, or replace that output with "
+            "`overwrite=True`."
+        )
+
+
+class Job(ABC):
+    label: str  # of its progress bar
+    is_stream = False
+
+    def local_sources(self) -> Sequence[str]:
+        """The paths of files that must outlive the run."""
+        return ()
+
+    @abstractmethod
+    def start(self) -> Manifest:
+        """The plan for an empty folder."""
+
+    @abstractmethod
+    def resume(self, stored: Manifest, storage: Storage) -> Resumption:
+        """The plan for a folder with this manifest, or `ConflictError`. It changes no file."""
+
+    @abstractmethod
+    def tasks(self, increment: Increment) -> Sequence[Task]:
+        """In the order of `increment.task_numbers`."""
+
+    @abstractmethod
+    def producer(self, manifest: Manifest) -> Producer: ...
+
+    def check_finished(  # noqa: B027 (a mix has checked all at its start)
+        self, manifest: Manifest, increment: Increment, shards: dict[int, ShardInfo]
+    ) -> None:
+        """Raise if what all tasks wrote must not be called complete."""

@@ -1,99 +1,237 @@
 """What a folder of shards was made from, and what each shard holds."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hfplug.corpus.names import MANIFEST_VERSIONS
-from hfplug.corpus.read import redact_message
+from hfplug.corpus.names import INDEX, MANIFEST, SPILLS, VERSION
+from hfplug.corpus.plan.plan import digest_of
 from hfplug.corpus.write.formats.files import Checksum
+from hfplug.corpus.write.storage import Storage
 
-VERSION = MANIFEST_VERSIONS[-1]  # of the manifest and of the bytes of the files that it describes
-# An option of the jobs that release 0.1.0 began. Their shards may differ in compression.
-FIRST_RELEASE = "first_release"
-_TOTALS = (
-    "documents",
-    "tokens",
-    "bytes",
-    "nulls",
-    "skipped",
-    "dropped",
-    "validation_documents",
-    "validation_tokens",
-)
+POOL = "tails"  # the id of a shard whose blocks are made of the other shards' tails
+# What a shard counts as its sources are read, and as its files are written.
+_READ_COUNTS = ("bytes", "nulls", "skipped", "too_short", "too_long", "unlabeled", "dropped")
+_WRITTEN_COUNTS = ("documents", "tokens", "blocks")
+_COUNTS = (*_WRITTEN_COUNTS, *_READ_COUNTS, *(f"validation_{name}" for name in _WRITTEN_COUNTS))
+_PLAIN_FIELDS = ("merged_shards", "merging", "repeats_eos", "closed", "version")
+_MIXED = ("documents", "tokens", "epochs")
+
+
+@dataclass
+class PartInfo:
+    """What a shard took from one source."""
+
+    source: int  # its place in the manifest's `sources`
+    documents: int = 0
+    tokens: int = 0
+    bytes: int = 0
+    text: str = ""  # a checksum, by which a source that has moved is recognised
 
 
 @dataclass
 class ShardInfo:
-    """The counts and checksums of one shard, or of the merged file."""
+    """The counts and checksums of one shard, or of the merged file. As JSON, it is a receipt."""
 
     id: str = ""  # from the plan; for a stream, a checksum of the shard's text
-    text: str = ""  # that checksum, if a source has no identity
+    text: str = ""  # that checksum
     documents: int = 0
     tokens: int = 0
+    blocks: int = 0
     bytes: int = 0
     nulls: int = 0
     skipped: int = 0
-    dropped: int = 0  # ids that did not fill a block, which `tokens` leaves out
+    too_short: int = 0
+    too_long: int = 0
+    unlabeled: int = 0
+    dropped: int = 0  # ids that are in no file, which `tokens` leaves out
     validation_documents: int = 0  # among the `documents`
     validation_tokens: int = 0
+    validation_blocks: int = 0
     messages: list[str] = field(default_factory=list)
-    files: dict[str, Checksum] = field(default_factory=dict)
+    parts: list[PartInfo] = field(default_factory=list)
+    files: dict[str, Checksum] = field(default_factory=dict)  # that a trainer reads
+    index: dict[str, Checksum] = field(default_factory=dict)
+    spills: dict[str, Checksum] = field(default_factory=dict)  # in place of those, until a shuffle
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "ShardInfo":
-        files = {Path(name).name: Checksum(**each) for name, each in saved["files"].items()}
-        shard = replace(cls(**saved), files=files)
-        if "text" not in saved:  # version 1, whose messages may hold a URL's signature
-            shard.messages = list(map(redact_message, shard.messages))
-        return shard
+        def files(key: str, folder: str = "") -> dict[str, Checksum]:
+            # Whatever a manifest says, no name leads out of its folder.
+            named = saved.get(key, {}).items()
+            return {folder + Path(name).name: Checksum(**each) for name, each in named}
 
-    def is_in(self, folder: Path, *, by_size: bool = False) -> bool:
-        return all(
-            each.matches(folder / name, by_size=by_size) for name, each in self.files.items()
+        return replace(
+            cls(**saved),
+            parts=[PartInfo(**part) for part in saved.get("parts", ())],
+            files=files("files"),
+            index=files("index", f"{INDEX}/"),
+            spills=files("spills", f"{SPILLS}/"),
         )
 
+    @classmethod
+    def read_for(cls, spilled: Sequence["ShardInfo"]) -> "ShardInfo":
+        """A shuffled shard, yet unwritten, that keeps on record what was read for these."""
+        return cls(
+            "".join(shard.id for shard in spilled),
+            "".join(shard.text for shard in spilled),
+            messages=[message for shard in spilled for message in shard.messages],
+            parts=[part for shard in spilled for part in shard.parts],
+            **totals_of(spilled, _READ_COUNTS),
+        )
 
-def totals_of(shards: list[ShardInfo]) -> dict[str, Any]:
-    return {name: sum(getattr(shard, name) for shard in shards) for name in _TOTALS}
+    def counts_of(self, *, held_out: bool) -> tuple[int, int, int]:
+        """The documents, tokens and blocks of one split."""
+        held = self.validation_documents, self.validation_tokens, self.validation_blocks
+        rest = self.documents - held[0], self.tokens - held[1], self.blocks - held[2]
+        return held if held_out else rest
+
+    @property
+    def all_files(self) -> dict[str, Checksum]:
+        return self.files | self.index | self.spills
+
+
+def totals_of(shards: Sequence[ShardInfo], names: Iterable[str] = _COUNTS) -> dict[str, Any]:
+    return {name: sum(getattr(shard, name) for shard in shards) for name in names}
+
+
+def to_json(value: Any) -> bytes:
+    return (json.dumps(value, indent=2, default=vars) + "\n").encode()
 
 
 @dataclass(frozen=True)
-class Job:
-    """Everything that decides the output. Runs share a folder only if their jobs agree."""
+class Increment:
+    """The shards of the first run, or of one update. Each is planned and shuffled on its own."""
 
+    first: int  # the ordinal of its first shard, and the number of its first task
+    shards: int | None  # None until a stream has ended
+    tasks: int | None  # one for each shard, except in a mix
+    pooled: bool  # whether one more shard follows, with the blocks that the others' tails make
+    first_source: int
+    sources: int
+    dataset: str = ""  # what the ids of its shards derive from
+    cuts: str | None = None  # a digest of where its plan cuts
+    kept_types: str = ""
+    moved: bool = False  # whether a source has been recognised by its text
+
+    @property
+    def ordinals(self) -> range:
+        """Without the shard of pooled tails."""
+        return range(self.first, self.first + (self.shards or 0))
+
+    @property
+    def task_numbers(self) -> range:
+        return range(self.first, self.first + (self.tasks or 0))
+
+    @property
+    def source_numbers(self) -> range:
+        return range(self.first_source, self.first_source + self.sources)
+
+    @property
+    def stop(self) -> int:
+        return self.ordinals.stop + self.pooled
+
+
+@dataclass(frozen=True)
+class Manifest:
     tokenizer: dict[str, Any]
     options: dict[str, Any]
-    sources: list[dict[str, str]]
-    plan: dict[str, Any]
+    sizing: dict[str, int]
+    sources: list[dict[str, Any]] = field(default_factory=list)
+    increments: list[Increment] = field(default_factory=list)
+    shards: list[ShardInfo] = field(default_factory=list)  # of the finished increments
+    merged: ShardInfo | None = None
+    merged_shards: int = 0  # how many of the shards it holds
+    merging: bool = False  # new merged files may be in place, though they are not yet listed
+    repeats_eos: bool = False  # whether a chat that ends with the end-of-text id gets another
+    closed: str = ""  # why no shard can be added or written again
+    version: int = field(default=VERSION, compare=False)  # of the file that this was read from
 
     @property
     def is_shuffled(self) -> bool:
         return "shuffle" in self.options
 
-    def difference(self, earlier: "Job") -> str | None:
-        """How `earlier` differs, in words. The names by which things were given do not count."""
+    @property
+    def pools_tails(self) -> bool:
+        return "block_size" in self.options and "return_labels" not in self.options
+
+    @property
+    def is_complete(self) -> bool:
+        return self.is_finished(self.increments[-1]) and not self.merging
+
+    @property
+    def totals(self) -> dict[str, int]:
+        return totals_of(self.shards)
+
+    def is_finished(self, increment: Increment) -> bool:
+        return increment.shards is not None and increment.stop <= len(self.shards)
+
+    def difference(self, earlier: "Manifest") -> str | None:
+        """How the settings of `earlier` differ, in words."""
         if self.tokenizer["digest"] != earlier.tokenizer["digest"]:
             return f"another tokenizer ({earlier.tokenizer['name']})"
-        options = self.options
-        if FIRST_RELEASE in earlier.options:
-            options = {name: v for name, v in options.items() if name != "compression"}
-            options[FIRST_RELEASE] = True
-        if change := _changed(options, earlier.options):
+        if change := _changed(self.options, earlier.options):
             return f"other options ({change})"
-        ours, theirs = ({s["identity"]: s["name"] for s in job.sources} for job in (self, earlier))
-        for one, other, what in [
-            (ours, theirs, "is new or has changed"),
-            (theirs, ours, "is gone"),
-        ]:
-            if name := next((one[key] for key in one if key not in other), None):
-                return f"other sources ({name} {what})"
-        if [s["identity"] for s in self.sources] != [s["identity"] for s in earlier.sources]:
-            return "the same sources in another order"
-        if change := _changed(self.plan, earlier.plan):
+        if change := _changed(self.sizing, earlier.sizing):
             return f"another plan ({change})"
         return None
+
+    def source_totals(self) -> tuple[list[dict[str, Any]], dict[str, dict[str, int]]]:
+        """The sources with their totals, and the sums for each folder, glob or URL as given."""
+        by_file: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        by_origin: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for part in (part for shard in self.shards for part in shard.parts):
+            counts = {"documents": part.documents, "tokens": part.tokens, "bytes": part.bytes}
+            by_file[part.source].update(counts)
+            source = self.sources[part.source]
+            by_origin[source.get("origin", source["name"])].update(counts)
+        for source in self.sources:
+            if "epochs" in source:  # a mix knows its totals from its start
+                by_origin[source["name"]].update({key: source[key] for key in _MIXED})
+        sources = [source | by_file.get(n, {}) for n, source in enumerate(self.sources)]
+        return sources, {origin: dict(counts) for origin, counts in by_origin.items()}
+
+    def save(self, storage: Storage) -> None:
+        last, (sources, by_source) = self.increments[-1], self.source_totals()
+        plan = {
+            "shards": None if last.shards is None else last.stop,
+            "digest": digest_of([increment.cuts for increment in self.increments]),
+        }
+        saved: dict[str, Any] = {"version": VERSION, "complete": self.is_complete, **self.totals}
+        saved |= {name: value for name, value in vars(self).items() if name != "version"}
+        saved |= {"sources": sources, "by_source": by_source, "plan": saved.pop("sizing") | plan}
+        storage.write(MANIFEST, to_json(saved))
+
+    @classmethod
+    def load(cls, storage: Storage) -> "Manifest | None":
+        """None if there is none. Raises ValueError with the cause if it cannot be used."""
+        if (data := storage.read([MANIFEST]).get(MANIFEST)) is None:
+            return None
+        try:
+            saved = json.loads(data)
+            if saved["version"] in range(1, VERSION):
+                from hfplug.migrations.manifests import upgraded_layout
+
+                saved = upgraded_layout(saved)
+            elif saved["version"] != VERSION:
+                raise ValueError(
+                    f"its version is {saved['version']!r}, and this hfplug reads up to {VERSION}"
+                )
+            return cls(
+                saved["tokenizer"],
+                saved["options"],
+                {key: saved["plan"][key] for key in ("target_bytes", "min_shards", "max_shards")},
+                saved["sources"],
+                [Increment(**increment) for increment in saved["increments"]],
+                [ShardInfo.from_dict(shard) for shard in saved["shards"]],
+                saved["merged"] and ShardInfo.from_dict(saved["merged"]),
+                **{key: saved[key] for key in _PLAIN_FIELDS},
+            )
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"it is damaged: {error!r}") from None
 
 
 def _changed(now: dict[str, Any], before: dict[str, Any]) -> str | None:
@@ -102,49 +240,3 @@ def _changed(now: dict[str, Any], before: dict[str, Any]) -> str | None:
             old, new = (repr(side[key]) if key in side else "the default" for side in (before, now))
             return f"{key} was {old} and is now {new}"
     return None
-
-
-@dataclass
-class Manifest:
-    """`shards` stays empty until all of them are written."""
-
-    job: Job
-    shards: list[ShardInfo] = field(default_factory=list)
-    merged: ShardInfo | None = None
-    merging: bool = False  # the merged files may be in place, though they are not yet listed
-    version: int = VERSION  # of the file that this was read from
-
-    def final(self) -> list[ShardInfo]:
-        """The merged or shuffled output, if it was written. To mend it takes the whole corpus."""
-        return [self.merged] if self.merged else self.shards if self.job.is_shuffled else []
-
-    def is_settled(self, folder: Path) -> bool:
-        final = self.final()
-        return bool(final) and all(shard.is_in(folder, by_size=True) for shard in final)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "version": VERSION,
-            "complete": bool(self.shards),
-            **totals_of(self.shards),
-            **asdict(self.job),
-            "shards": [asdict(shard) for shard in self.shards],
-            "merged": self.merged and asdict(self.merged),
-            "merging": self.merging,
-        }
-
-    @classmethod
-    def load(cls, path: Path) -> "Manifest":
-        """Raises ValueError with the cause if the file cannot be used."""
-        try:
-            saved = json.loads(path.read_bytes())
-            if saved["version"] not in MANIFEST_VERSIONS:
-                raise ValueError(
-                    f"its version is {saved['version']!r}, and this hfplug reads up to {VERSION}"
-                )
-            job = Job(saved["tokenizer"], saved["options"], saved["sources"], saved["plan"])
-            shards = [ShardInfo.from_dict(shard) for shard in saved["shards"]]
-            merged = saved["merged"] and ShardInfo.from_dict(saved["merged"])
-            return cls(job, shards, merged, saved.get("merging", False), saved["version"])
-        except (KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"it is damaged: {error!r}") from None

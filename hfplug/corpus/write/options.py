@@ -1,20 +1,16 @@
-"""Check what the user asked `tokenize` to write, and fill in what they left open."""
+"""Check what the user asked to have written, and fill in what they left open."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from hfplug.core import Core
 from hfplug.corpus.plan.plan import whole_number
 from hfplug.corpus.read import Corpus
-from hfplug.corpus.write.encoder import DocumentEncoder
+from hfplug.corpus.write.encoder import LengthLimit
 from hfplug.corpus.write.formats import FORMATS
-from hfplug.corpus.write.formats.base import WriterOptions
 from hfplug.corpus.write.kept_types import refuse_unstorable
-from hfplug.corpus.write.shard_writer import ShardWriter
 from hfplug.errors import SourceError
 
 _LARGEST_WHOLE_FILE = 2 << 30  # a Parquet row of it takes about 10 GB of memory
@@ -22,10 +18,9 @@ _LARGEST_WHOLE_FILE = 2 << 30  # a Parquet row of it takes about 10 GB of memory
 
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions:
-    """Each field is a keyword of `tokenize`."""
+    """Each field is a keyword of `tokenize`. `mix` has some of them."""
 
     format: str
-    add_special_tokens: bool
     append_eos: bool | None
     eos_token: str | int | None
     id_bytes: int | None
@@ -33,9 +28,13 @@ class OutputOptions:
     keep: Sequence[str]
     return_labels: bool
     block_size: int | None
+    overflow: str | None
     shuffle: bool
     seed: int | None
-    validation: float | None
+    validation: float | None = None
+    min_tokens: int | None = None
+    max_length: int | None = None
+    drop_unlabeled: bool = False
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
@@ -51,6 +50,7 @@ class OutputOptions:
             raise ValueError("Give `eos_token=` or `append_eos=False`, not both.")
         self._check_columns()
         self._check_rows()
+        self._check_lengths()
 
     def _check_columns(self) -> None:
         for given, name in [(self.keep, "keep="), (self.return_labels, "return_labels=True")]:
@@ -79,57 +79,87 @@ class OutputOptions:
         if self.seed and not self.shuffle:
             warnings.warn("`seed=` has no effect without `shuffle=True`.", stacklevel=5)
 
+    def _check_lengths(self) -> None:
+        for name in ("min_tokens", "max_length"):
+            if (value := getattr(self, name)) is not None and whole_number(name, value) < 0:
+                raise ValueError(f"`{name}=` cannot be negative, as {value} is.")
+        if self.drop_unlabeled and not self.return_labels:
+            raise ValueError("`drop_unlabeled=True` needs `return_labels=True`.")
+        if self.overflow is None:
+            return
+        if self.limit is None:
+            raise ValueError(
+                "`overflow=` is for rows beyond `max_length=`, or for chats with labels beyond "
+                "`block_size=`. Other documents are cut into blocks without loss."
+            )
+        choices = ["error", "drop"] + ["truncate"] * self.return_labels
+        if self.overflow not in (choices := choices + ["split"] * (not self.max_length)):
+            raise ValueError(
+                f"`overflow=` must be one of {', '.join(choices)} here, not {self.overflow!r}."
+            )
+
+    @property
+    def limit(self) -> LengthLimit | None:
+        lengths = [self.max_length, self.block_size if self.return_labels else None]
+        length = min(filter(None, lengths), default=None)
+        return None if length is None else LengthLimit(int(length), self.overflow or "error")
+
+    @property
+    def appends_eos(self) -> bool:
+        usual = FORMATS[self.format].appends_eos or self.block_size or self.eos_token is not None
+        return bool(usual if self.append_eos is None else self.append_eos)
+
+    @property
+    def needs_whole_documents(self) -> bool:
+        return bool(self.shuffle or self.validation or self.min_tokens or self.max_length)
+
+    def width(self, id_limit: int) -> int:
+        """The bytes of an id."""
+        usual = 2 if id_limit <= FORMATS[self.format].largest_narrow_vocabulary else 4
+        if id_limit > 256 ** (width := int(self.id_bytes or usual)):
+            raise ValueError(
+                f"This tokenizer has ids up to {id_limit - 1:,}, which do not fit in {width} "
+                "bytes. Leave out `id_bytes=`."
+            )
+        return width
+
+    def refuse_misread_ids(self, id_limit: int) -> None:
+        if self.format == "nanogpt" and self.width(id_limit) == 4 and not self.id_bytes:
+            raise ValueError(
+                f"This tokenizer has ids up to {id_limit - 1:,}, which take 4 bytes. nanoGPT's "
+                "loader reads 2 bytes an id, and would notice nothing. Change its np.uint16 to "
+                "np.uint32, and give `id_bytes=4`."
+            )
+
     def check_corpus(self, corpus: Corpus) -> None:
         """Refuse what the output could not hold."""
-        if corpus.parts and (kept := corpus.parts[0].kept):
-            refuse_unstorable(kept.types)
+        refuse_unstorable(corpus.kept_types)
         is_one_row = self.format == "parquet" and self.block_size is None
-        for part in corpus.parts if is_one_row or self.shuffle or self.validation else ():
+        for part in corpus.parts if is_one_row or self.needs_whole_documents else ():
             if part.is_one_document and part.size > _LARGEST_WHOLE_FILE:
                 raise SourceError(
                     f"{part.name} is one document of {part.size:,} bytes, and at most 2 GiB can be "
-                    "shuffled, held out or written as one row of Parquet. Divide it with "
+                    "shuffled, held out, measured or written as one row of Parquet. Divide it with "
                     "`lines=True` or `separator=`, or give `block_size=` alone."
                 )
 
-    def encoder(self, core: Core) -> DocumentEncoder:
-        usual = FORMATS[self.format].appends_eos or self.block_size or self.eos_token is not None
-        eos_id = None
-        if usual if self.append_eos is None else self.append_eos:
-            eos_id = core.eos_id(self.eos_token, "`eos_token=` (or give `append_eos=False`)")
-        share = float(self.validation) if self.validation else None
-        return DocumentEncoder(
-            core,
-            bool(self.add_special_tokens),
-            eos_id,
-            labels=bool(self.return_labels),
-            validation=share,
-            whole=bool(self.shuffle or share),
-        )
-
-    def writer(self, tok: Any, encoder: DocumentEncoder) -> ShardWriter:
-        """`tok` is the tokenizer as the user gave it."""
-        core, kind = encoder.core, FORMATS[self.format]
-        id_bytes = self.id_bytes or (2 if core.id_limit <= kind.largest_narrow_vocabulary else 4)
-        if core.id_limit > 256**id_bytes:
-            raise ValueError(
-                f"This tokenizer has ids up to {core.id_limit - 1:,}, which do not fit in "
-                f"{id_bytes} bytes. Leave out `id_bytes=`."
-            )
-        if self.format == "nanogpt" and id_bytes == 4:
-            warnings.warn(
-                "These ids take 4 bytes each, but nanoGPT's own loader reads 2 bytes an id and "
-                "notices nothing. Change its np.uint16 to np.uint32.",
-                stacklevel=3,
-            )
-        is_named = isinstance(tok, str | os.PathLike)
-        options = WriterOptions(
-            os.fspath(tok) if is_named else f"tokenizer-{core.source.digest[:12]}",
-            core.id_limit,
-            int(id_bytes),
-            self.compression or kind.compressions[0],
-            encoder.eos_id,
-            None if self.block_size is None else int(self.block_size),
-            encoder.labels,
-        )
-        return ShardWriter(self.format, options, held_out=encoder.validation is not None)
+    def recorded(self, id_limit: int, eos_id: int | None) -> dict[str, Any]:
+        """The manifest's options. One at its default is left out, so that more can be added."""
+        optional = {
+            "keep": list(self.keep),
+            "return_labels": bool(self.return_labels),
+            "block_size": int(self.block_size or 0),
+            "validation": float(self.validation or 0),
+            "min_tokens": int(self.min_tokens or 0),
+            "max_length": int(self.max_length or 0),
+            "overflow": self.limit and self.limit.overflow,
+            "drop_unlabeled": bool(self.drop_unlabeled),
+        }
+        return {
+            "format": self.format,
+            "id_bytes": self.width(id_limit),
+            "compression": self.compression or FORMATS[self.format].compressions[0],
+            "eos_id": eos_id,
+            **{name: value for name, value in optional.items() if value},
+            **({"shuffle": True, "seed": int(self.seed or 0)} if self.shuffle else {}),
+        }

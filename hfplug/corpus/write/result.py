@@ -1,17 +1,22 @@
-"""What `tokenize` returns."""
+"""What `tokenize` and `mix` return."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from hfplug.corpus.write.manifest import Job, Manifest, totals_of
-from hfplug.corpus.write.worker import Outcome
+from hfplug.corpus.write.manifest import POOL, Manifest, ShardInfo, totals_of
+from hfplug.corpus.write.storage import Storage
+
+_SHUFFLED_APART = (
+    "An update's new shards are shuffled only among themselves. hfplug mix shuffles all."
+)
 
 
 @dataclass(frozen=True)
 class Output:
     """What a run left in `folder`. Until that is `complete`, this covers the run's own rank."""
 
-    folder: Path
+    folder: Path | str  # a URL for a store
     complete: bool
     id_bytes: int
     eos_id: int | None  # that was appended to each document
@@ -23,29 +28,37 @@ class Output:
     nulls: int  # rows that were written as empty documents
     skipped: int  # bad records, under `skip_bad`
     messages: list[str] = field(repr=False)  # about the first few of them in each shard
-    files: list[Path] = field(repr=False)  # in the order of the documents; for training first
+    files: list[Any] = field(repr=False)  # in the order of the documents; for training first
     blocks: int | None = None  # if blocks were written
-    dropped: int = 0  # ids that did not fill a shard's last block, which `tokens` leaves out
+    dropped: int = 0  # ids that filled no block or that `overflow` left out; not among `tokens`
     validation_documents: int = 0  # among the `documents`
     validation_tokens: int = 0  # among the `tokens`
+    too_short: int = 0  # documents that `min_tokens` left out
+    too_long: int = 0  # rows that `overflow` split, truncated or left out
+    unlabeled: int = 0  # rows with nothing to train on
+    sources: dict[str, dict[str, Any]] | None = field(default=None, repr=False)  # their totals
+    notes: tuple[str, ...] = ()
 
 
-def summarize(folder: Path, job: Job, finished: Manifest | None, done: list[Outcome]) -> Output:
-    shards = finished.shards if finished else [shard for shard, _ in done]
-    stored = [finished.merged] if finished and finished.merged else shards
+def summarize(
+    storage: Storage, manifest: Manifest, shards: list[ShardInfo], written: int, complete: bool
+) -> Output:
+    stored = [manifest.merged] if complete and manifest.merged else shards
     names = [name for shard in stored for name in shard.files]
-    if job.is_shuffled and not finished:
-        names = []  # nothing but spills so far
-    totals, block_size = totals_of(shards), job.options.get("block_size")
+    totals = totals_of(shards)
+    del totals["validation_blocks"]
+    if "block_size" not in manifest.options:
+        totals["blocks"] = None
     return Output(
-        folder,
-        complete=finished is not None,
-        id_bytes=job.options["id_bytes"],
-        eos_id=job.options["eos_id"],
-        shards=len(shards),
-        written=sum(written for _, written in done),
+        storage.location(),
+        complete,
+        id_bytes=manifest.options["id_bytes"],
+        eos_id=manifest.options["eos_id"],
+        shards=sum(shard.id != POOL or bool(shard.files) for shard in shards),
+        written=written,
         **totals,
         messages=[message for shard in shards for message in shard.messages],
-        files=[folder / name for name in sorted(names, key=lambda name: name.startswith("val"))],
-        blocks=block_size and totals["tokens"] // block_size,
+        files=[storage.location(n) for n in sorted(names, key=lambda name: name.startswith("val"))],
+        sources=replace(manifest, shards=shards).source_totals()[1],
+        notes=(_SHUFFLED_APART,) * (manifest.is_shuffled and len(manifest.increments) > 1),
     )

@@ -19,8 +19,11 @@ import numpy as np
 import pyarrow as pa
 
 from hfplug.arrays.arrow import flat_array
+from hfplug.corpus.names import SPILLS
 from hfplug.corpus.write.formats.files import Checksum, OutputFile
 from hfplug.corpus.write.manifest import ShardInfo
+from hfplug.corpus.write.storage import Storage
+from hfplug.corpus.write.storage.local import LocalFolder
 from hfplug.corpus.write.tokens import TokenBatch
 
 _LEAST_MEMORY = 16 << 20
@@ -52,35 +55,38 @@ class SpillWriter:
             own = flat_array(keys.random_raw(len(batch.rows)))
             return batch.to_arrow().append_column("key", own)
 
-        shard.files = _spill(map(keyed, batches), _memory_for(self.corpus_bytes), folder, ordinal)
+        files = _spill(map(keyed, batches), _memory_for(self.corpus_bytes), folder, ordinal)
+        shard.spills = {f"{SPILLS}/{name}": file for name, file in files.items()}
 
 
 @dataclass(frozen=True)
 class Spills:
-    """All the spills of a corpus, in its order."""
+    """All the spills of one increment, in its order."""
 
-    folder: Path
+    storage: Storage
     names: tuple[str, ...]
     size: int
     shards: int
 
     @classmethod
-    def of(cls, folder: Path, shards: list[ShardInfo]) -> "Spills":
-        files = {name: file.bytes for shard in shards for name, file in shard.files.items()}
-        return cls(folder, tuple(files), sum(files.values()), len(shards))
+    def of(cls, storage: Storage, spilled: Iterable[ShardInfo], shards: int) -> "Spills":
+        files = {name: file.bytes for shard in spilled for name, file in shard.spills.items()}
+        return cls(storage, tuple(files), sum(files.values()), shards)
 
     def groups(self) -> list[range]:
         """The shuffled shards that are written together."""
         step = isqrt(self.shards) // 2 if self.shards > _MOST_UNGROUPED else 1
+        if not self.storage.is_local:  # each group downloads every spill
+            step = max(step, isqrt(self.shards))
         return [range(self.shards)[at : at + step] for at in range(0, self.shards, step)]
 
     def narrowed(self, ordinals: list[int], scratch: Path) -> "Spills":
-        """Spills that are enough for these shards, which are in order."""
-        if len(ordinals) < 2:
+        """Local spills that are enough for these shards, which are in order."""
+        if len(ordinals) < 2 and self.storage.is_local:
             return self
         pieces = self._pieces(ordinals[0], ordinals[-1] + 1, self.shards)
         files = _spill(pieces, _memory_for(self.size), scratch, ordinals[0])
-        return replace(self, folder=scratch, names=tuple(files))
+        return replace(self, storage=LocalFolder(scratch), names=tuple(files))
 
     def read(self, ordinal: int) -> Iterator[TokenBatch]:
         """The documents of one shuffled shard."""
@@ -92,7 +98,10 @@ class Spills:
     def _pieces(self, start: int, stop: int, count: int) -> Iterator[pa.RecordBatch]:
         """What each spill has in the ranges `start:stop`, of `count` equal ranges of keys."""
         low, high = ((n << 64) // count for n in (start, stop))
-        return filter(len, (_load(self.folder / name, low, high - 1) for name in self.names))
+        for name in self.names:
+            with self.storage.on_disk([name]) as folder:
+                if len(piece := _load(folder / name, low, high - 1)):
+                    yield piece
 
 
 def _spill(

@@ -1,16 +1,18 @@
 """Encoded documents on their way to a file."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hfplug.arrays.arrow import flat_array
-from hfplug.arrays.flat import Int64s, Rows
+from hfplug.arrays.arrow import flat_array, list_array
+from hfplug.arrays.flat import Int32s, Int64s, Rows, bounds_of
 
 Flags = NDArray[np.bool_]
+IGNORED_LABEL = -100
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,49 @@ class TokenBatch:
     mask: Flags | None = None  # for each id, whether it is a label
     held_out: Flags | None = None  # for each row, whether it is for validation
     kept: pa.RecordBatch | None = None  # for each row, the columns copied from the source
+
+    @classmethod
+    def flat(cls, ids: Int32s, mask: Flags | None = None) -> "TokenBatch":
+        """Ids whose rows are not known, as one row."""
+        return cls(Rows(ids, bounds_of([len(ids)])), mask=mask)
+
+    @classmethod
+    def joined(cls, batches: Sequence["TokenBatch"]) -> "TokenBatch":
+        """The ids and labels of all their rows."""
+        ids = np.concatenate([batch.rows.ids for batch in batches])
+        bounds = bounds_of(np.concatenate([batch.lengths for batch in batches]))
+        masks = [batch.mask for batch in batches if batch.mask is not None]
+        return cls(Rows(ids, bounds), mask=np.concatenate(masks) if masks else None)
+
+    @property
+    def lengths(self) -> Int64s:
+        return np.diff(self.rows.bounds)
+
+    def ending_with(self, eos_id: int, *, again: bool = False) -> "TokenBatch":
+        """With this id, which is no label, after each row that lacks it, or `again` after all."""
+        lengths, ends = self.lengths, self.rows.bounds[1:]
+        lacking = np.ones(len(lengths), np.bool_)
+        if not again:
+            lacking[lengths > 0] = self.rows.ids[ends[lengths > 0] - 1] != eos_id
+        rows = Rows(np.insert(self.rows.ids, ends[lacking], eos_id), bounds_of(lengths + lacking))
+        mask = None if self.mask is None else np.insert(self.mask, ends[lacking], False)
+        return replace(self, rows=rows, mask=mask)
+
+    def truncated(self, limit: int) -> "TokenBatch":
+        lengths = self.lengths
+        kept = np.arange(len(self.rows.ids)) - self.rows.bounds[:-1].repeat(lengths) < limit
+        rows = Rows(self.rows.ids[kept], bounds_of(np.minimum(lengths, limit)))
+        return replace(self, rows=rows, mask=None if self.mask is None else self.mask[kept])
+
+    def where(self, chosen: Flags) -> "TokenBatch":
+        return self if chosen.all() else self.take(np.flatnonzero(chosen))
+
+    def model_inputs(self) -> dict[str, pa.Array]:
+        ids, bounds = self.rows.ids, self.rows.bounds
+        columns = {"input_ids": list_array(ids, bounds)}
+        if self.mask is not None:
+            columns["labels"] = list_array(np.where(self.mask, ids, IGNORED_LABEL), bounds)
+        return columns
 
     def take(self, indices: Int64s) -> "TokenBatch":
         return self.from_arrow(self.to_arrow().take(flat_array(indices)))
@@ -54,6 +99,30 @@ class TokenBatch:
             held_out=values("held_out", np.bool_, len(table)),
             kept=pa.RecordBatch.from_struct_array(table["kept"]) if "kept" in names else None,
         )
+
+
+def rows_of(lists: pa.Array) -> Rows:
+    """A view of lists of int32. Arrow's own `to_numpy` would import pandas."""
+    bounds = np.from_dlpack(lists.offsets).astype(np.int64)
+    values = lists.flatten()
+    ids = np.frombuffer(values.buffers()[1] or b"", np.int32, len(values), 4 * values.offset)
+    return Rows(ids, bounds - bounds[0])
+
+
+def recut(batches: Iterable[TokenBatch], lengths: Int64s) -> Iterator[TokenBatch]:
+    """The same ids and labels, in rows of these lengths."""
+    bounds = bounds_of(lengths)
+    held: list[TokenBatch] = []
+    row = seen = 0
+    for batch in batches:
+        held.append(batch)
+        seen += len(batch.rows.ids)
+        if (stop := int(bounds.searchsorted(seen, "right")) - 1) > row:
+            whole, own = TokenBatch.joined(held), bounds[row : stop + 1] - bounds[row]
+            ids, rest = np.split(whole.rows.ids, own[-1:])
+            masks = (None, None) if whole.mask is None else np.split(whole.mask, own[-1:])
+            yield TokenBatch(Rows(ids, own), mask=masks[0])
+            held, row = [TokenBatch.flat(rest, masks[1])], stop
 
 
 def _binary(values: NDArray[Any], bounds: Int64s) -> pa.Array:

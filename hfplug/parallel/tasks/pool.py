@@ -14,7 +14,7 @@ from hfplug.parallel.interrupts import interrupts_deferred
 from hfplug.parallel.messages import pickled
 from hfplug.parallel.processes import Worker, can_fork
 from hfplug.parallel.sockets import receive_byte, receive_pickle, send_all, wait_readable
-from hfplug.parallel.tasks.progress import OnProgress, reporting_to
+from hfplug.parallel.tasks.progress import OnProgress, Warned, reporting_to, warn_once
 from hfplug.parallel.tasks.serving import PROGRESS, PROGRESS_BYTES, RESULT, serve
 
 _END = object()
@@ -44,6 +44,7 @@ class TaskPool:
         self._on_progress = on_progress
         self._assigned: dict[Worker, _TaskState | None] = {}
         self._waiting: deque[_TaskState] = deque()
+        self._told: set[Warned] = set()
 
     def close(self) -> None:
         with interrupts_deferred():
@@ -123,7 +124,8 @@ class TaskPool:
                     b"".join(map(receive_byte, [worker.socket] * PROGRESS_BYTES))
                 )
             elif kind == RESULT:
-                state.result, state.error = receive_pickle(worker.socket)
+                state.result, state.error, warned = receive_pickle(worker.socket)
+                warn_once(warned, self._told)
                 state.task, state.done, self._assigned[worker] = None, True, None
             else:
                 worker.ready = True

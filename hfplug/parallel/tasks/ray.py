@@ -7,8 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from hfplug.parallel.ray_internals import private_nodes as private_nodes
-from hfplug.parallel.tasks.progress import OnProgress, reporting_to
+from hfplug.parallel.ray_internals import private_nodes
+from hfplug.parallel.tasks.progress import (
+    OnProgress,
+    Warned,
+    recording_warnings,
+    reporting_to,
+    warn_once,
+)
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -34,7 +40,7 @@ def run_ray_tasks(
     try:
         import ray
     except ImportError:
-        raise ValueError("the ray executor needs Ray: pip install 'hfplug[ray]'") from None
+        raise ValueError('the ray executor needs Ray: pip install ".[ray]"') from None
 
     with ExitStack() as cleanup:
         if not ray.is_initialized():
@@ -44,9 +50,11 @@ def run_ray_tasks(
         shared = [ray.put(ray.cloudpickle.dumps(function))]
         remote = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run_task)
         running: deque[Any] = deque()
+        told: set[Warned] = set()
 
         def next_result() -> Any:
-            result, progress = ray.get(running.popleft())
+            result, progress, warned = ray.get(running.popleft())
+            warn_once(warned, told)
             if on_progress and progress:
                 on_progress(progress)
             return result
@@ -75,8 +83,9 @@ def _run_task(shared: list[Any], task: Any) -> Any:
         _worker_function.clear()
         _worker_function[key] = pickle.loads(ray.get(shared[0]))
     amounts: list[int] = []
-    with reporting_to(amounts.append):
-        return _worker_function[key](task), sum(amounts)
+    with reporting_to(amounts.append), recording_warnings() as warned:
+        result = _worker_function[key](task)
+    return result, sum(amounts), warned
 
 
 def _connect(ray: Any, workers: int | None) -> None:

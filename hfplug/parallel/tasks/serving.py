@@ -11,7 +11,7 @@ import dill
 from hfplug.parallel.messages import pickled
 from hfplug.parallel.processes import READY
 from hfplug.parallel.sockets import receive_pickle, send_all
-from hfplug.parallel.tasks.progress import reporting_to
+from hfplug.parallel.tasks.progress import recording_warnings, reporting_to
 
 # After READY, a worker sends one of these bytes, and then the task's progress so far or a pickle.
 PROGRESS = b"p"
@@ -32,10 +32,12 @@ def serve(end: socket.socket, pickled_function: bytes | None) -> None:
     while True:
         task, total = receive_pickle(end), 0
         try:
-            with reporting_to(report):
-                reply = pickled((function(task), None))
+            with reporting_to(report), recording_warnings() as warned:
+                result = function(task)
+            reply = pickled((result, None, warned))
+            del result
         except BaseException as error:
-            reply = pickled((None, _portable(error)))
+            reply = pickled((None, _portable(error), []))
         send_all(end, RESULT)
         send_all(end, reply)
         del task, reply

@@ -12,6 +12,11 @@ def tiny():
     return hfplug.Tokenizer.from_hf(tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [])))
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda file: None)
+
+
 @pytest.fixture
 def undisturbed(tmp_path):
     def contents_after(run):

@@ -30,8 +30,19 @@ def read_datatrove(path):
     return [ids[start:end] for start, end in pairwise([0, *ends])]
 
 
+def read_flat(path, format):
+    """The ids of a nanogpt or llmc file of 2-byte ids."""
+    if format == "nanogpt":
+        return np.fromfile(path, "<u2").tolist()
+    header, ids = np.fromfile(path, "<i4", 256), np.fromfile(path, "<u2", offset=1024)
+    assert header.tolist() == [20240520, 1, len(ids), *[0] * 253]
+    return ids.tolist()
+
+
 READERS = {"parquet": read_parquet, "megatron": read_megatron, "datatrove": read_datatrove}
-SUFFIXES = {"parquet": ".parquet", "megatron": ".bin", "datatrove": ".ds", "nanogpt": ".bin"}
+FLAT = ("nanogpt", "llmc")
+SUFFIXES = {"parquet": ".parquet", "datatrove": ".ds"} | dict.fromkeys(("megatron", *FLAT), ".bin")
+FORMATS = list(SUFFIXES)
 
 
 def read_folder(folder, format):
@@ -43,3 +54,9 @@ def contents(folder):
     """Every file under `folder`, hidden ones too."""
     files = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def data_files(folder):
+    """The visible files, but for the markers of an unfinished folder."""
+    files = (path for path in folder.iterdir() if path.is_file() and "UNFINISHED" not in path.name)
+    return {path.name: path.read_bytes() for path in files}

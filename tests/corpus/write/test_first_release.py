@@ -44,5 +44,5 @@ def test_a_stored_signature_is_removed(stored, state):
 def test_a_web_file_that_is_newer_than_the_output_has_changed(stored):
     out, run = stored("untagged", "nanogpt", "finished")
     os.utime(out / "__hfplug__/manifest.json", (1.6e9, 1.6e9))
-    with pytest.raises(OutputError, match="corpus.jsonl is new or has changed"):
+    with pytest.raises(OutputError, match="corpus.jsonl has changed"):
         run()

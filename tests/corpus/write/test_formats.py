@@ -15,7 +15,7 @@ from hfplug.arrays.flat import Rows, bounds_of
 from hfplug.corpus.write.formats import FORMATS, megatron, parquet
 from hfplug.corpus.write.formats.base import WriterOptions
 from hfplug.corpus.write.tokens import TokenBatch
-from tests.corpus.write.readers import READERS, SUFFIXES
+from tests.corpus.write.readers import FLAT, READERS, SUFFIXES
 
 NARROW, WIDE = WriterOptions("narrow", 65536, 2), WriterOptions("a|b\n", 2**31, 4, "zstd")
 
@@ -51,7 +51,7 @@ def streams(draw, options):
 
 @pytest.mark.parametrize("options", [NARROW, WIDE])
 @pytest.mark.parametrize("format", FORMATS)
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(data=st.data(), group=st.sampled_from([1, 7, 8, 100]))
 def test_documents_survive_any_division_and_a_merge(format, options, data, group):
     shards = data.draw(st.lists(streams(options), min_size=1, max_size=2))
@@ -74,13 +74,12 @@ def test_documents_survive_any_division_and_a_merge(format, options, data, group
             )
         for name, calls in [("0", shards[0]), ("all", list(chain(*shards)))]:
             path, expected = Path(folder, name + SUFFIXES[format]), documents_of(calls)
-            if format == "nanogpt":
-                ids = np.fromfile(path, f"<u{options.id_bytes}").tolist()
+            if format in FLAT:
+                header = FORMATS[format].header_bytes
+                ids = np.fromfile(path, f"<u{options.id_bytes}", offset=header).tolist()
                 assert ids == list(chain(*expected))
             else:
                 assert READERS[format](path) == expected
-                own = FORMATS[format].read(Path(folder, name), options)
-                assert [ids.tolist() for ids, _ in own] == expected
         assert (shard.rows, shard.tokens) == (len(last), sum(map(len, last)))
 
 

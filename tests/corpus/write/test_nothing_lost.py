@@ -6,16 +6,18 @@ from functools import partial
 from unittest.mock import patch
 
 import datasets
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import hfplug
-from hfplug.corpus.write import locks
 from hfplug.corpus.write.shard_writer import ShardWriter
+from hfplug.corpus.write.storage import locks
 from hfplug.errors import OutputError, SourceError
 from tests.corpus.write.corpora import save_jsonl, save_parquet
 from tests.corpus.write.killing import killed_at
-from tests.corpus.write.readers import contents
+from tests.corpus.write.readers import contents, data_files
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
 
@@ -101,7 +103,7 @@ def test_a_shard_without_a_receipt_is_ours(out, tiny):
 
 def interrupted_at_the_end(run):
     with (
-        patch("hfplug.corpus.write.finishing._merge", side_effect=KeyboardInterrupt),
+        patch("hfplug.corpus.write.publish._merge", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         run(merge=True)
@@ -150,11 +152,19 @@ def as_iterator(path):
     [lambda path: path.as_uri(), lambda path: path.parent, linked, as_dataset, as_iterator],
 )
 def test_no_source_is_deleted(out, tiny, named):
-    (out / "__hfplug__").mkdir(parents=True)
+    out.mkdir()
     source = named(save_parquet(out / "shard-000003.parquet", ["the only copy"]))
-    before = contents(out)
-    with pytest.raises(OutputError, match="would replace .*source"):
+    before = data_files(out)
+    with pytest.raises(OutputError, match="named like shards"):
         hfplug.tokenize(source, tiny, out, overwrite=True)
+    assert data_files(out) == before
+
+
+def test_a_shard_that_is_the_source_is_not_deleted(run, out, tiny):
+    shard = run(out, keep=["text"]).files[0]
+    before = contents(out)
+    with pytest.raises(OutputError, match="would replace the source"):
+        hfplug.tokenize(linked(shard), tiny, out, overwrite=True)
     assert contents(out) == before
 
 
@@ -174,9 +184,22 @@ def test_a_source_that_changes_during_the_run_stops_it(tmp_path, out, tiny, afte
     assert b'"complete": false' in contents(out)["__hfplug__/manifest.json"]
 
 
-def test_wide_nanogpt_ids_are_pointed_out(run, out):
-    with pytest.warns(UserWarning, match="4 bytes.*loader reads 2"):
-        run(out, format="nanogpt", id_bytes=4, eos_token="$")
+@pytest.mark.parametrize("validation", [None, 0.5])
+def test_an_unfinished_folder_does_not_load(run, out, tmp_path, validation, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    load = partial(datasets.load_dataset, str(out), cache_dir=str(tmp_path / "cache"))
+    run(out, world_size=2, validation=validation)
+    for attempt in (load, partial(load, streaming=True), partial(pq.read_table, out)):
+        with pytest.raises((pa.ArrowInvalid, datasets.exceptions.DatasetGenerationError)):
+            attempt()
+    documents = run(out, validation=validation).documents
+    assert sum(load().num_rows.values()) == len(pq.read_table(out)) == documents
+
+
+def test_a_marker_cannot_be_mapped_as_ids(run, out):
+    run(out, format="nanogpt", eos_token="$", world_size=2)
+    with pytest.raises(ValueError, match="not a multiple"):
+        np.memmap(min(out.glob("*.bin")), np.uint16, "r")
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])

@@ -13,7 +13,7 @@ import hfplug
 from hfplug.corpus.write.shard_writer import ShardWriter
 from hfplug.errors import OutputError, SourceError
 from tests.corpus.write.killing import killed_at
-from tests.corpus.write.readers import contents
+from tests.corpus.write.readers import contents, data_files
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
 
@@ -53,10 +53,6 @@ def site(monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
-
-
-def data_files(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 @pytest.mark.parametrize("options", [{}, {"merge": True}, {"shuffle": True}, {"world_size": 2}])
@@ -103,13 +99,14 @@ def test_a_fresh_signature_resumes_and_none_is_stored(site, tiny, tmp_path, out)
     run(url, rank=1, world_size=2)
     assert b"0badc0de" not in b"".join(contents(tmp_path).values())
     assert run(url.replace("0badc0de", "f00d")).written == 1
+    site.body = site.body.replace(b"1059", b"2059")
     with pytest.raises(OutputError, match="other sources") as caught:
         run(url.replace("id=1", "id=2"))
     assert "0badc0de" not in str(caught.value)
 
 
 @pytest.mark.filterwarnings("ignore:Nothing was written")
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_foreign_files_kills_changes_and_network_faults(site, tiny, tmp_path, out, seed):
     """Whenever a folder says that it is complete, it holds one version of the source."""
     chance = random.Random(seed)

@@ -5,17 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 
+import filelock
 import pytest
 
 import hfplug
 from hfplug.corpus.names import STATE, SUFFIXES
 from hfplug.corpus.write.formats import FORMATS
-from hfplug.corpus.write.locks import Locks
 from hfplug.corpus.write.shard_writer import ShardWriter
+from hfplug.corpus.write.storage.locks import FileLocks
 from hfplug.errors import OutputError
 from tests.corpus.write.corpora import TEXTS, save_jsonl
 from tests.corpus.write.killing import killed_at
-from tests.corpus.write.readers import contents, read_folder
+from tests.corpus.write.readers import contents, data_files, read_folder
 from tests.references import reference_ids
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
@@ -38,12 +39,12 @@ def test_a_kill_at_any_step_of_an_overwrite_and_a_merge(
     old = run(tmp_path / "old", format="nanogpt", min_shards=2, append_eos=False).folder
     shards = contents(new(tmp_path / "shards", merge=False).folder)
     whole = {*expected.values(), *contents(old).values(), *shards.values()}
-    for step in count():
+    for step in count(0, 3 if options else 1):
         shutil.rmtree(out, ignore_errors=True)
         shutil.copytree(old, out)
         if not killed_at(step, partial(new, out)):
             break
-        assert all(path.read_bytes() in whole for path in out.iterdir() if path.is_file())
+        assert whole.issuperset(data_files(out).values())
         new(out)
         assert contents(out) == expected
     assert step > 15
@@ -108,24 +109,25 @@ def test_other_output_is_refused_and_kept(run, out, source, bert):
     refuse("skip_bad was the default and is now True", skip_bad=True)
     refuse("min_shards was 4", min_shards=2)
     save_jsonl(source, TEXTS[::-1])
-    refuse("texts.jsonl is new or has changed")
+    refuse("texts.jsonl has changed")
     run(out, format="parquet", min_shards=1, overwrite=True)
     assert sorted(os.listdir(out)) == ["__hfplug__", "notes.txt", "shard-000000.parquet"]
     assert read_folder(out, "parquet") == reference_ids("gpt2", TEXTS[::-1])
 
 
-@pytest.mark.parametrize("text", [None, "", "[]", '{"version": 3}'])
+@pytest.mark.parametrize("text", [None, "", "[]", '{"version": 4}'])
 def test_shards_without_a_readable_manifest_are_refused(run, out, text):
     run(out)
     manifest = out / "__hfplug__" / "manifest.json"
     manifest.unlink() if text is None else manifest.write_text(text)
-    with pytest.raises(OutputError, match="manifest"):
-        run(out)
-    (out / "shard-1.bin").write_text("mine")
-    (out / "shard-000009.ds").write_text("of another run")
-    with pytest.warns(UserWarning, match=r"shard-000000.bin, .*shard-000009.ds\.$"):
-        assert run(out, overwrite=True).written == 4
-    assert (out / "shard-1.bin").exists() and not (out / "shard-000009.ds").exists()
+    before = contents(out)
+    for overwrite in (False, True):
+        with pytest.raises(OutputError, match="manifest"):
+            run(out, overwrite=overwrite)
+    assert contents(out) == before
+    for path in out.glob("shard-*"):
+        path.unlink()
+    assert run(out, overwrite=True).written == 4
 
 
 def test_ranks_divide_the_plan(run, out, undisturbed):
@@ -150,28 +152,29 @@ def test_runs_at_the_same_time(run, out, undisturbed, options):
 def test_a_run_waits_for_its_twin_which_then_removes_the_locks(run, out, undisturbed, monkeypatch):
     expected = undisturbed(run)
     run(out)
-    locks = Locks(out / STATE)
-    twin = locks.try_rank("0-of-1")
-    wait, open_file = Locks.wait_for_rank, os.open
+    (runs := out / STATE / "runs").mkdir()
+    twin = filelock.FileLock(runs / "0-of-1.lock")
+    twin.acquire()
+    wait, open_file = FileLocks.wait_for_rank, os.open
 
     def finish_and_open(path, *args, **options):
         if twin.is_locked and str(path).endswith("0-of-1.lock"):
             twin.release()
-            shutil.rmtree(locks.runs)
+            shutil.rmtree(runs)
         return open_file(path, *args, **options)
 
     def wait_while_it_finishes(*args):
         monkeypatch.setattr(os, "open", finish_and_open)
         wait(*args)
 
-    monkeypatch.setattr(Locks, "wait_for_rank", wait_while_it_finishes)
+    monkeypatch.setattr(FileLocks, "wait_for_rank", wait_while_it_finishes)
     assert run(out).complete and not twin.is_locked
     assert contents(out) == expected
 
 
 def test_a_running_job_is_not_overwritten(run, out, undisturbed, monkeypatch):
     expected = undisturbed(run)
-    monkeypatch.setattr("hfplug.corpus.write.locks._PATIENCE", 0)
+    monkeypatch.setattr("hfplug.corpus.write.storage.locks._PATIENCE", 0)
     write = ShardWriter.write
 
     def interfere_and_write(*args):

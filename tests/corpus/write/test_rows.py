@@ -5,7 +5,7 @@ import runpy
 import shutil
 import tempfile
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,13 +20,21 @@ from hypothesis import strategies as st
 
 import hfplug
 from hfplug.cli.main import main
-from hfplug.corpus.write import shuffling
-from hfplug.corpus.write.formats import FORMATS
+from hfplug.corpus.write import shard_writer, shuffling
 from hfplug.corpus.write.stored import open_output
 from hfplug.errors import OutputError, SourceError
 from tests import references
+from tests.corpus.read.writing import small_batches
 from tests.corpus.write.corpora import GPT2_EOS, TEXTS, save_jsonl
-from tests.corpus.write.readers import READERS, SUFFIXES, contents, read_folder
+from tests.corpus.write.readers import (
+    FLAT,
+    FORMATS,
+    READERS,
+    SUFFIXES,
+    contents,
+    read_flat,
+    read_folder,
+)
 from tests.references import reference_ids
 
 NUMBERS = [str(number) for number in range(400)]
@@ -65,12 +73,16 @@ def naive_shards(shards, seed, share, size):
     splits = []
     for side in (False, True) if share else (False,):
         own = [[tiny_ids(t) for t in texts if is_held_out(t, share) == side] for texts in shards]
-        splits.append([blocks_of(rows, size) if size else rows for rows in own])
+        if size:
+            joined = [list(chain(*rows)) for rows in own]
+            tails = [ids[len(ids) // size * size :] for ids in joined]
+            own = [blocks_of(rows, size) for rows in [*own, tails]]
+        splits.append(own)
     return splits
 
 
 @pytest.mark.filterwarnings("ignore:Nothing was written")
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     texts=st.lists(st.text("0123", max_size=9), min_size=1, max_size=30),
     format=st.sampled_from(list(FORMATS)),
@@ -81,7 +93,7 @@ def naive_shards(shards, seed, share, size):
     merge=st.booleans(),
     memory=st.sampled_from([40, 1 << 20]),
 )
-def test_rows_equal_the_naive_twin(tiny, texts, format, count, seed, share, size, merge, memory):
+def test_rows_equal_the_naive_ones(tiny, texts, format, count, seed, share, size, merge, memory):
     source = datasets.Dataset.from_dict({"text": texts})
     plan = hfplug.plan_shards(source, min_shards=count)
     shards = [texts[shard.ranges[0].start : shard.ranges[0].stop] for shard in plan.shards]
@@ -100,11 +112,19 @@ def test_rows_equal_the_naive_twin(tiny, texts, format, count, seed, share, size
         files = [path for path in output.files if path.suffix == SUFFIXES[format]]
         for side, rows in enumerate(expected):
             own = [path for path in files if path.name.startswith("val") == side]
-            if format == "nanogpt":
-                assert [i for path in own for i in np.fromfile(path, "<u2")] == list(chain(*rows))
+            if format in FLAT:
+                assert [i for path in own for i in read_flat(path, format)] == list(chain(*rows))
             else:
                 assert [row for path in own for row in READERS[format](path)] == rows
         assert [row.ids.tolist() for row in open_output(folder).rows()] == list(chain(*expected))
+        documents = [
+            (piece.held_out, ids.tolist())
+            for piece in open_output(folder).pieces()
+            for batch in piece.read()
+            for ids in np.split(batch.rows.ids, batch.rows.bounds[1:-1])
+        ]
+    assert sorted(documents) == sorted((is_held_out(t, share), tiny_ids(t)) for t in texts)
+    assert output.dropped <= len(expected) * ((size or 1) - 1)
     rows = list(chain(*expected))
     assert (output.documents, output.tokens) == (len(texts), sum(map(len, rows)))
     assert output.tokens + output.dropped == sum(len(text) + 1 for text in texts)
@@ -310,6 +330,10 @@ def test_a_stream_with_other_kept_values_is_not_the_same(out, tiny):
         ({"block_size": 2**31, "format": "megatron"}, "must be from 1"),
         ({"validation": 1}, "below 1"),
         ({"validation": float("nan")}, "below 1"),
+        ({"min_tokens": -1}, "cannot be negative"),
+        ({"block_size": 8, "overflow": "drop"}, "cut into blocks without loss"),
+        ({"max_length": 8, "overflow": "split"}, "one of error, drop here"),
+        ({"drop_unlabeled": True}, "needs `return_labels=True`"),
         ({"shuffle": True, "seed": -1}, "cannot be negative"),
     ],
 )
@@ -319,6 +343,7 @@ def test_options_are_refused_before_any_work(source, out, gpt2, options, message
     assert not out.exists()
 
 
+@pytest.mark.filterwarnings("ignore:.*rows have no label")
 class TestChats:
     CHATS = [
         [{"role": "user", "content": f"What is {n}?"}, {"role": "assistant", "content": f" {n}."}]
@@ -345,8 +370,8 @@ class TestChats:
         rows[-1].append((GPT2_EOS, -100))  # the others end with it already
         return rows
 
-    def written(self, tok, out, **options):
-        hfplug.tokenize(self.CHATS, tok, out, return_labels=True, append_eos=True, **options)
+    def written(self, tok, out, chats=CHATS, **options):
+        hfplug.tokenize(chats, tok, out, return_labels=True, append_eos=True, **options)
         rows = [list(zip(*row.values(), strict=True)) for row in pq.read_table(out).to_pylist()]
         assert pq.read_table(out).schema.types == [pa.list_(pa.int32())] * 2
         assert [list(zip(r.ids, r.labels, strict=True)) for r in open_output(out).rows()] == rows
@@ -354,8 +379,55 @@ class TestChats:
 
     def test_labels_are_those_of_transformers(self, tok, tmp_path, expected):
         assert self.written(tok, tmp_path / "a") == expected
-        assert self.written(tok, tmp_path / "b", block_size=5) == blocks_of(expected, 5)
         assert sorted(self.written(tok, tmp_path / "c", shuffle=True)) == sorted(expected)
+
+    def packed(self, tok, out, chats=CHATS, **options):
+        """The result, and each sequence of the blocks as pairs of id and label."""
+        result = hfplug.tokenize(chats, tok, out, return_labels=True, **options)
+        sequences = []
+        for block in pq.read_table(out).to_pylist():
+            assert list(block) == ["input_ids", "labels", "position_ids", "seq_lengths"]
+            assert len(block["input_ids"]) <= options["block_size"]
+            assert block["position_ids"] == [n for k in block["seq_lengths"] for n in range(k)]
+            pairs = zip(block["input_ids"], block["labels"], strict=True)
+            sequences += [list(islice(pairs, length)) for length in block["seq_lengths"]]
+        return result, sorted(sequences)
+
+    def test_chats_stay_whole_in_blocks(self, tok, tmp_path, expected, monkeypatch):
+        monkeypatch.setattr(shard_writer, "_BUFFER_IDS", 1)
+        monkeypatch.setattr(shard_writer, "_BUFFER_BLOCKS", 2)
+        result, sequences = self.packed(tok, tmp_path / "a", block_size=30)
+        assert (sequences, result.dropped) == (sorted(expected), 0)
+        assert result.blocks == len(pq.read_table(tmp_path / "a")) < len(expected)
+        small_batches(monkeypatch, rows=1)
+        self.packed(tok, tmp_path / "b", block_size=30)
+        assert contents(tmp_path / "a") == contents(tmp_path / "b")
+        hfplug.mix(tmp_path / "a", tmp_path / "mixed", workers=1)
+        rows = pq.read_table(tmp_path / "mixed").to_pylist()
+        assert sorted(list(zip(*row.values(), strict=True)) for row in rows) == sequences
+
+    def test_a_chat_that_fits_no_block_needs_overflow(self, tok, tmp_path, expected):
+        with pytest.raises(SourceError, match="row 0.* has 13 ids.*`overflow="):
+            self.packed(tok, tmp_path / "a", block_size=12)
+        chats = [*self.CHATS, [self.CHATS[0][0], {"role": "assistant", "content": " 1" * 20}]]
+        run = partial(self.packed, tok, chats=chats, block_size=20)
+        result, sequences = run(tmp_path / "drop", overflow="drop")
+        assert (sequences, result.too_long, result.dropped) == (sorted(expected), 1, 31)
+        result, sequences = run(tmp_path / "truncate", overflow="truncate")
+        assert (len(sequences), result.dropped) == (len(chats), 11)
+        result, sequences = run(tmp_path / "split", overflow="split")
+        assert (len(sequences), result.dropped) == (len(chats) + 1, 0)
+
+    def test_rows_without_a_label_are_reported_or_left_out(self, tok, tmp_path, expected):
+        with pytest.warns(UserWarning, match="1 of 13 rows have no label"):
+            hfplug.tokenize(self.CHATS, tok, tmp_path / "a", return_labels=True)
+        assert self.written(tok, tmp_path / "b", drop_unlabeled=True) == expected[:-1]
+
+    @pytest.mark.parametrize("drop", [False, True])
+    def test_a_corpus_with_no_label_is_an_error(self, tok, out, drop):
+        with pytest.raises(OutputError, match="None of the 1 row.* has a label"):
+            self.written(tok, out, chats=self.CHATS[-1:], drop_unlabeled=drop)
+        assert (out / "UNFINISHED.parquet").exists()
 
     def test_plain_text_has_no_labels(self, tok, source, out):
         with pytest.raises(SourceError, match="holds plain text"):

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from itertools import chain
 from unittest.mock import create_autospec
 
@@ -12,11 +13,10 @@ import xxhash
 import hfplug
 from hfplug.cli.main import main
 from hfplug.corpus.names import SUFFIXES
-from hfplug.corpus.write.formats import FORMATS
 from hfplug.corpus.write.formats.base import Writer
 from tests import references
 from tests.corpus.write.corpora import GPT2_EOS, TEXTS, save_jsonl, save_parquet
-from tests.corpus.write.readers import READERS, contents, read_folder
+from tests.corpus.write.readers import FLAT, FORMATS, READERS, data_files, read_flat, read_folder
 from tests.references import reference_ids
 
 
@@ -32,9 +32,8 @@ def test_files_hold_the_reference_ids(source, out, gpt2, format, append_eos, mer
     result = hfplug.tokenize(source, gpt2, out, min_shards=4, **options)
     expected = reference_ids("gpt2", TEXTS)
     expected = with_eos(expected) if append_eos else expected
-    if format == "nanogpt":
-        ids = np.concatenate([np.memmap(path, np.uint16, "r") for path in result.files])
-        assert ids.tolist() == list(chain(*expected))
+    if format in FLAT:
+        assert [i for path in result.files for i in read_flat(path, format)] == [*chain(*expected)]
     else:
         assert read_folder(out, format) == expected
     assert (result.documents, result.tokens) == (len(TEXTS), sum(map(len, expected)))
@@ -109,9 +108,13 @@ def test_end_of_text(source, tmp_path, gpt2, bert):
 
 @pytest.mark.parametrize(
     ("largest", "format", "width"),
-    [(65498, "megatron", 2), (65499, "megatron", 4), (65535, "nanogpt", 2), (65536, "nanogpt", 4)],
+    [
+        (65498, "megatron", 2),
+        (65499, "megatron", 4),
+        (65535, "nanogpt", 2),
+        (65536, "datatrove", 4),
+    ],
 )
-@pytest.mark.filterwarnings("ignore:These ids take 4 bytes")
 def test_the_width_follows_the_largest_id(out, largest, format, width):
     tok = tokenizers.Tokenizer(tokenizers.models.WordPiece({"[UNK]": 0, "a": largest}))
     result = hfplug.tokenize(["a"], tok, out, format=format, append_eos=False)
@@ -121,12 +124,65 @@ def test_the_width_follows_the_largest_id(out, largest, format, width):
             hfplug.tokenize(["a"], tok, out, id_bytes=2)
 
 
+def test_wide_ids_for_nanogpt_and_llmc(tmp_path, out):
+    tok = tokenizers.Tokenizer(tokenizers.models.WordPiece({"[UNK]": 0, "a": 65536}))
+    run = partial(hfplug.tokenize, ["a"], tok, append_eos=False)
+    with pytest.raises(ValueError, match="give `id_bytes=4`"):
+        run(out, format="nanogpt")
+    assert not out.exists()
+    assert np.fromfile(run(out, format="nanogpt", id_bytes=4).files[0], "<u4").tolist() == [65536]
+    words = np.fromfile(run(tmp_path / "llmc", format="llmc").files[0], "<i4")
+    assert words.tolist() == [20240801, 7, 1, *[0] * 253, 65536]
+
+
+def test_a_quoted_end_token_can_stay_text(out, gpt2):
+    hfplug.tokenize(TEXTS, gpt2, out, format="megatron", split_special_tokens=True)
+    reference = tokenizers.Tokenizer.from_file(str(references.tokenizer_path("gpt2")))
+    reference.encode_special_tokens = True
+    assert read_folder(out, "megatron") == with_eos(reference.encode(t).ids for t in TEXTS)
+    with pytest.raises(ValueError, match="split_special_tokens was True"):
+        hfplug.tokenize(TEXTS, gpt2, out, format="megatron")
+
+
+@pytest.mark.parametrize("format", ["parquet", "megatron"])
+def test_short_documents_are_left_out_and_counted(source, out, gpt2, format):
+    rows = reference_ids("gpt2", TEXTS)
+    least = len(rows[3])
+    result = hfplug.tokenize(source, gpt2, out, format=format, min_tokens=least + 1)
+    kept = [row for row in rows if len(row) > least]
+    assert read_folder(out, format) == (kept if format == "parquet" else with_eos(kept))
+    assert (result.documents, result.too_short) == (len(kept), len(rows) - len(kept))
+
+
+def test_each_source_has_its_totals(tmp_path, out, tiny):
+    (tmp_path / "a").mkdir()
+    save_jsonl(tmp_path / "a/1.jsonl", ["1"] * 5)
+    save_jsonl(tmp_path / "a/2.jsonl", ["22"] * 7)
+    sources = [tmp_path / "a", save_jsonl(tmp_path / "b.jsonl", ["333"] * 9)]
+    result = hfplug.tokenize(sources, tiny, out, min_shards=4, shuffle=True, workers=1)
+    manifest = json.loads((out / "__hfplug__/manifest.json").read_text())
+    assert [(s["documents"], s["tokens"]) for s in manifest["sources"]] == [
+        (5, 5),
+        (7, 14),
+        (9, 27),
+    ]
+    assert result.sources == manifest["by_source"]
+    assert [result.sources[str(source)]["tokens"] for source in sources] == [19, 27]
+
+
+def test_a_warning_of_the_workers_is_told_once(tmp_path, out, bert):
+    source = save_jsonl(tmp_path / "a.jsonl", ["[CLS] twice"] * 8)
+    with pytest.warns(UserWarning, match="start with it twice") as caught:
+        hfplug.tokenize(source, bert, out, min_shards=4, workers=2)
+    assert sum("twice" in str(each.message) for each in caught) == 1
+
+
 def test_the_manifest(source, out, capsys):
     name = str(references.tokenizer_path("gpt2"))
     command = ["tokenize", str(source), "-t", name, "-o", str(out), "--format", "nanogpt"]
     assert main([*command, "--min-shards", "2", "--workers", "1", "--json"]) == 0
     manifest = json.loads((out / "__hfplug__" / "manifest.json").read_text())
-    assert (manifest["version"], manifest["complete"]) == (2, True)
+    assert (manifest["version"], manifest["complete"]) == (3, True)
     assert manifest["tokenizer"]["name"] == name
     assert manifest["sources"][0]["name"] == str(source)
     assert manifest["options"]["eos_id"] == GPT2_EOS
@@ -144,7 +200,7 @@ def test_null_and_bad_rows_are_reported(tmp_path, out, gpt2):
     source.write_text(source.read_text() + "{broken\n")
     with pytest.raises(ValueError, match="line 4"):
         hfplug.tokenize(source, gpt2, out)
-    assert not list(out.glob("*.parquet"))
+    assert not list(out.glob("shard-*"))
     result = hfplug.tokenize(source, gpt2, out, skip_bad=True)
     assert (result.nulls, result.skipped) == (1, 1) and "line 4" in result.messages[0]
     assert read_folder(out, "parquet") == reference_ids("gpt2", ["a", "", "b"])
@@ -165,15 +221,16 @@ def test_a_saved_plan_is_followed_and_checked(source, out, gpt2, tmp_path):
 
 def test_output_that_cannot_work_is_refused(tmp_path, source, gpt2):
     own = save_parquet(tmp_path / "shard-000000.parquet", TEXTS)
-    before = contents(tmp_path)
+    before = data_files(tmp_path)
     for arguments, options, message in [
-        ((own, gpt2, tmp_path), {"overwrite": True}, "would replace the source"),
+        ((own, gpt2, tmp_path), {"overwrite": True}, "named like shards"),
         ((source, gpt2, source), {}, "is a file"),
-        ((source, gpt2, "memory://out"), {}, "is a URL"),
+        ((source, gpt2, "http://127.0.0.1/out"), {}, "web server"),
+        ((iter(TEXTS), gpt2, tmp_path), {"update": True}, "is a stream"),
         ((source, gpt2, tmp_path), {"rank": 2, "world_size": 2}, "below `world_size=`"),
         ((source, gpt2, tmp_path), {"executor": "spark"}, "local, ray"),
         ((iter(TEXTS), gpt2, tmp_path), {"world_size": 2}, "is a stream"),
     ]:
         with pytest.raises(ValueError, match=message):
             hfplug.tokenize(*arguments, **options)
-    assert contents(tmp_path) == before
+    assert data_files(tmp_path) == before

@@ -1,21 +1,26 @@
-"""What the writers of all formats share."""
+"""What all formats share: a class writes its files, and reads them back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import IO, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hfplug.arrays.flat import Int64s
 from hfplug.corpus.names import SUFFIXES
-from hfplug.corpus.write.formats.files import Checksum, OutputFile, read_blocks
+from hfplug.corpus.write.formats.files import BLOCK, Checksum, OutputFile, read_blocks
 from hfplug.corpus.write.tokens import TokenBatch
 
-StoredIds = tuple[NDArray[Any], NDArray[Any] | None]  # a row's ids, and its labels
+
+class Span(NamedTuple):
+    """One shard's rows in finished files: all of its own, or a stretch of the merged ones."""
+
+    open: Callable[[str], AbstractContextManager[IO[bytes]]]  # by suffix
+    rows: range
+    tokens: range
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class WriterOptions:
     eos_id: int | None = None
     block_size: int | None = None
     labels: bool = False
+    keep: tuple[str, ...] = ()
 
     @property
     def dtype(self) -> str:
@@ -49,6 +55,8 @@ class Writer(ABC):
     compressions: ClassVar[tuple[str, ...]] = ("none",)  # the first is the default
     largest_narrow_vocabulary: ClassVar[int] = 1 << 16  # that gets two bytes an id by default
     longest_row: ClassVar[int] = 2**62
+    most_tokens: ClassVar[int] = 2**62  # in one file
+    header_bytes: ClassVar[int] = 0  # before the ids
 
     def __init__(self, stem: Path, options: WriterOptions) -> None:
         self.stem = stem
@@ -63,6 +71,7 @@ class Writer(ABC):
             for suffix in self.suffixes
         }
         self._data = self._files[self.suffixes[0]]
+        self._data.write(bytes(self.header_bytes))
 
     def write(self, batch: TokenBatch) -> None:
         ids, bounds = batch.rows.ids, batch.rows.bounds
@@ -84,9 +93,9 @@ class Writer(ABC):
 
     def append(self, stem: Path) -> None:
         """Add finished files of this format and id width. Not to be mixed with `write`."""
-        for block in read_blocks(with_suffix(stem, self.suffixes[0])):
+        for block in read_blocks(with_suffix(stem, self.suffixes[0]), self.header_bytes):
             self._data.write(block)
-        self.tokens = self._data.size // self.options.id_bytes
+        self.tokens = (self._data.size - self.header_bytes) // self.options.id_bytes
 
     def finish(self) -> dict[str, Checksum]:
         """Complete the files, and give the checksum of each by its name."""
@@ -97,9 +106,19 @@ class Writer(ABC):
         self._resources.close()
 
     @classmethod
+    def read(cls, span: Span, options: WriterOptions) -> Iterator[TokenBatch]:
+        """The ids in order. Only a format that `has_columns` gives them as the rows it holds."""
+        with span.open(SUFFIXES[cls.format][0]) as file:
+            file.seek(cls.header_bytes + span.tokens.start * options.id_bytes)
+            for start in span.tokens[::BLOCK]:
+                data = file.read(min(BLOCK, span.tokens.stop - start) * options.id_bytes)
+                ids = np.frombuffer(data, options.dtype).astype(np.int32, copy=False)
+                yield TokenBatch.flat(ids)
+
+    @classmethod
     @abstractmethod
-    def read(cls, stem: Path, options: WriterOptions) -> Iterator[StoredIds]:
-        """The rows of finished files, read only as far as they are asked for."""
+    def lengths(cls, span: Span, options: WriterOptions) -> Int64s:
+        """The length of each row, as far as the format's own files tell."""
 
     def _write(self, batch: TokenBatch, lengths: Int64s) -> None:
         """`lengths` are the whole lengths of the rows that end in this batch."""
@@ -107,7 +126,3 @@ class Writer(ABC):
 
     def _finish(self) -> None:  # noqa: B027 (a flat file needs no ending)
         """Write what follows the last row."""
-
-
-def mapped(path: Path, dtype: str) -> NDArray[Any]:
-    return np.memmap(path, dtype, "r") if path.stat().st_size else np.zeros(0, dtype)

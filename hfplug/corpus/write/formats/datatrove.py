@@ -1,13 +1,12 @@
 """datatrove's `.ds`: flat ids, an index of uint64 document ends, and three lines of metadata."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from hfplug.arrays.flat import Int64s
-from hfplug.corpus.write.formats.base import StoredIds, Writer, WriterOptions, mapped, with_suffix
+from hfplug.corpus.write.formats.base import Span, Writer, WriterOptions, with_suffix
 from hfplug.corpus.write.formats.files import read_blocks
 from hfplug.corpus.write.tokens import TokenBatch
 
@@ -25,11 +24,11 @@ class DatatroveWriter(Writer):
         super().append(stem)
 
     @classmethod
-    def read(cls, stem: Path, options: WriterOptions) -> Iterator[StoredIds]:
-        ids, start = mapped(with_suffix(stem, ".ds"), options.dtype), 0
-        for end in mapped(with_suffix(stem, ".ds.index"), "<i8"):
-            yield ids[start:end], None
-            start = end
+    def lengths(cls, span: Span, options: WriterOptions) -> Int64s:
+        with span.open(".ds.index") as file:
+            file.seek(8 * span.rows.start)
+            ends = np.frombuffer(file.read(8 * len(span.rows)), "<i8")
+        return np.diff(ends, prepend=span.tokens.start)
 
     def _write_ends(self, ends: Int64s) -> None:
         self._files[".ds.index"].write(ends.astype("<u8"))

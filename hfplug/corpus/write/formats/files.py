@@ -21,15 +21,20 @@ class Checksum:
     bytes: int
     xxh128: str
 
-    def matches(self, path: Path, *, by_size: bool = False) -> bool:
+    def matches(self, path: Path) -> bool:
         if not path.is_file() or path.stat().st_size != self.bytes:
             return False
-        if by_size:
-            return True
-        digest = xxhash.xxh3_128()
-        for block in read_blocks(path):
-            digest.update(block)
-        return digest.hexdigest() == self.xxh128
+        return _digest_of(path).hexdigest() == self.xxh128
+
+    def matches_bytes(self, data: Any) -> bool:
+        return xxhash.xxh3_128_hexdigest(data) == self.xxh128
+
+
+def _digest_of(path: Path) -> xxhash.xxh3_128:
+    digest = xxhash.xxh3_128()
+    for block in read_blocks(path):
+        digest.update(block)
+    return digest
 
 
 def read_blocks(path: Path, start: int = 0, size: int | None = None) -> Iterator[bytes]:
@@ -62,6 +67,13 @@ class OutputFile:
             start = max(0, self._flushed - 4 * _FLUSH_EVERY)
             os.posix_fadvise(self._file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
             self._flushed = self.size
+
+    def replace_start(self, header: bytes) -> None:
+        """For a header that is known only at the end. Nothing may be written after it."""
+        self._file.seek(0)
+        self._file.write(header)
+        self._file.flush()
+        self._digest = _digest_of(Path(self._file.name))
 
     def finish(self) -> Checksum:
         """Put the file on the disk, so that a power cut cannot leave a part under its name."""

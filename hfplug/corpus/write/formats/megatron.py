@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from hfplug.arrays.flat import Int32s, Int64s
-from hfplug.corpus.write.formats.base import StoredIds, Writer, WriterOptions, mapped, with_suffix
+from hfplug.corpus.write.formats.base import Span, Writer, WriterOptions, with_suffix
 from hfplug.corpus.write.formats.files import BLOCK, read_blocks
 from hfplug.corpus.write.tokens import TokenBatch
 
@@ -45,12 +45,10 @@ class MegatronWriter(Writer):
         self.rows += count
 
     @classmethod
-    def read(cls, stem: Path, options: WriterOptions) -> Iterator[StoredIds]:
-        ids, start = mapped(with_suffix(stem, ".bin"), options.dtype), 0
-        index = with_suffix(stem, ".idx")
-        for length in map(int, np.memmap(index, "<i4", "r", _HEADER.size, _count_rows(stem))):
-            yield ids[start : start + length], None
-            start += length
+    def lengths(cls, span: Span, options: WriterOptions) -> Int64s:
+        with span.open(".idx") as file:
+            file.seek(_HEADER.size + 4 * span.rows.start)
+            return np.frombuffer(file.read(4 * len(span.rows)), "<i4").astype(np.int64)
 
     def _finish(self) -> None:
         index, width = self._files[".idx"], self.options.id_bytes

@@ -1,28 +1,38 @@
-"""nanoGPT's `.bin`: the ids end to end, with no header and no index."""
-
-from collections.abc import Iterator
-from pathlib import Path
+"""Ids end to end, with no index: nanoGPT's `.bin`, and llm.c's, which has a header."""
 
 import numpy as np
 
-from hfplug.corpus.write.formats.base import StoredIds, Writer, WriterOptions, mapped, with_suffix
-from hfplug.corpus.write.formats.files import BLOCK
+from hfplug.arrays.flat import Int64s
+from hfplug.corpus.write.formats.base import Span, Writer, WriterOptions
+
+_LLMC_MAGIC_AND_VERSION = {2: (20240520, 1), 4: (20240801, 7)}  # by the bytes of an id
 
 
 class NanoGptWriter(Writer):
     format = "nanogpt"
 
     @classmethod
-    def read(cls, stem: Path, options: WriterOptions) -> Iterator[StoredIds]:
-        """The file does not mark its rows. They are blocks, or end with the end-of-text id."""
-        ids = mapped(with_suffix(stem, ".bin"), options.dtype)
-        if size := options.block_size:
-            yield from ((row, None) for row in ids.reshape(-1, size))
-            return
-        start = 0
-        for at in range(0, len(ids) if options.eos_id is not None else 0, BLOCK):
-            for end in map(int, at + np.flatnonzero(ids[at : at + BLOCK] == options.eos_id) + 1):
-                yield ids[start:end], None
-                start = end
-        if start < len(ids):
-            yield ids[start:], None
+    def lengths(cls, span: Span, options: WriterOptions) -> Int64s:
+        """Rows are taken to end at each end-of-text id."""
+        ends, seen = [np.array([0, len(span.tokens)])], 0
+        for batch in cls.read(span, options):
+            ends.append(seen + np.flatnonzero(batch.rows.ids == options.eos_id) + 1)
+            seen += len(batch.rows.ids)
+        return np.diff(np.unique(np.concatenate(ends)))
+
+
+class LlmcWriter(NanoGptWriter):
+    """The header is 256 int32: a magic number, a version, the number of ids, and zeros."""
+
+    format = "llmc"
+    header_bytes = 1024
+    most_tokens = 2**31 - 1
+
+    def _finish(self) -> None:
+        if self.tokens > self.most_tokens:
+            raise ValueError(
+                f"An llmc file holds at most {self.most_tokens:,} tokens, and a shard has "
+                f"{self.tokens:,}. Lower `target_bytes=`, or divide the largest file."
+            )
+        header = (*_LLMC_MAGIC_AND_VERSION[self.options.id_bytes], self.tokens)
+        self._data.replace_start(np.array(header, "<i4").tobytes())

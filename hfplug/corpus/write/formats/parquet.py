@@ -9,12 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hfplug.arrays.arrow import list_array
 from hfplug.arrays.flat import Int64s, Rows, bounds_of
-from hfplug.corpus.write.formats.base import StoredIds, Writer, WriterOptions, with_suffix
-from hfplug.corpus.write.tokens import TokenBatch
+from hfplug.corpus.write.formats.base import Span, Writer, WriterOptions, with_suffix
+from hfplug.corpus.write.tokens import IGNORED_LABEL, TokenBatch, rows_of
 
-_IGNORED_LABEL = -100
 _GROUP_VALUES = 1 << 20  # a row group ends with the row that reaches this many ids and rows
 _GROUP_BYTES = 32 << 20  # or sooner, if its kept columns are large
 
@@ -93,20 +91,29 @@ class ParquetWriter(Writer):
         super().close()
 
     @classmethod
-    def read(cls, stem: Path, options: WriterOptions) -> Iterator[StoredIds]:
-        with pq.ParquetFile(with_suffix(stem, ".parquet")) as file:
-            names = ["input_ids", "labels"] if options.labels else ["input_ids"]
-            for table in file.iter_batches(16, columns=names, use_threads=False):
-                for row in range(len(table)):
-                    ids, *labels = (np.from_dlpack(table[name][row].values) for name in names)
-                    yield ids, labels[0] if labels else None
+    def read(cls, span: Span, options: WriterOptions) -> Iterator[TokenBatch]:
+        names = ["input_ids", *["labels"] * options.labels, *options.keep]
+        with span.open(".parquet") as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
+            first_row = 0  # a merge keeps each shard's row groups
+            for index in range(file.num_row_groups):
+                if first_row in span.rows:
+                    group = file.read_row_group(index, names, use_threads=False)
+                    yield from (_batch_of(table, options) for table in group.to_batches())
+                first_row += file.metadata.row_group(index).num_rows
+
+    @classmethod
+    def lengths(cls, span: Span, options: WriterOptions) -> Int64s:
+        return np.concatenate([batch.lengths for batch in cls.read(span, options)])
+
+
+def _batch_of(table: pa.RecordBatch, options: WriterOptions) -> TokenBatch:
+    rows = rows_of(table["input_ids"])
+    mask = rows_of(table["labels"]).ids != IGNORED_LABEL if options.labels else None
+    return TokenBatch(rows, mask=mask, kept=table.select(options.keep) if options.keep else None)
 
 
 def _table_of(batch: TokenBatch) -> pa.RecordBatch:
-    ids, bounds = batch.rows.ids, batch.rows.bounds
-    columns = {"input_ids": list_array(ids, bounds)}
-    if batch.mask is not None:
-        columns["labels"] = list_array(np.where(batch.mask, ids, _IGNORED_LABEL), bounds)
+    columns = batch.model_inputs()
     if batch.kept is not None:
         columns.update(zip(batch.kept.schema.names, batch.kept.columns, strict=True))
     return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))

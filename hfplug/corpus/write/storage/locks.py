@@ -12,7 +12,7 @@ import errno
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
@@ -25,13 +25,35 @@ _log = logging.getLogger("hfplug")
 
 
 class Locks:
+    """These are always free, as on an object store."""
+
+    def folder(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def try_rank(self, rank: str) -> bool:
+        return True
+
+    def release_rank(self) -> None:
+        """Give up the rank that `try_rank` took."""
+
+    def wait_for_rank(self, rank: str) -> None:
+        """Without the folder's lock, so the caller must try for the rank again afterwards."""
+
+    def are_ranks_idle(self, *, wait: bool = False) -> bool:
+        """The caller holds the folder's lock, so no rank can start."""
+        return True
+
+
+class FileLocks(Locks):
     def __init__(self, state: Path) -> None:
         self.runs = state / "runs"  # the lock and the scratch folder of each rank
-        self._folder_lock = state / "gate"  # the name that release 0.1.0 locks too
+        self._folder_lock = state / "gate"
+        self._rank_lock: BaseFileLock | None = None
         self._leased = False
 
     @contextmanager
     def folder(self) -> Iterator[None]:
+        self._folder_lock.parent.mkdir(parents=True, exist_ok=True)
         try:
             lock = self._wait_for(self._folder_lock)
         except OSError as error:
@@ -44,18 +66,20 @@ class Locks:
         finally:
             lock.release()
 
-    def try_rank(self, rank: str) -> BaseFileLock | None:
-        return self._acquire(self.runs / rank, 0)
+    def try_rank(self, rank: str) -> bool:
+        self._rank_lock = self._acquire(self.runs / rank, 0)
+        return self._rank_lock is not None
+
+    def release_rank(self) -> None:
+        if self._rank_lock:
+            self._rank_lock.release()
 
     def wait_for_rank(self, rank: str) -> None:
-        """Without the folder's lock, so the caller must try for the rank again afterwards."""
         # A run that finishes removes the ranks' locks, perhaps while this one is being opened.
         with suppress(FileNotFoundError, FileExistsError):
             self._wait_for(self.runs / rank).release()
 
     def are_ranks_idle(self, *, wait: bool = False) -> bool:
-        """The caller holds the folder's lock, so no rank can start."""
-
         def is_idle(path: Path) -> bool:
             stem = path.with_suffix("")
             lock = self._wait_for(stem) if wait else self._acquire(stem, self._patience)
