@@ -107,6 +107,7 @@ def tokenize(
         if is_given and corpus.is_stream:
             raise ValueError(f"`{name}` {NEEDS_FILES}")
     keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep or ()))
+    corpus = corpus.keeping(keep) if keep else corpus
     corpus, kind = (_as_planned(corpus, given) if given else corpus).peek()
     if return_labels is None and kind == "completions":
         return_labels = format == "parquet"
@@ -127,7 +128,6 @@ def tokenize(
         overflow=overflow,
         drop_unlabeled=drop_unlabeled,
     )
-    corpus = corpus.keeping(keep) if keep else corpus
 
     core = core_of(tok)
     if kind != "text" and split_special_tokens:

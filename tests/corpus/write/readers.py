@@ -60,3 +60,9 @@ def data_files(folder):
     """The visible files, but for the markers of an unfinished folder."""
     files = (path for path in folder.iterdir() if path.is_file() and "UNFINISHED" not in path.name)
     return {path.name: path.read_bytes() for path in files}
+
+
+def snapshot(folder):
+    """It differs if a visible file was written again, even with the same bytes."""
+    files = (path for path in folder.iterdir() if path.is_file())
+    return {p.name: (p.read_bytes(), p.stat().st_ino, p.stat().st_mtime_ns) for p in files}

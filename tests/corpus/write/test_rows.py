@@ -429,6 +429,25 @@ class TestChats:
             self.written(tok, out, chats=self.CHATS[-1:], drop_unlabeled=drop)
         assert (out / "UNFINISHED.parquet").exists()
 
+    def test_completions_get_labels_unasked(self, tok, tmp_path):
+        rows = [{"prompt": "The sky is", "completion": " blue."}]
+        [row] = pq.read_table(hfplug.tokenize(rows, tok, tmp_path / "a").folder).to_pylist()
+        assert tok.decode([i for i in row["labels"] if i != -100]) == " blue.<|endoftext|>"
+        plain = hfplug.tokenize(rows, tok, tmp_path / "b", return_labels=False)
+        assert pq.read_table(plain.folder).to_pylist() == [{"input_ids": row["input_ids"]}]
+
+    def test_the_turns_of_a_chat_are_held_out_together(self, tok, out):
+        chats = [
+            {"messages": chat + self.CHATS[0], "n": n} for n, chat in enumerate(self.CHATS[:-1])
+        ]
+        options = {"split_turns": True, "validation": 0.5, "keep": "n", "target_bytes": 100}
+        assert hfplug.tokenize(chats, tok, out, return_labels=True, **options).documents == 24
+        train, validation = (
+            {n for path in out.glob(split) for n in pq.read_table(path)["n"].to_pylist()}
+            for split in ("train*", "validation*")
+        )
+        assert train and validation and not train & validation
+
     def test_plain_text_has_no_labels(self, tok, source, out):
         with pytest.raises(SourceError, match="holds plain text"):
             hfplug.tokenize(source, tok, out, return_labels=True)
