@@ -1,6 +1,5 @@
 """Check what the user asked to have written, and fill in what they left open."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -28,7 +27,7 @@ class OutputOptions:
     keep: Sequence[str]
     return_labels: bool
     block_size: int | None
-    overflow: str | None
+    overflow: str | None = None
     shuffle: bool
     seed: int | None
     validation: float | None = None
@@ -76,8 +75,6 @@ class OutputOptions:
             )
         if self.seed is not None and whole_number("seed", self.seed) < 0:
             raise ValueError(f"`seed=` cannot be negative, as {self.seed} is.")
-        if self.seed and not self.shuffle:
-            warnings.warn("`seed=` has no effect without `shuffle=True`.", stacklevel=5)
 
     def _check_lengths(self) -> None:
         for name in ("min_tokens", "max_length"):

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from hfplug.chat import rendering_settings
@@ -91,6 +91,23 @@ def tokenize(
     - `executor`: "local", or "ray" for the connected cluster, `RAY_ADDRESS` or a new local one.
     - `read_options`, such as `column=`, say how to read the source.
     """
+    asked = OutputOptions(
+        format=format,
+        append_eos=append_eos,
+        eos_token=eos_token,
+        id_bytes=id_bytes,
+        compression=compression,
+        keep=[keep] if isinstance(keep, str) else list(dict.fromkeys(keep or ())),
+        return_labels=bool(return_labels),
+        block_size=block_size,
+        shuffle=shuffle,
+        seed=seed,
+        validation=validation,
+        min_tokens=min_tokens,
+        max_length=max_length,
+    )
+    if seed and not shuffle:
+        warnings.warn("`seed=` has no effect without `shuffle=True`.", stacklevel=2)
     if not 0 <= rank < world_size:
         raise ValueError(f"`rank=` counts from 0 and must be below `world_size=` ({world_size}).")
     given = plan if plan is None or isinstance(plan, Plan) else Plan.load(plan)
@@ -106,27 +123,12 @@ def tokenize(
     ]:
         if is_given and corpus.is_stream:
             raise ValueError(f"`{name}` {NEEDS_FILES}")
-    keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep or ()))
-    corpus = corpus.keeping(keep) if keep else corpus
+    corpus = corpus.keeping(asked.keep) if asked.keep else corpus
     corpus, kind = (_as_planned(corpus, given) if given else corpus).peek()
     if return_labels is None and kind == "completions":
         return_labels = format == "parquet"
-    asked = OutputOptions(
-        format=format,
-        append_eos=append_eos,
-        eos_token=eos_token,
-        id_bytes=id_bytes,
-        compression=compression,
-        keep=keep,
-        return_labels=bool(return_labels),
-        block_size=block_size,
-        shuffle=shuffle,
-        seed=seed,
-        validation=validation,
-        min_tokens=min_tokens,
-        max_length=max_length,
-        overflow=overflow,
-        drop_unlabeled=drop_unlabeled,
+    asked = replace(
+        asked, return_labels=bool(return_labels), overflow=overflow, drop_unlabeled=drop_unlabeled
     )
 
     core = core_of(tok)

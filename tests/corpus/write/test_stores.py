@@ -1,4 +1,4 @@
-"""Output to object stores: moto's S3 server on loopback, and a store whose uploads are not atomic."""
+"""Output to moto's S3 server on loopback, and to a store whose uploads are not atomic."""
 
 import threading
 import uuid
