@@ -71,6 +71,12 @@ class PlainChats(Mapping[int, Chat]):
         is_other = np.frombuffer(self._roles, np.uint8) != _ROLES.index("assistant")
         return np.diff(np.flatnonzero(is_other).searchsorted(self._bounds))
 
+    def contents(self, rows: list[int]) -> list[list[str]]:
+        """Those of each of these rows, which all have as many messages."""
+        turns = np.arange(self._bounds[rows[0] + 1] - self._bounds[rows[0]])
+        found: list[list[str]] = self._contents[self._bounds[rows][:, None] + turns].tolist()
+        return found
+
     def __add__(self, other: "PlainChats") -> "PlainChats":
         """Each row's messages, and then those of the same row of `other`."""
         lengths = np.diff(self._bounds), np.diff(other._bounds)
