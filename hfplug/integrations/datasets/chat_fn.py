@@ -22,8 +22,9 @@ from hfplug.integrations.datasets.batches import Columns, MapBatch
 from hfplug.integrations.datasets.chat_function import (
     ChatFunction,
     Overflow,
-    longest_row,
+    check_overflow,
     rows_of,
+    short_enough,
     template_variables,
     warn_of_rows,
 )
@@ -105,10 +106,9 @@ def chat_fn(
             "continue_final_message makes a prompt, which has no labels or assistant mask. "
             "Leave out one or the other."
         )
+    check_overflow(overflow, max_length, ("drop", "error", "truncate"))
     if overflow and truncation not in (False, None, "do_not_truncate"):
-        raise ValueError(
-            'truncation cuts long rows, and overflow="drop" leaves them out. Pass one.'
-        )
+        raise ValueError("truncation and overflow both say what becomes of long rows. Pass one.")
     core = chat_core_of(tok)
     turns: Turns = "last" if last_turn_only or split_turns else "all"
     if return_assistant_tokens_mask and sanitize_control_tokens is None:
@@ -127,7 +127,7 @@ def chat_fn(
     lengths = resolve_lengths(
         core,
         padding=padding,
-        truncation=False if overflow else truncation,
+        truncation=overflow == "truncate" if overflow else truncation,
         max_length=max_length,
         stride=0,
         pad_to_multiple_of=pad_to_multiple_of,
@@ -140,19 +140,20 @@ def chat_fn(
     function = _Chat(core, column, nulls, verify, options)
     function.spec = RowSpec(None, Options(False, *lengths, inputs), False)
     function.completion = completion
-    function.longest = longest_row(overflow, max_length)
+    function.overflow, function.max_length = overflow, max_length
     function.drops_unlabeled = bool(drop_unlabeled)
     function.returns_labels = return_labels
     function.returns_mask = return_assistant_tokens_mask
     function.returns_compiled = return_compiled
-    function.keeps_rows = not (split_turns or drop_unlabeled or overflow)
+    function.keeps_rows = not (split_turns or drop_unlabeled or overflow == "drop")
     return function
 
 
 class _Chat(ChatFunction):
     spec: RowSpec
     completion: str | None
-    longest: int | None
+    overflow: Overflow
+    max_length: int | None
     drops_unlabeled: bool
     returns_labels: bool | None  # None: only for prompts with completions
     returns_mask: bool
@@ -170,7 +171,7 @@ class _Chat(ChatFunction):
             kept, columns = finish(encoded.result())
             origins = np.arange(len(kept)) if rendered.origins is None else rendered.origins
             return batch.with_rows(origins[kept], columns)
-        if self._may_warn(rendered):
+        if self.overflow == "error" or self._may_warn(rendered):
             return batch.with_columns(finish(encoded.result())[1])
         self.has_met_label |= len(rendered.texts) > 0
         pending = encoded.then(lambda rows: finish(rows)[1])
@@ -247,10 +248,7 @@ class _Chat(ChatFunction):
                 masks["labels"] = masks["labels"] & turns
 
         lengths = np.diff(rows.bounds)
-        kept = np.ones(len(rows), np.bool_)
-        if self.longest is not None:
-            kept = lengths <= self.longest
-            warn_of_rows(~kept, f"are longer than {self.longest} tokens, and are left out.")
+        kept = short_enough(lengths, self.overflow, self.max_length)
         if trained is not None:
             kept &= self._check_labels(rows, masks.get("labels", trained), kept)
         if not kept.all():

@@ -29,7 +29,7 @@ from hfplug.integrations.datasets.map_function import MapFunction
 from hfplug.parallel.batch.pending import Pending
 from hfplug.spec.loading.config import chat_templates
 
-Overflow = Literal["drop"] | None
+Overflow = Literal["drop", "error", "truncate"] | None
 
 _MASK_ADVICE = (
     "Put {% generation %} and {% endgeneration %} around the assistant's text in the template, or "
@@ -142,15 +142,27 @@ def template_variables(
     return given | ({"tools": list(map(tool_schema, given["tools"]))} if "tools" in given else {})
 
 
-def longest_row(overflow: Any, max_length: Any) -> int | None:
-    """The length beyond which a row is left out, if any."""
+def check_overflow(overflow: Any, max_length: Any, choices: tuple[str, ...]) -> None:
     if overflow is None:
-        return None
-    if overflow != "drop":
-        raise ValueError(f'overflow can only be "drop", not {overflow!r}.')
+        return
+    if overflow not in choices:
+        raise ValueError(f"overflow must be one of {list(choices)}, not {overflow!r}.")
     if not isinstance(max_length, int | np.integer) or max_length < 1:
-        raise ValueError(f'overflow="drop" needs a positive max_length, not {max_length!r}.')
-    return int(max_length)
+        raise ValueError(f"overflow={overflow!r} needs a positive max_length, not {max_length!r}.")
+
+
+def short_enough(lengths: Int64s, overflow: Overflow, max_length: int | None) -> Mask:
+    """The rows that `overflow` keeps. It counts the others in a warning, or raises."""
+    if overflow not in ("drop", "error") or max_length is None:
+        return np.ones(len(lengths), np.bool_)
+    too_long = lengths > max_length
+    if overflow == "error" and too_long.any():
+        raise ValueError(
+            f"{too_long.sum()} rows of this batch are longer than max_length={max_length}, up to "
+            f'{lengths.max()} tokens. Raise it, or pass overflow="drop" to leave them out.'
+        )
+    warn_of_rows(too_long, f"are longer than {max_length} tokens, and are left out.")
+    return ~too_long
 
 
 def warn_of_rows(rows: Mask, fault: str) -> None:

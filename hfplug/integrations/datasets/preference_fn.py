@@ -25,10 +25,10 @@ from hfplug.integrations.datasets.batches import Columns, MapBatch
 from hfplug.integrations.datasets.chat_function import (
     ChatFunction,
     Overflow,
-    longest_row,
+    check_overflow,
     rows_of,
+    short_enough,
     template_variables,
-    warn_of_rows,
 )
 from hfplug.integrations.datasets.map_function import MapFunction, map_function
 from hfplug.postprocess.arrow import pending_columns
@@ -74,6 +74,7 @@ def preference_fn(
         raise TypeError(f"preference_fn has no option {min(unknown)}=. The trainer does that.")
     if unknown := variables.keys() & _ONLY_FOR_CHAT_FN:
         raise TypeError(f"preference_fn has no option {min(unknown)}=. Only chat_fn has.")
+    check_overflow(overflow, max_length, ("drop", "error"))
     core = chat_core_of(tok)
     given = {"tools": tools, "documents": documents, **variables}
     options = ChatOptions(
@@ -84,8 +85,8 @@ def preference_fn(
     )
     function = _Preference(core, chosen, nulls, verify, options)
     function.prompt, function.rejected, function.joins_prompt = prompt, rejected, bool(join_prompt)
-    function.longest = longest_row(overflow, max_length)
-    function.keeps_rows = overflow is None
+    function.overflow, function.max_length = overflow, max_length
+    function.keeps_rows = overflow != "drop"
     return function
 
 
@@ -93,7 +94,8 @@ class _Preference(ChatFunction):
     prompt: str | None
     rejected: str
     joins_prompt: bool
-    longest: int | None
+    overflow: Overflow
+    max_length: int | None
 
     def result(self, batch: MapBatch) -> Any:
         self.check_batched(batch)
@@ -108,7 +110,7 @@ class _Preference(ChatFunction):
         if not self.keeps_rows:
             kept, columns = pending.result()
             return batch.with_rows(np.flatnonzero(kept), columns)
-        if any(part.sanitized for part in parts):  # its warning belongs to this call
+        if self.overflow or any(part.sanitized for part in parts):  # this call must report it
             return batch.with_columns(pending.result()[1])
         names = _NAMES[1:] if self.joins_prompt else _NAMES
         only_columns = pending.then(lambda finished: finished[1])
@@ -164,10 +166,7 @@ class _Preference(ChatFunction):
                 "chosen_ids": (chosen.ids[in_chosen], sizes[0] - lengths),
                 "rejected_ids": (rejected.ids[after(rejected, lengths)], sizes[1] - lengths),
             }
-        kept = np.ones(len(chosen), np.bool_)
-        if self.longest is not None:
-            kept = np.maximum(*sizes) <= self.longest
-            warn_of_rows(~kept, f"are longer than {self.longest} tokens, and are left out.")
+        kept = short_enough(np.maximum(*sizes), self.overflow, self.max_length)
         columns = {name: rows_of(*values, kept) for name, values in flat.items()}
         return kept, {n: list_array(r.ids.astype(np.int64), r.bounds) for n, r in columns.items()}
 

@@ -182,6 +182,16 @@ def test_batches_that_lose_every_row():
     assert list(found["id"]) == [1] and trained(found) == [["Ho" + END]]
 
 
+def test_other_ways_with_long_rows():
+    def found(overflow):
+        function = hfplug.chat_fn(ours(), max_length=20, overflow=overflow)
+        return mapped(function, messages=[SHORT, LONG])
+
+    assert found("truncate") == expected([SHORT, LONG], truncation=True, max_length=20)
+    with pytest.raises(ValueError, match="1 rows .* longer than max_length=20"):
+        found("error")
+
+
 def test_long_preferences_are_left_out():
     function = hfplug.preference_fn(ours(), max_length=8, overflow="drop")
     columns = {"prompt": ["It is"] * 2, "chosen": [" late"] * 2, "rejected": [" so" * 9, " not"]}
