@@ -22,6 +22,7 @@ def test_quickstart(monkeypatch, capsys):
     [
         "README.md",
         "docs/api.md",
+        "docs/loading.md",
         "docs/datasets.md",
         "docs/transformers.md",
         "docs/statistics.md",
