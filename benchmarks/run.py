@@ -1,7 +1,7 @@
 """What `hfplug run` gains for commands that are not changed at all.
 
 script:  a script that loads a tokenizer and maps it over the corpus, as run_clm.py does
-trl:     `trl sft` on the corpus, for one step of a tiny model
+trl:     `trl sft` on a JSON Lines file of chats cut from the corpus, for one step of a tiny model
 
 Every turn is a new process with no cached dataset. The ids, or the loss, are compared first.
 """
@@ -29,22 +29,26 @@ ids = dataset.data["input_ids"].combine_chunks().flatten().to_numpy()
 print(json.dumps([xxhash.xxh64_hexdigest(ids), seconds]))
 """
 TRL = (
-    "sft --model_name_or_path model --dataset_name data --output_dir out --max_steps 1 "
-    "--logging_steps 1 --max_length 64 --use_cpu --bf16 false --report_to none"
+    "sft --model_name_or_path model --dataset_name chats --output_dir out --max_steps 1 "
+    "--logging_steps 1 --per_device_train_batch_size 1 --use_cpu --bf16 false --report_to none"
 )
 
 
 def prepare(folder: Path, tokenizer: str, corpus: Path, options: argparse.Namespace) -> float:
     """Save the corpus and a tiny model, and return the corpus's megabytes."""
-    from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+    from benchmarks import trainers  # which imports TRL
 
     texts = harness.read_corpus(corpus, options.column, options.megabytes)
     (folder / "data").mkdir()
     harness.save_corpus(texts, folder / "data" / "train.parquet")
-    loaded = AutoTokenizer.from_pretrained(tokenizer)
+    text = "\n".join(texts.to_pylist())
+    chats = trainers.cut_chats(text, len(text) // trainers.CHAT_CHARACTERS)
+    (folder / "chats").mkdir()
+    lines = (json.dumps({"messages": chat}) + "\n" for chat in chats)
+    (folder / "chats" / "train.jsonl").write_text("".join(lines))
+    loaded = trainers.load_tokenizer(tokenizer, None)
     loaded.save_pretrained(folder / "model")
-    config = GPT2Config(vocab_size=len(loaded), n_layer=1, n_head=1, n_embd=8)
-    GPT2LMHeadModel(config).save_pretrained(folder / "model")
+    trainers.tiny_model(loaded).save_pretrained(folder / "model")
     return harness.text_bytes(texts) / MB
 
 
@@ -81,7 +85,7 @@ def compare(folder: Path, job: str, rounds: int) -> list[list[object]]:
 
 
 def main() -> None:
-    parser = harness.argument_parser(__doc__)
+    parser = harness.argument_parser(__doc__, tokenizers=["HuggingFaceTB/SmolLM2-135M-Instruct"])
     parser.add_argument("--jobs", nargs="+", choices=["script", "trl"], default=["script", "trl"])
     parser.add_argument("--megabytes", type=float, help="use only this much of the corpus")
     options = parser.parse_args()

@@ -17,7 +17,7 @@ class FallbackBackend:
 
     def __init__(self, source: Source) -> None:
         self._reference = source.reference()
-        self._template = _single_template(self._reference)
+        self._template = single_template(self._reference)
         self._reference.post_processor = None
         specials = tuple(token for token in self._template if token != TEXT)
         before = [*self._template, TEXT].index(TEXT)
@@ -56,7 +56,7 @@ class FallbackBackend:
         return end
 
 
-def _single_template(reference: Any) -> list[int]:
+def single_template(reference: Any) -> list[int]:
     from tokenizers import Encoding
 
     marker = 2**32 - 1

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from datasets import Dataset
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 import hfplug
@@ -17,18 +18,16 @@ from tests.references import HUB
 TEXTS = [f"Sentence {n} is naïve, and says 日本語 " * (1 + n % 3) for n in range(8)]
 RUN = [sys.executable, "-m", "hfplug", "run", "--"]
 RANK = """
-import json, sys, torch, transformers
-model = transformers.AutoModelForCausalLM.from_pretrained("model")
-# Started before the model's imports, gloo's threads outlive the group and may abort the exit.
-torch.distributed.init_process_group("gloo")
-rank = torch.distributed.get_rank()
+import json, sys, datasets, transformers, trl
 tokenizer = transformers.AutoTokenizer.from_pretrained("model")
-batch = tokenizer(sys.argv[1 + rank], return_tensors="pt")
-loss = model(batch.input_ids, labels=batch.input_ids).loss.detach()
-torch.distributed.all_reduce(loss)
-with open(f"rank-{rank}.json", "w") as file:
-    json.dump([batch.input_ids.tolist(), loss.item(), type(batch.encodings[0]).__module__], file)
-torch.distributed.destroy_process_group()
+config = trl.SFTConfig("out", use_cpu=True, bf16=False, report_to="none", max_length=20)
+rows = datasets.load_from_disk("rows")
+trainer = trl.SFTTrainer("model", config, train_dataset=rows, processing_class=tokenizer)
+found = trainer.train_dataset["input_ids"], type(tokenizer("a").encodings[0]).__module__
+with open(f"rank-{config.process_index}.json", "w") as file:
+    json.dump([list(found[0]), found[1], config.world_size], file)
+trainer.accelerator.wait_for_everyone()
+trainer.accelerator.end_training()
 """
 
 
@@ -87,16 +86,16 @@ def test_trl_sft_trains_to_the_same_loss_and_weights(model, tmp_path):
         assert b"hfplug" not in file.read_bytes(), file
 
 
-def test_both_ranks_of_torchrun_are_plugged(model, tokenizer, tmp_path):
+def test_both_ranks_of_torchrun_share_one_prepared_dataset(model, tokenizer, tmp_path):
     (tmp_path / "rank.py").write_text(RANK)
+    Dataset.from_dict({"text": TEXTS}).save_to_disk(tmp_path / "rows")
     with socket.create_server(("127.0.0.1", 0)) as free:
         place = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
     torchrun = Path(sys.executable).with_name("torchrun")
-    run(tmp_path, *RUN, torchrun, "--nproc-per-node=2", *place, "rank.py", *TEXTS[:2])
+    run(tmp_path, *RUN, torchrun, "--nproc-per-node=2", *place, "rank.py")
 
-    expected = [tokenizer(text, return_tensors="pt").input_ids for text in TEXTS[:2]]
-    total = sum(model(ids, labels=ids).loss.item() for ids in expected)
+    expected = [tokenizer(text + tokenizer.eos_token).input_ids[:20] for text in TEXTS]
     for rank in range(2):
-        ids, loss, module = json.loads((tmp_path / f"rank-{rank}.json").read_text())
-        assert ids == expected[rank].tolist() and module.startswith("hfplug.")
-        assert loss == pytest.approx(total, rel=1e-6)
+        ids, module, ranks = json.loads((tmp_path / f"rank-{rank}.json").read_text())
+        assert (ids, ranks) == (expected, 2) and module.startswith("hfplug.")
+    assert len(list((tmp_path / "rows").glob("cache-*.lock"))) == 1  # which hfplug's pass takes
