@@ -4,7 +4,6 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -281,13 +280,6 @@ def chat_core_of(tok: Any) -> Core:
         source = load_for_chats(core.source, core.location)
         _chat_cores[core] = None if source is core.source else _with_source(core, source)
     return _chat_cores[core] or core
-
-
-def with_split_special_tokens(core: Core, split: bool | None) -> Core:
-    """With `split`, special tokens in a text are ordinary text. None keeps the core's setting."""
-    if split in (None, core.source.split_special_tokens) or core.is_greedy:  # it always splits
-        return core
-    return _with_source(core, replace(core.source, split_special_tokens=bool(split)))
 
 
 def tokenizer_of(core: Core) -> Tokenizer:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hfplug.pickling import builder
+from hfplug.tokenizer import core_of
 
 # Options that a pickle lacks, where today's default would change what it does.
 _EARLIER_DEFAULTS = {"chat_fn": {"allow_dropped": True}, "preference_fn": {"allow_dropped": True}}
@@ -18,7 +19,14 @@ def restore_tokenizer(
 
 
 def restore_function(name: str, tok: Any, arguments: dict[str, Any], target: Any) -> Any:
-    return builder("map function")(name, tok, _EARLIER_DEFAULTS.get(name, {}) | arguments, target)
+    arguments = _EARLIER_DEFAULTS.get(name, {}) | arguments
+    if arguments.get("max_length") is None and "model_max_length" not in core_of(tok).config:
+        # With no length to go by, it neither cut nor padded to one.
+        if arguments.get("truncation"):
+            arguments["truncation"] = False
+        if arguments.get("padding") == "max_length":
+            arguments["padding"] = False
+    return builder("map function")(name, tok, arguments, target)
 
 
 class Fields(list[Any]):

@@ -52,6 +52,10 @@ def mapped(function):
     return rows.map(function, batched=True, remove_columns=rows.column_names).to_dict()
 
 
+def chunked(function):
+    return datasets.Dataset.from_dict(ROWS).map(function, batched=True).to_dict()
+
+
 def encoded(tok):
     return [tok.encode_batch([*cases.TEXTS, "xyz</s>"]).to_pylist(), tok.eos_token_id]
 
@@ -77,6 +81,7 @@ def shards(plan):
 
 OBSERVERS = {
     **dict.fromkeys(MAP_FUNCTIONS, mapped),
+    "chunk_fn": chunked,
     **dict.fromkeys(("tokenizer", "live", "greedy"), encoded),
     **dict.fromkeys(("plugged", "patched"), called),
     **dict.fromkeys(("single", "comparison", "estimate"), surface.figures),

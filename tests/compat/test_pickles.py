@@ -1,11 +1,15 @@
 """Each release's pickles open, and do what they did in that release."""
 
+import io
 import json
 import pickle
+import shutil
 from importlib.metadata import version
 
 import pytest
 
+import hfplug
+from hfplug.migrations.pickles import restore_function
 from tests.compat import cases, pickled
 
 STORED = sorted(cases.V1.parent.glob("v[2-9]/pickles/*.pickle"))
@@ -15,6 +19,7 @@ NEEDS = {
     "patched": ("transformers", "5."),
     "packed_stream": ("datasets", "5."),
 }
+NAMED_BY_THEIR_CLASS = ("plan", "plan-totals", "output", "verification", "packed_stream")
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
@@ -28,3 +33,27 @@ def test_a_stored_pickle(path):
     value = pickle.loads(path.read_bytes())
     assert pickled.observe(name, value) == expected
     assert pickled.observe(name, pickle.loads(pickle.dumps(value))) == expected
+
+
+def test_an_old_function_with_no_length_to_go_by_still_cuts_nothing(ids):
+    bare = hfplug.Tokenizer.from_file(cases.V1 / "tokenizer" / "tokenizer.json")
+    arguments = {"truncation": True, "padding": "max_length", "max_length": None}
+    assert (
+        pickled.mapped(restore_function("tokenize_fn", bare, arguments, None))["input_ids"] == ids
+    )
+
+
+def test_new_pickles_name_one_module(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(cases.V1 / "tokenizer", "tokenizer")
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}:{name}")
+            return super().find_class(module, name)
+
+    for name, value in pickled.make_all().items():
+        if name not in NAMED_BY_THEIR_CLASS:
+            Recorder(io.BytesIO(pickle.dumps(value))).load()
+    assert {name for name in named if name.startswith("hfplug")} == {"hfplug.pickling:restore"}

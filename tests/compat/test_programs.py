@@ -26,6 +26,8 @@ READING_DEFAULTS = {
     "subset": None,
     "skip_bad": False,
 }
+# Defaults that lost users' data. CHANGELOG.md tells how to get the old ones.
+CHANGED_DEFAULTS = {("pack_fn", "remainder"): "'pad'"}
 
 
 def released(name):
@@ -38,6 +40,7 @@ def objects(tok, tmp_path_factory):
 
 
 def assert_takes_the_same_calls(name, old, new):
+    old = [[key, kind, CHANGED_DEFAULTS.get((name, key), default)] for key, kind, default in old]
     positional = [parameter for parameter in old if "POSITIONAL" in parameter[1]]
     assert new[: len(positional)] == positional, name
     assert [parameter for parameter in old if parameter not in new] == [], name

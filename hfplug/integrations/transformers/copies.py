@@ -31,11 +31,11 @@ def rebuild_backend(source: Source, truncation: Any, padding: Any, sampling: dic
     return backend
 
 
-def shell_of(tokenizer: Any, state: dict[str, Any]) -> Any:
+def shallow_copy(tokenizer: Any, state: dict[str, Any]) -> Any:
     """A shallow copy, with `state` as its attributes."""
-    shell = object.__new__(type(tokenizer))
-    vars(shell).update(_rebound_all(state, {id(tokenizer): shell}))
-    return shell
+    copied = object.__new__(type(tokenizer))
+    vars(copied).update(_rebound_all(state, {id(tokenizer): copied}))
+    return copied
 
 
 def deep_copy(tokenizer: Any, state: dict[str, Any], copies: Copies) -> Any:
@@ -44,12 +44,12 @@ def deep_copy(tokenizer: Any, state: dict[str, Any], copies: Copies) -> Any:
     from hfplug.integrations.transformers.fingerprints import mark_leftovers
 
     backend = tokenizer.backend_tokenizer
-    copies[id(backend)] = twin_backend = rebuild_backend(*describe_backend(backend))
-    copies[id(tokenizer)] = twin = object.__new__(type(tokenizer))
+    copies[id(backend)] = copied_backend = rebuild_backend(*describe_backend(backend))
+    copies[id(tokenizer)] = copied = object.__new__(type(tokenizer))
     mark_leftovers(state)
-    vars(twin).update(_rebound_all(copy.deepcopy(state, copies), copies))
-    vars(twin_backend).update(_rebound_all(own_attributes(backend), copies))
-    return twin
+    vars(copied).update(_rebound_all(copy.deepcopy(state, copies), copies))
+    vars(copied_backend).update(_rebound_all(own_attributes(backend), copies))
+    return copied
 
 
 def _rebound_all(attributes: dict[str, Any], copies: Copies) -> dict[str, Any]:
@@ -61,8 +61,8 @@ def _rebound(value: Any, copies: Copies, seen: set[int]) -> Any:
     if isinstance(value, MethodType) and id(value.__self__) in copies:
         return MethodType(value.__func__, copies[id(value.__self__)])
     if isinstance(value, BuiltinMethodType) and id(value.__self__) in copies:
-        twin = copies[id(value.__self__)]
-        return getattr(type(twin), value.__name__).__get__(twin)
+        copied = copies[id(value.__self__)]
+        return getattr(type(copied), value.__name__).__get__(copied)
     if not isinstance(value, FunctionType) or not value.__closure__ or id(value) in seen:
         return value
     cells = tuple(_rebound_cell(cell, copies, seen | {id(value)}) for cell in value.__closure__)

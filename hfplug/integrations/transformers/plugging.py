@@ -10,7 +10,7 @@ from hfplug.integrations.transformers.copies import (
     deep_copy,
     describe_backend,
     rebuild_backend,
-    shell_of,
+    shallow_copy,
 )
 from hfplug.pickling import reduced
 from hfplug.spec.source import Source
@@ -38,19 +38,19 @@ def plug(tokenizer: AnyTokenizer, *, workers: int | None = None) -> AnyTokenizer
     try:
         if not hasattr(tokenizer, "backend_tokenizer"):
             check_class(type(tokenizer))  # which says so
-        twin = deep_copy(tokenizer, _own_state(tokenizer), {})
+        copied = deep_copy(tokenizer, _own_state(tokenizer), {})
     except UnsupportedError as error:
         warn_of_fallback(str(error))
         try:
             return copy.deepcopy(tokenizer)
         except Exception:  # a component that is written in Python cannot be copied, so it is shared
             return copy.copy(tokenizer)
-    if hook := plug_in_place(twin, workers):
+    if hook := plug_in_place(copied, workers):
         try:
-            hook.core(bool(twin.split_special_tokens))
+            hook.core(bool(copied.split_special_tokens))
         except UnsupportedError as error:
             hook.warn(str(error))
-    return twin  # type: ignore[no-any-return]
+    return copied  # type: ignore[no-any-return]
 
 
 def plug_in_place(tokenizer: Any, workers: int | None = None, portable: bool = False) -> Any:
@@ -99,9 +99,9 @@ def _own_state(tokenizer: Any) -> dict[str, Any]:
 
 
 def _deepcopy(hook: Any, memo: dict[int, Any]) -> Any:
-    twin = deep_copy(hook.owner, _own_state(hook.owner), memo)
-    plug_in_place(twin, hook.workers, hook.portable)
-    return twin
+    copied = deep_copy(hook.owner, _own_state(hook.owner), memo)
+    plug_in_place(copied, hook.workers, hook.portable)
+    return copied
 
 
 def _reduce(hook: Any, protocol: int) -> Any:
@@ -109,10 +109,10 @@ def _reduce(hook: Any, protocol: int) -> Any:
 
     owner, state = hook.owner, _own_state(hook.owner)
     if hook.portable:
-        return shell_of(owner, state).__reduce_ex__(protocol)
+        return shallow_copy(owner, state).__reduce_ex__(protocol)
     # The backend's key stays, so that every copy has its attributes in one order.
-    shell = shell_of(owner, state | {BACKEND: None})
-    return reduced(restore_plugged, shell, _ExactBackend(owner.backend_tokenizer), hook.workers)
+    tokenizer = shallow_copy(owner, state | {BACKEND: None})
+    return reduced(restore_plugged, tokenizer, _ExactBackend(owner.backend_tokenizer), hook.workers)
 
 
 class _ExactBackend:
@@ -125,13 +125,13 @@ class _ExactBackend:
         return reduced(restore_backend, *describe_backend(self.backend))
 
 
-def restore_plugged(shell: Any, carried: _ExactBackend, workers: int | None) -> Any:
+def restore_plugged(tokenizer: Any, carried: _ExactBackend, workers: int | None) -> Any:
     from hfplug.integrations.transformers.internals import BACKEND, restore_backend_methods
 
-    vars(shell)[BACKEND] = carried.backend
-    restore_backend_methods(shell)
-    plug_in_place(shell, workers)
-    return shell
+    vars(tokenizer)[BACKEND] = carried.backend
+    restore_backend_methods(tokenizer)
+    plug_in_place(tokenizer, workers)
+    return tokenizer
 
 
 def restore_backend(source: Source, truncation: Any, padding: Any, sampling: Any) -> _ExactBackend:

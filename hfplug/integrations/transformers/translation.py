@@ -4,7 +4,6 @@ from typing import Any
 
 from hfplug.core import Core
 from hfplug.spec.loading.live import describe
-from hfplug.tokenizer import with_split_special_tokens
 
 
 def target_core_of(tok: Any, core: Core) -> Core | None:
@@ -16,4 +15,4 @@ def target_core_of(tok: Any, core: Core) -> Core | None:
     from hfplug.integrations.transformers.internals import in_target_mode
 
     target = Core(*in_target_mode(tok, describe), core.workers)
-    return with_split_special_tokens(target, core.source.split_special_tokens)
+    return target.with_splitting(core.source.split_special_tokens)

@@ -57,7 +57,8 @@ def prepare_for_copying(tokenizer: Any) -> None:
 
 
 def _difference(tokenizer: Any, own: list[type]) -> str | None:
-    if not all(cls.__module__.startswith("transformers.") for cls in own):
+    users = [cls for cls in own if not cls.__module__.startswith("transformers.")]
+    if any(vars(cls).keys() & _ENCODING_METHODS != {"_switch_to_input_mode"} for cls in users):
         return "has its own code for encoding"
     if all(vars(cls).keys() & _ENCODING_METHODS == _ONLY_CHECKS for cls in own):
         return None

@@ -205,7 +205,7 @@ def test_padding_has_the_type_id_of_the_tokenizer():
 
 
 @pytest.mark.parametrize("kwargs", [{"truncation": True}, {"padding": "max_length"}])
-def test_a_length_that_is_not_known_is_warned_of(kwargs):
+def test_a_length_that_is_not_known_is_an_error(kwargs):
     bare = hfplug.Tokenizer.from_hf(tiny().backend_tokenizer)
-    with pytest.warns(UserWarning, match="Pass max_length="):
+    with pytest.raises(ValueError, match="Pass max_length="):
         hfplug.tokenize_fn(bare, **kwargs)
