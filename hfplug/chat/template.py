@@ -1,22 +1,23 @@
 """A chat template with its options: compiled where that is certain, and else run by Jinja."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from hfplug.chat import sandbox
 from hfplug.chat.compiler import Output, Program, compile_template, is_plain
 from hfplug.chat.options import Chat, ChatError, Turns, Variables
-from hfplug.chat.turns import Span, TurnFinder, parts_of_turns
+from hfplug.chat.plain import PlainChats
+from hfplug.chat.spans import Result, SpanFinder
 from hfplug.core import Core
 
 CHATS_PER_TASK = 64
-
-Render = Callable[[Chat, bool], Output]  # from a chat and `add_generation_prompt`
-Result = tuple[Any, ...]  # the text, and then the start and end of each span
+_FEWEST_TO_UNROLL = 12  # chats, as that costs about as much as rendering so many
+_MOST_UNROLLINGS = 3  # for one sequence of roles, in one batch
 
 
 class Failure(NamedTuple):
@@ -62,7 +63,7 @@ class ChatTemplate:
         try:
             output = render(chat, self.add_generation_prompt)
             text = output[0]
-            return _Setup(self, variables, render).result(chat, output)
+            return self._finder(variables, render).result(chat, output)
         except Exception as error:  # a template is a program, and can raise anything
             reason = str(error) or type(error).__name__
             if text is not None and not isinstance(error, ChatError):
@@ -76,110 +77,94 @@ class ChatTemplate:
         self, program: Program, chats: Mapping[int, Chat], variables: list[Variables]
     ) -> dict[int, Result]:
         """The rows that it covers. Jinja gets the others, and says what is wrong with them."""
-        stored = list(chats.values())
-        distinct = {id(variables[row]): variables[row] for row in chats}  # most rows share one
-        all_plain = is_plain([stored, *distinct.values()])
-        setups = {
-            identity: _Setup(self, given, render, program)
+        distinct = {id(given): given for given in variables}  # most rows share one mapping
+        all_plain = is_plain(list(distinct.values()))
+        finders = {
+            identity: self._finder(given, program.bind(given), program)
             for identity, given in distinct.items()
-            if (render := program.bind(given))
+            if (all_plain or is_plain([given])) and sandbox.passes_unchanged(given)
         }
-        results = {}
-        for row, chat in zip(chats, sandbox.as_templates_see(stored), strict=True):
-            setup = setups.get(id(variables[row]))
-            if setup is None or not (all_plain or is_plain([chat, variables[row]])):
-                continue
-            try:
-                output = setup.render(chat, self.add_generation_prompt)
-                if not (program.is_checked or self._check(program, chats[row], setup, output)):
-                    return {}
-                results[row] = setup.result(chat, output)
-            except Exception:
-                continue
+        if not (program.is_checked or self._check(program, _renderable(chats, variables, finders))):
+            return {}
+        results: dict[int, Result] = {}
+        if len(finders) == len(distinct) == 1 and len(chats) >= _FEWEST_TO_UNROLL:
+            results = self._run_unrolled(program, chats, *finders.values())
+            chats = {row: chats[row] for row in set(chats).difference(results)}
+        for row, chat, finder in _renderable(chats, variables, finders):
+            with suppress(Exception):
+                results[row] = finder.result(chat, finder.render(chat, self.add_generation_prompt))
         return results
 
-    def _check(self, program: Program, chat: Chat, setup: "_Setup", output: Output) -> bool:
+    def _check(self, program: Program, jobs: Iterable[tuple[int, Chat, SpanFinder]]) -> bool:
         """Jinja renders a template's first chat too, in case transformers has changed its ways."""
-        marked = sandbox.has_marks(self.source)
-        right = _interpret(self.source, setup.variables, False, marked, chat, setup.prompted)
-        program.is_checked = output[:2] == right[:2]
+        marked, prompted = sandbox.has_marks(self.source), self.add_generation_prompt
+        for _, chat, finder in jobs:
+            with suppress(Exception):
+                found = finder.render(chat, prompted)
+                right = _interpret(self.source, finder.variables, False, marked, chat, prompted)
+                program.is_checked = found[:2] == right[:2]
+                break
         return program.is_checked
 
+    def _run_unrolled(
+        self, program: Program, chats: Mapping[int, Chat], finder: SpanFinder
+    ) -> dict[int, Result]:
+        """The plain chats that share their roles with enough others."""
+        has_marks = sandbox.has_marks(self.source)
+        needs_parts = self.spans == "last" or (self.spans == "all" and not has_marks)
+        by_row = dict(chats.items()) if needs_parts else chats
+        results: dict[int, Result] = {}
+        for waiting in _plain_groups(chats):
+            for _ in range(_MOST_UNROLLINGS):
+                if len(waiting) < _FEWEST_TO_UNROLL:
+                    break
+                first, prompted = by_row[waiting[0][0]], self.add_generation_prompt
+                if not (unrolled := program.unroll(finder.variables, first, prompted, needs_parts)):
+                    break
+                left = []
+                for row, contents in waiting:
+                    try:
+                        if (output := unrolled(*contents)) is None:
+                            left.append((row, contents))
+                        elif needs_parts:
+                            results[row] = finder.result(by_row[row], output)
+                        else:
+                            results[row] = (output[0], *output[1]) if self.spans else output[:1]
+                    except Exception:
+                        continue
+                waiting = left
+        return results
 
-class _Setup:
-    """A template with one set of variables, and a way to render it. It finds the chosen spans."""
-
-    def __init__(
-        self,
-        template: ChatTemplate,
-        variables: Variables,
-        render: Render,
-        program: Program | None = None,
-    ) -> None:
-        self.variables, self.render = variables, render
-        self.prompted = template.add_generation_prompt
-        self._source, self._spans = template.source, template.spans
-        self._has_marks = sandbox.has_marks(template.source)
-        self._program = program
-
-    def result(self, chat: Chat, output: Output) -> Result:
-        text, marks, _ = output
-        if not self._spans:
-            return (text,)
-        if self._spans == "marks":
-            return text, *marks
-        turns = [turn for turn, message in enumerate(chat) if message["role"] == "assistant"]
-        wanted = turns if self._spans == "all" else turns[-1:]
-        chosen = [turn for turn in wanted if chat[turn].get("train") is not False]
-        if self._has_marks and chosen == turns:
-            return text, *marks
-        if not chosen:
-            return (text,)
-        find = self._marks_of if self._has_marks else self._inferred
-        return text, *chain.from_iterable(find(chat, turns, chosen, output))
-
-    def _marks_of(
-        self, chat: Chat, turns: list[int], chosen: list[int], output: Output
-    ) -> list[Span]:
-        """A turn may have several marks. It has all from its own start to that of the next turn."""
-        _, edges, parts = output
-        marks = _not_empty(edges)
-        places = parts_of_turns(turns, parts)
-
-        @cache
-        def marks_before(index: int) -> int:
-            if index in (0, len(turns)):
-                return index and len(marks)
-            if places:
-                return bisect_left(marks, (parts[places[turns[index]]][1],))
-            return len(_not_empty(self.render(chat[: turns[index]], True)[1]))
-
-        indexes = [bisect_left(turns, turn) for turn in chosen]
-        return [mark for i in indexes for mark in marks[marks_before(i) : marks_before(i + 1)]]
-
-    def _inferred(
-        self, chat: Chat, turns: list[int], chosen: list[int], output: Output
-    ) -> list[Span]:
-        in_parts = type(chat[turns[0]].get("content") or chat[0].get("content")) is list
-        finder = _finder(self._source, self._settings, in_parts)
-        if isinstance(finder, str):
-            raise ChatError(finder)
-        render, prompted = self.render, self.prompted
-        if self._program:
-            reads_chat = self._program.prompt_reads_chat
-            spans = finder.by_parts(render, chat, turns, chosen, output, prompted, reads_chat)
-            if spans is not None:
-                return spans
-        return finder.by_prefixes(lambda *a: render(*a)[0], chat, chosen, output[0], prompted)
-
-    @cached_property
-    def _settings(self) -> "_ByRepr":
-        """Tools and documents vary from row to row, and are written outside the turns."""
-        return _ByRepr({k: v for k, v in self.variables.items() if k not in ("tools", "documents")})
+    def _finder(
+        self, variables: Variables, render: Any, program: Program | None = None
+    ) -> SpanFinder:
+        prompted = self.add_generation_prompt
+        return SpanFinder(self.source, self.spans, prompted, variables, render, program)
 
 
-def _not_empty(edges: list[int]) -> list[Span]:
-    return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
+def _renderable(
+    chats: Mapping[int, Chat], variables: list[Variables], finders: dict[int, SpanFinder]
+) -> Iterator[tuple[int, Chat, SpanFinder]]:
+    """The rows that hold only plain data, with their chats as a template sees them."""
+    stored = list(chats.values())
+    all_plain = is_plain(stored)
+    for row, chat in zip(chats, sandbox.as_templates_see(stored), strict=True):
+        if (finder := finders.get(id(variables[row]))) and (all_plain or is_plain(chat)):
+            yield row, chat, finder
+
+
+def _plain_groups(chats: Mapping[int, Chat]) -> list[list[tuple[int, list[str]]]]:
+    """For each sequence of roles, the rows and contents of the chats that hold nothing else."""
+    if isinstance(chats, PlainChats):
+        return [
+            list(zip(rows, chats.contents(rows), strict=True)) for rows in chats.rows_by_roles()
+        ]
+    groups = defaultdict(list)
+    for row, chat in chats.items():
+        if all(len(m) == 2 and type(m["role"]) is type(m.get("content")) is str for m in chat):
+            shape = (*[m["role"] for m in chat], *chain.from_iterable(chat))  # and the keys' order
+            groups[shape].append((row, [message["content"] for message in chat]))
+    return list(groups.values())
 
 
 def _interpret(
@@ -191,37 +176,3 @@ def _interpret(
     prompted: bool,
 ) -> Output:
     return *sandbox.render(source, variables, continues, chat, prompted, marked), []
-
-
-class _ByRepr:
-    """Variables as a key of a cache."""
-
-    def __init__(self, variables: Variables) -> None:
-        self.variables, self._repr = variables, repr(variables)
-
-    def __hash__(self) -> int:
-        return hash(self._repr)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByRepr) and self._repr == other._repr
-
-
-@lru_cache(maxsize=64)
-def _finder(source: str, settings: _ByRepr, in_parts: bool) -> TurnFinder | str:
-    """The finder, or why there is none."""
-    variables = settings.variables
-
-    def render(chat: Chat, prompted: bool) -> str:
-        return sandbox.render(source, variables, False, chat, prompted)[0]
-
-    def with_parts(chat: Chat, prompted: bool) -> Output:
-        program = compile_template(source)
-        bound = program and program.bind(variables)  # anew, as threads share the finder
-        return bound(chat, prompted) if bound else (render(chat, prompted), [], [])
-
-    try:
-        return TurnFinder(render, with_parts, variables.get("eos_token"), in_parts)
-    except ChatError as error:
-        return str(error)
-    except Exception as error:
-        return f"the template refuses a plain chat of six turns ({error})"

@@ -3,13 +3,15 @@
 import copy
 import datetime
 import enum
+from functools import partial
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers.utils import chat_template_utils
 
-from hfplug.chat import sandbox
+from hfplug.chat import sandbox, template
 from hfplug.chat.compiler import compile_template, is_plain
 from hfplug.chat.template import ChatTemplate, Failure
 from hfplug.tokenizer import core_of
@@ -17,22 +19,25 @@ from tests.chat.chats import CHAT, HARD_CONTENTS, MARKED, contents, dialogue, ou
 
 
 def compare(source, chats, spans=None, **variables):
-    """Check every chat against Jinja, and return how many were compiled."""
+    """Check every chat against Jinja, unrolled and not, and return how many were compiled."""
     if program := compile_template(source):
         program.is_checked = True  # or a fault would only send the chats to Jinja
-    results, compiled, failures = ChatTemplate(source, spans).render(
-        core_of(ours()), dict(enumerate(chats)), [variables] * len(chats)
-    )
+    render = partial(ChatTemplate(source, spans).render, core_of(ours()), dict(enumerate(chats)))
+    ways = []
+    for fewest in (1, len(chats) + 1):
+        with mock.patch.object(template, "_FEWEST_TO_UNROLL", fewest):
+            ways.append(render([variables] * len(chats)))
     for row, chat in enumerate(chats):
         try:
             texts, marks = chat_template_utils.render_jinja_template(
                 [chat], chat_template=source, return_assistant_tokens_mask=bool(spans), **variables
             )
         except Exception:
-            assert isinstance(failures[row], Failure)
+            assert all(isinstance(failures[row], Failure) for _, _, failures in ways)
         else:
-            assert results[row] == (texts[0], *(e for own in marks for span in own for e in span))
-    return len(compiled)
+            right = (texts[0], *(edge for own in marks for span in own for edge in span))
+            assert [results[row] for results, _, _ in ways] == [right, right]
+    return len(ways[0][1])
 
 
 def for_each_message(body):
@@ -91,6 +96,7 @@ CONFINED = [
     *("{{ namespace().__dict__ }}", "{{ raise_exception.__globals__ }}", "{{ range(10 ** 6) }}"),
     *("{{ c.strip.__self__ }}", "{% set n = namespace() %}{% set n.__class__ = 1 %}{{ n }}"),
     *(
+        "{{ c._value }}{{ c['_recorder'] }}",
         "{% set m.content = 1 %}",
         "{% set raise_exception.x %}1{% endset %}",
         "{{ namespace(_a=1) }}",
@@ -101,6 +107,42 @@ CONFINED = [
 @pytest.mark.parametrize("body", COMPILED)
 def test_what_is_compiled(body):
     assert compare(for_each_message(body), CHATS) == len(CHATS)
+
+
+UNROLLED = [
+    "{{ '<' + c | trim + '>' ~ c ~ 1 }}",
+    "{{ c.split('</think>')[-1].lstrip('\\n') if '</think>' in c else c.strip() }}",
+    "{{ c if c is string and c is iterable and c is not mapping }}{{ c.startswith(('<', ' ')) }}",
+    "{{ c or 'none' }}{{ c == messages[0].content }}{{ m == messages[-1] }}{{ c.text }}",
+    "{% macro show(t) %} {{ t }} {% endmacro %}{{ show(c) | trim | upper }}{{ c.replace('a', c) }}",
+]
+
+
+@pytest.mark.parametrize("body", UNROLLED)
+def test_what_is_unrolled(body):
+    source = for_each_message("{% generation %}" + body + "{% endgeneration %}")
+    unrolled = compile_template(source).unroll({}, dialogue("a", "b"), False, False)
+    assert unrolled("x ", "y")[:2] == sandbox.render(
+        source, {}, False, dialogue("x ", "y"), False, True
+    )
+    assert compare(source, CHATS, "all") == len(CHATS)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "c | length",
+        "c | tojson",
+        "c | int",
+        "c | first",
+        "c in 'abc'",
+        "{'a': 1}[c]",
+        "[c] | random",
+    ],
+)
+def test_what_a_symbol_cannot_follow_is_not_unrolled(expression):
+    program = compile_template(for_each_message(f"{{{{ {expression} }}}}"))
+    assert program.unroll({}, dialogue("7", "a"), False, False) is None
 
 
 @pytest.mark.parametrize("body", LEFT_TO_JINJA)

@@ -1,5 +1,6 @@
 """The assistant's turns are found in templates without marks, or an error says why not."""
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -137,6 +138,17 @@ def test_where_it_cannot_be_done(source, cause):
         hfplug.chat_fn(ours(), return_labels=True, **options)(batch)
     ids = hfplug.chat_fn(ours(), **options)(batch)
     assert dict(ids) == expected([CHAT], chat_template=source)
+
+
+@pytest.mark.parametrize("source", [PLAIN, MARKED])
+@pytest.mark.parametrize("spans", ["all", "last"])
+def test_a_batch_in_arrow_gives_what_each_chat_does_alone(source, spans):
+    chats = HARD_CHATS + [dialogue(content, content) for content in HARD_CONTENTS]
+    rendered = render_rows(
+        core_of(ours()), {"messages": pa.array(chats)}, ChatOptions(source, spans)
+    )
+    for row, (chat, text) in enumerate(zip(chats, rendered.texts.strings(), strict=True)):
+        assert [text[a:b] for a, b in rendered.spans_of(row)] == turns(source, chat, spans)
 
 
 def test_a_long_trace_takes_one_render(monkeypatch):

@@ -40,8 +40,8 @@ _UNSUPPORTED = (
 def compile_function(environment: Any, tree: nodes.Template) -> Any:
     """`render(resolve) -> (pieces, marks, parts)`, or None if the template is not covered.
 
-    A mark is the number of pieces before a generation block, and the block's length. A part is a
-    message, and the range of pieces that one iteration of a loop wrote for it.
+    A mark is the number of pieces before a generation block, and the block's text. A part is a
+    message's role, and the range of pieces that one iteration of a loop wrote for it.
     """
     everything = list(tree.find_all(nodes.Node))
     if not jinja2.__version__.startswith("3.1.") or not all(map(_is_covered, everything)):
@@ -51,7 +51,12 @@ def compile_function(environment: Any, tree: nodes.Template) -> Any:
     sandbox = Sandbox(environment)
     names = {name: getattr(runtime, name) for name in runtime.exported}
     names |= {name: getattr(sandbox, name) for name in ("attribute", "item", "method", "call")}
-    names |= {"environment": environment, "context": sandbox.context, "concat": "".join}
+    names |= {
+        "environment": environment,
+        "context": sandbox.context,
+        "concat": "".join,
+        "printed": str,
+    }
     names |= {"UNDEFINED": UNDEFINED, "Loop": Loop, "Namespace": Namespace}
     names |= {"undefined": environment.undefined, "cond_expr_undefined": lambda hint: UNDEFINED}
     if sum(map(_is_loop, everything)) == sum(map(_is_loop_attribute, everything)):
@@ -125,6 +130,9 @@ class _Generator(CodeGenerator):
         for child in node.nodes:
             super().visit_Output(nodes.Output([child], lineno=node.lineno), frame)
 
+    def _output_child_pre(self, node: nodes.Expr, frame: Frame, finalize: Any) -> None:
+        self.write("printed(")  # `str`, under a name that unrolling can replace
+
     def visit_CallBlock(self, node: nodes.CallBlock, frame: Frame) -> None:
         """As in transformers, a mark starts after the finished output, even inside a macro."""
         if not _is_generation(node):
@@ -135,7 +143,7 @@ class _Generator(CodeGenerator):
         self.enter_frame(inner)
         self.blockvisit(node.body, inner)
         self.writeline(f"t = concat({inner.buffer})")
-        self.writeline("marks.append((len(out), len(t)))")
+        self.writeline("marks.append((len(out), t))")
         self.simple_write("t", frame)
 
     def blockvisit(self, body: Iterable[nodes.Node], frame: Frame) -> None:
@@ -155,7 +163,7 @@ class _Generator(CodeGenerator):
         self.writeline(
             f"if type({message}) is dict and 'role' in {message} and {start} < len(out):"
         )
-        self.write(f" parts.append(({message}, {start}, len(out)))")
+        self.write(f" parts.append(({message}['role'], {start}, len(out)))")
         self.outdent()
 
     def _subject(self, loop: nodes.For, frame: Frame) -> str | None:

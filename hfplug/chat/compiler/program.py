@@ -3,17 +3,19 @@
 import gc
 from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
+from types import FunctionType
 from typing import Any
 
 from jinja2 import nodes
 
 from hfplug.chat import sandbox
 from hfplug.chat.compiler.jinja_internals import MISSING, compile_function
+from hfplug.chat.compiler.unrolling import SYMBOLIC, Recorder, Unrecorded
 from hfplug.chat.options import Chat, Variables
 
-Part = tuple[dict[str, Any], int, int]  # a message, and the start and end of its text
+Part = tuple[str, int, int]  # a message's role, and the start and end of its text
 # The text, the start and end of each generation block in turn, and the parts in order of their ends
 Output = tuple[str, list[int], list[Part]]
 
@@ -22,21 +24,16 @@ _USUAL_DEPTH, _MOST_DEPTH = 12, 100
 
 
 class Program:
+    """Its variables must be plain data that transformers would hand to the template unchanged."""
+
     def __init__(self, function: Any, tree: nodes.Template, constants: Variables) -> None:
-        self._function = function
+        self._function, self._tree = function, tree
         self._constants = {**constants, "tools": None, "documents": None}
-        self.prompt_reads_chat = _prompt_reads_chat(tree)
         self.is_checked = False  # whether it has given the same as Jinja for some chat
 
-    def bind(self, variables: Variables) -> Callable[[Chat, bool], Output] | None:
-        """A function of a chat and `add_generation_prompt`, for one thread.
-
-        It is None unless transformers would hand these plain variables to the template unchanged.
-        """
-        if not sandbox.passes_unchanged(variables):
-            return None
-        scope = defaultdict(lambda: MISSING, self._constants)
-        scope.update(variables)
+    def bind(self, variables: Variables) -> Callable[[Chat, bool], Output]:
+        """A function of a chat and `add_generation_prompt`, for one thread."""
+        scope = self._scope(variables)
         function, resolve = self._function, scope.__getitem__
 
         def render(chat: Chat, add_generation_prompt: bool) -> Output:
@@ -44,12 +41,50 @@ class Program:
             pieces, marks, parts = function(resolve)
             starts = [0, *accumulate(map(len, pieces))]
             edges: list[int] = []
-            for piece, length in marks:
-                edges += starts[piece], starts[piece] + length
-            parts = [(m, starts[first], starts[stop]) for m, first, stop in parts]
-            return "".join(pieces), edges, parts
+            for place, text in marks:
+                edges += starts[place], starts[place] + len(text)
+            return "".join(pieces), edges, [(role, starts[a], starts[b]) for role, a, b in parts]
 
         return render
+
+    def unroll(
+        self, variables: Variables, chat: Chat, add_generation_prompt: bool, with_parts: bool
+    ) -> Callable[..., Output | None] | None:
+        """A function of the contents of chats like this one, which has only roles and strings.
+
+        It gives None, or raises, for a chat that the template treats in another way.
+        """
+        if self._is_random:
+            return None
+        recorder, scope = Recorder(chat), self._scope(variables)
+        scope["messages"], scope["add_generation_prompt"] = recorder.chat, add_generation_prompt
+        function = FunctionType(self._function.__code__, self._function.__globals__ | SYMBOLIC)
+        try:
+            pieces, marks, parts = function(scope.__getitem__)
+            return recorder.function(pieces, marks, parts if with_parts else [])
+        except (Unrecorded, Exception):
+            return None
+
+    @cached_property
+    def prompt_reads_chat(self) -> bool:
+        """Whether the generation prompt may depend on the messages or the tools."""
+        varying = {"messages", "tools", "documents"}
+        varying.update(name.name for name in _names([self._tree]) if name.ctx == "store")
+        varying.discard("add_generation_prompt")
+        return any(
+            name.name in varying
+            for branch in self._tree.find_all(nodes.If)
+            if any(name.name == "add_generation_prompt" for name in _names([branch.test]))
+            for name in _names(branch.body)
+        )
+
+    @cached_property
+    def _is_random(self) -> bool:
+        named: list[Any] = [*_names([self._tree]), *self._tree.find_all(nodes.Filter)]
+        return any(node.name in ("random", "lipsum") for node in named)
+
+    def _scope(self, variables: Variables) -> dict[str, Any]:
+        return defaultdict(lambda: MISSING, self._constants, **variables)
 
 
 @lru_cache(maxsize=64)
@@ -62,7 +97,7 @@ def compile_template(source: str) -> Program | None:
         function = compile_function(environment, tree)
     except (SyntaxError, RecursionError, MemoryError):  # it is nested too deeply for Python
         return None
-    return function and Program(function, tree, environment.globals)
+    return Program(function, tree, environment.globals) if function else None
 
 
 def is_plain(values: list[Any]) -> bool:
@@ -75,19 +110,6 @@ def is_plain(values: list[Any]) -> bool:
         if depth > _USUAL_DEPTH:  # data that holds itself must not multiply
             values = list({id(value): value for value in values}.values())
     return False
-
-
-def _prompt_reads_chat(tree: nodes.Template) -> bool:
-    """Whether the generation prompt may depend on the messages or the tools."""
-    varying = {"messages", "tools", "documents"}
-    varying.update(name.name for name in tree.find_all(nodes.Name) if name.ctx == "store")
-    varying.discard("add_generation_prompt")
-    return any(
-        name.name in varying
-        for branch in tree.find_all(nodes.If)
-        if any(n.name == "add_generation_prompt" for n in _names([branch.test]))
-        for name in _names(branch.body)
-    )
 
 
 def _names(body: list[Any]) -> list[nodes.Name]:

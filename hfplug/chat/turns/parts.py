@@ -6,9 +6,11 @@ stays out, whatever the template puts between the turns or around them.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 from hfplug.chat.compiler import Output, Part
@@ -197,25 +199,33 @@ class TurnFinder:
             "reasoning_content" in message or "thinking" in message,
             len(calls) if calls else 0,
         )
-        if key not in self._frames:
-            if len(self._frames) > _MOST_KINDS:
-                return self._learn(_Kind(*key))
-            self._frames[key] = self._learn(_Kind(*key))
-        return self._frames[key]
+        if key in self._frames:
+            return self._frames[key]
+        frame = self._learn(kind := _Kind(*key))
+        if frame and kind.calls > 1 and (later := self._learn(kind._replace(previous_role="tool"))):
+            # DeepSeek R1 ends each call like a turn, except for the chat's first.
+            most = Counter(frame.endings) | Counter(later.endings)
+            frame = replace(frame, endings=dict(most))
+        if len(self._frames) < _MOST_KINDS:
+            self._frames[key] = frame
+        return frame
 
     def _learn(self, kind: _Kind) -> _Frame | None:
-        """Templates differ in the form of a call that they take, so each is tried."""
+        """A template may drop the calls, or be unable to prompt for a turn after this role."""
+        for calls, role in product((kind.calls, 0), (kind.previous_role, "user")):
+            frame = self._try_forms(kind._replace(calls=calls, previous_role=role))
+            if frame and (frame.endings or calls == kind.calls):
+                return frame
+        return None
+
+    def _try_forms(self, kind: _Kind) -> _Frame | None:
+        """Templates differ in the form of a call that they take."""
         for arguments in ({"key": PROBE}, f'{{"key": "{PROBE}"}}'):
             for no_content in (probe_content("", self._in_parts), None):
                 with suppress(Exception):  # a template can raise anything
                     if frame := self._frame_of(_probe(kind, self._in_parts, arguments, no_content)):
                         return frame
-        # The template may be unable to prompt for a turn here, as when two turns follow each other.
-        return (
-            None
-            if kind.previous_role == "user"
-            else self._learn(kind._replace(previous_role="user"))
-        )
+        return None
 
     def _frame_of(self, chat: Chat) -> _Frame | None:
         """That of the chat's last message."""
@@ -256,7 +266,7 @@ class TurnFinder:
 
 def parts_of_turns(turns: list[int], parts: list[Part]) -> dict[int, int] | None:
     """For each of the assistant's messages, the place of its part. They must pair off in order."""
-    places = [place for place, part in enumerate(parts) if part[0]["role"] == "assistant"]
+    places = [place for place, part in enumerate(parts) if part[0] == "assistant"]
     return dict(zip(turns, places, strict=True)) if len(turns) == len(places) else None
 
 
