@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING
 from hfplug.parallel.tasks.executors import EXECUTORS
 
 if TYPE_CHECKING:
+    from hfplug.core import Core
     from hfplug.corpus.read import Corpus, ReadOptions
+    from hfplug.corpus.write.stored import StoredOutput
     from hfplug.tokenizer import Tokenizer
+
+NEEDS_TOKENIZER = "Name a tokenizer with --tokenizer. Only an output folder knows its own."
 
 
 def positive_int(text: str) -> int:
@@ -155,3 +159,16 @@ def tokenizer_from(name: str, args: argparse.Namespace) -> "Tokenizer":
     return Tokenizer.from_pretrained(
         name, revision=args.revision, subfolder=args.subfolder, workers=args.workers
     )
+
+
+def output_tokenizer_from(
+    name: str | None, outputs: dict[str, "StoredOutput"], args: argparse.Namespace
+) -> "Core":
+    """The tokenizer that wrote the outputs, by that `name` or else by their manifests."""
+    from hfplug.corpus.stats.outputs import tokenizer_of
+    from hfplug.tokenizer import core_of
+
+    def load(name: str) -> "Core":
+        return core_of(tokenizer_from(name, args))
+
+    return tokenizer_of(outputs, load(name) if name else None, load)

@@ -4,13 +4,13 @@ examples:
   hfplug count data/*.parquet --tokenizer openai-community/gpt2
   hfplug count stories.txt --separator '<|endoftext|>' -t tokenizer.json --no-special-tokens
   hfplug count s3://bucket/crawl/ -t openai-community/gpt2 --sample 1% --json
+  hfplug count prose/ code/ -t openai-community/gpt2    # with the totals of each
   echo 'Hello, world' | hfplug count - -t google-bert/bert-base-uncased
 """
 
 import argparse
 import sys
 
-from hfplug.cli.arguments import corpus_from
 from hfplug.cli.measuring import add_measuring_arguments, measure_from
 from hfplug.cli.output import print_fields, print_json
 
@@ -23,9 +23,7 @@ def run(args: argparse.Namespace) -> int:
 
     # An estimate has no totals for each source, and all figures of each file would cost time.
     most = 0 if args.sample else sys.maxsize
-    results = measurements_of(
-        measure_from(args, corpus_from(args), totals_only=True, max_files=most)
-    )
+    results = measurements_of(measure_from(args, totals_only=True, max_files=most, writes={}))
     if args.json:
         print_json(count_summary(results))
         return 0

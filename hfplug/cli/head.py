@@ -8,14 +8,9 @@ examples:
 
 import argparse
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from hfplug.cli import arguments
 from hfplug.cli.output import note
-
-if TYPE_CHECKING:
-    from hfplug.core import Core
-    from hfplug.corpus.write.stored import StoredOutput
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,21 +30,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from hfplug.corpus.read import redact_url
     from hfplug.corpus.report.first_rows import documents, stored_rows
     from hfplug.corpus.report.preview import print_preview
     from hfplug.corpus.write.stored import open_output
+    from hfplug.tokenizer import core_of
 
     is_column_named, args.column = args.column is not None, args.column or "text"
     output = open_output(args.sources[0]) if len(args.sources) == 1 else None
     if output:
-        core = _tokenizer_of(output, args)
+        name = redact_url(args.sources[0])
+        core = arguments.output_tokenizer_from(args.tokenizer, {name: output}, args)
+        if not output.complete:
+            note(f"warning: {name} is not finished")
         previews = stored_rows(output)
     elif args.tokenizer:
-        core = _load(args.tokenizer, args)
+        core = core_of(arguments.tokenizer_from(args.tokenizer, args))
         corpus = arguments.corpus_from(args, for_labels=not is_column_named)
         previews = documents(corpus, core, args.add_special_tokens)
     else:
-        raise ValueError("Name a tokenizer with --tokenizer. Only an output folder knows its own.")
+        raise ValueError(arguments.NEEDS_TOKENIZER)
     shown = 0
     for shown, preview in enumerate(islice(previews, args.rows), 1):
         print(end="\n" * (shown > 1))
@@ -57,24 +57,3 @@ def run(args: argparse.Namespace) -> int:
     if not shown:
         note("warning: the sources hold no documents")
     return 0
-
-
-def _load(name: str, args: argparse.Namespace) -> "Core":
-    from hfplug.tokenizer import core_of
-
-    return core_of(arguments.tokenizer_from(name, args))
-
-
-def _tokenizer_of(output: "StoredOutput", args: argparse.Namespace) -> "Core":
-    written = f"{args.sources[0]} was written with the tokenizer {output.tokenizer_name}"
-    try:
-        core = _load(args.tokenizer or output.tokenizer_name, args)
-    except (ValueError, OSError) as error:
-        if args.tokenizer:
-            raise
-        raise ValueError(f"{written}, which cannot be loaded. Name it with --tokenizer.") from error
-    if core.source.digest != output.tokenizer_digest:
-        note(f"warning: {written}. This one's file differs, so the text may be wrong.")
-    if not output.complete:
-        note(f"warning: {args.sources[0]} is not finished")
-    return core

@@ -22,6 +22,7 @@ def with_flags(message: str, arguments: Container[str]) -> str:
         keyword, value = found.groups()
         if (keyword, value) == ("progress", "False"):
             return "--quiet"
+        keyword = "tokenizer" if keyword == "tok" else keyword
         if keyword not in arguments:
             return found[0]
         name = _OTHER_NAMES.get(keyword, keyword).replace("_", "-")

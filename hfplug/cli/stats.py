@@ -5,11 +5,12 @@ examples:
   hfplug stats wiki.jsonl.zst --group-by language --report report.html \\
       -t openai-community/gpt2 -t FacebookAI/xlm-roberta-base
   hfplug stats chats.jsonl --column messages -t HuggingFaceTB/SmolLM2-135M-Instruct --json
+  hfplug stats tokens/    # the output of hfplug tokenize
 """
 
 import argparse
 
-from hfplug.cli.arguments import check_outputs, corpus_from, output_file, positive_int
+from hfplug.cli.arguments import output_file, positive_int
 from hfplug.cli.measuring import add_measuring_arguments, measure_from
 from hfplug.cli.output import note, print_json
 
@@ -41,11 +42,9 @@ def run(args: argparse.Namespace) -> int:
     from hfplug.corpus.report.measurement import measurements_of
     from hfplug.corpus.stats.storage import to_json
 
-    corpus = corpus_from(args)
-    inputs = corpus.local_paths + args.tokenizer
-    check_outputs({"--report": args.report, "--save": args.save}, inputs)
-    results = measure_from(args, corpus, totals_only=False, max_files=args.max_files)
-    result = results if len(results) > 1 else results[args.tokenizer[0]]
+    writes = {"--report": args.report, "--save": args.save}
+    results = measure_from(args, totals_only=False, max_files=args.max_files, writes=writes)
+    result = results if len(results) > 1 else next(iter(results.values()))
     if args.save:
         args.save.write_text(to_json(result), "utf-8")
     if args.report:

@@ -10,13 +10,14 @@ from hfplug.corpus.read import ReadOptions, open_corpus
 from hfplug.corpus.results import result_of
 from hfplug.corpus.stats.collectors import MAX_FILES, StatsOptions
 from hfplug.corpus.stats.measuring import measure
+from hfplug.corpus.stats.outputs import measure_outputs, open_outputs, tokenizer_of
 from hfplug.parallel.tasks.executors import executor_named
 from hfplug.tokenizer import core_of
 
 
 def stats(
     source: Any,
-    tok: Any,
+    tok: Any = None,
     *,
     add_special_tokens: bool = True,
     sample: float | None = None,
@@ -33,16 +34,33 @@ def stats(
     or a hub dataset's name. `tok` is a tokenizer or its name. A list or dict of them gives a
     `Comparison`. With `sample`, each document is tokenized with that chance, and the result is an
     `Estimate`. `by_file` lists the first `max_files` files apart, and the rest together.
-    `executor="ray"` runs it on a Ray cluster.
+    `executor="ray"` runs it on a Ray cluster. A finished output of `tokenize` is measured from
+    its ids, and needs no `tok` if the name in its manifest loads.
 
     The `read_options` are `column="text"`, `group_by`, `input_format`, `lines`, `separator`,
-    `delimiter`, `no_quotes`, `field`, `encoding`, `split`, `subset` and `skip_bad`.
+    `delimiter`, `no_quotes`, `field`, `encoding`, `split`, `subset`, `skip_bad`,
+    `allow_dropped` and `split_turns`.
     """
-    corpus = open_corpus(source, ReadOptions.given_to(stats, read_options))
-    run = executor_named(executor, for_stream=corpus.is_stream)
-    several = isinstance(tok, list | tuple | Mapping)
-    tokenizers = _by_name(tok if several else [tok])
+    reading = ReadOptions.given_to(stats, read_options)
     options = StatsOptions(add_special_tokens, share=sample, seed=seed, max_files=max_files)
+    several = isinstance(tok, list | tuple | Mapping)
+    is_paths = isinstance(source, list | tuple) and all(isinstance(s, os.PathLike) for s in source)
+    outputs = open_outputs(source if is_paths else [source], reading, has_tokenizer=tok is not None)
+    if outputs:
+        if several:
+            raise ValueError("An output holds the ids of one tokenizer. Give that one, or none.")
+        core = tokenizer_of(outputs, None if tok is None else core_of(tok), core_of)
+        how: dict[str, Any] = {
+            "workers": workers,
+            "quiet": not progress,
+            "run": executor_named(executor),
+        }
+        return result_of(measure_outputs(outputs, core, options, reading.group_by, **how))
+    if tok is None:
+        raise TypeError("stats() needs a tokenizer as `tok`. Only an output folder knows its own.")
+    corpus = open_corpus(source, reading)
+    run = executor_named(executor, for_stream=corpus.is_stream)
+    tokenizers = _by_name(tok if several else [tok])
     workers = workers if workers is not None else next(iter(tokenizers.values())).workers
     results = measure(corpus, tokenizers, options, workers=workers, quiet=not progress, run=run)
     for skipped in dict.fromkeys(one.skipped for one in results.values() if one.skipped):

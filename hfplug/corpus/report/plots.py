@@ -44,8 +44,9 @@ def plots_of(results: list[Measurement], max_lengths: Sequence[int]) -> dict[str
         "Document lengths": _lengths,
         "Tokens kept at each max_length": partial(_kept, marks=max_lengths),
         "Token frequency by rank": _ranks,
-        f"Bytes per token, by {by}": partial(_compared, by=by),
     }
+    if not first.is_from_ids:
+        drawings[f"Bytes per token, by {by}"] = partial(_compared, by=by)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         return {title: _svg(draw, results) for title, draw in drawings.items()}

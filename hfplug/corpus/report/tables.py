@@ -63,6 +63,8 @@ def tables_of(
     results: list[Measurement], max_lengths: Sequence[int], most_rows: int
 ) -> list[TextTable]:
     totals = _TOTALS | (_ASSISTANT if _has_chats(results) else {})
+    if results[0].figures.is_from_ids:
+        totals = {name: show for name, show in totals.items() if name not in _OF_TEXTS}
     tables = [_estimate(results)] if results[0].estimate else []
     tables.append(_side_by_side("Sample" if tables else "Totals", results, totals))
     if results[0].figures.documents:
@@ -119,6 +121,7 @@ _TOTALS: Formatters = {
     "empty rows": lambda s: number(s.empty),
     "null rows": lambda s: number(s.nulls),
 }
+_OF_TEXTS = ("characters", "empty rows", "null rows")
 _ASSISTANT: Formatters = {
     "assistant tokens": lambda s: _with_share(s.assistant_tokens, s.tokens),
     "chats with no mask": lambda s: number(s.unmasked_chats),
@@ -210,7 +213,9 @@ def _longest(results: list[Measurement]) -> TextTable:
 
 
 def largest_keys(parts: dict[Any, Figures], count: int) -> list[Any]:
-    return sorted(parts, key=lambda key: (-parts[key].bytes, str(key)))[:count]
+    return sorted(parts, key=lambda key: (-(parts[key].bytes or parts[key].tokens), str(key)))[
+        :count
+    ]
 
 
 def _grid(results: list[Measurement], most_rows: int) -> TextTable:
@@ -237,7 +242,8 @@ def _share_shown(parts: Sized, most_rows: int) -> str:
 def _breakdown(results: list[Measurement], name: str, most_rows: int) -> TextTable:
     def row(key: str | None, stats: Figures) -> list[str]:
         counts = (stats.documents, stats.tokens, stats.percentile(50), stats.percentile(99))
-        return [group_name(key), *map(number, counts), f"{stats.bytes_per_token:.2f}"]
+        rate = f"{stats.bytes_per_token:.2f}" if stats.bytes or not stats.is_from_ids else "unknown"
+        return [group_name(key), *map(number, counts), rate]
 
     parts = getattr(results[0].figures, f"by_{name}")
     keys = list(parts) if name == "size" else largest_keys(parts, most_rows)

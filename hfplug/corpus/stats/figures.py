@@ -76,6 +76,11 @@ class Figures:
     is_estimate = False
 
     @property
+    def is_from_ids(self) -> bool:
+        """Whether an output was measured, which tells nothing of single texts."""
+        return bool(self.documents and not (self.characters or self.empty))
+
+    @property
     def bytes_per_token(self) -> float:
         return ratio(self.bytes, self.tokens)
 

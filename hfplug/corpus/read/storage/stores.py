@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import fsspec
 
-from hfplug.corpus.names import without_output
+from hfplug.corpus.names import without_output, without_stored_output
 from hfplug.corpus.read.storage.files import File, local_key
 from hfplug.corpus.read.storage.remote_file import RemoteFile, RemoteStream
 from hfplug.corpus.read.storage.retrying import retrying
@@ -34,7 +34,10 @@ def list_store(url: str) -> tuple[list[File], bool]:
         url = unquote(url)  # as `Path.as_uri` wrote it
     details, is_folder = retrying(public_url(url), lambda: list_details(url))
     store = fsspec.url_to_fs(url)[0]
-    files: list[File] = [_file(url, store, *i) for i in details.items() if i[1]["type"] == "file"]
+    paths = [path for path, detail in details.items() if detail["type"] == "file"]
+    # A run whose output lies inside its source must find the same files when it resumes.
+    others = retrying(public_url(url), lambda: without_stored_output(paths, store.cat_file))
+    files: list[File] = [_file(url, store, path, details[path]) for path in others or paths]
     wanted = set(without_output([path for file in files for path in file.local_paths]))
     return [file for file in files if wanted.issuperset(file.local_paths)] or files, is_folder
 
