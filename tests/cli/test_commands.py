@@ -76,6 +76,12 @@ def test_stats_compares_saves_and_reports(run, corpus, tmp_path):
     assert "<svg" in page.read_text("utf-8")
 
 
+@pytest.mark.parametrize("command", ["count", "stats"])
+def test_a_second_start_token_is_pointed_out(run, tmp_path, command):
+    path = write(tmp_path / "a.txt", "[CLS] Hello")
+    assert "twice. If they are rendered prompts, pass --no-special-tokens" in run(command, path)[2]
+
+
 def test_a_sample_is_marked(run, tmp_path):
     path = write(tmp_path / "a.txt", "".join(f"line {n**3}\n" for n in range(99)))
     assert "estimate; 95% interval" in run("count", path, "--lines", "--sample", "50%")[1]

@@ -83,6 +83,17 @@ def test_a_folder_with_labels_from_a_tokenizer_that_has_no_name(head, tmp_path):
     hfplug.tokenize([CHAT], tok, tmp_path, return_labels=True, progress=False)
     assert "Name it with --tokenizer" in head(tmp_path, code=2)
     assert [line for line in head(tmp_path, "-t", MODEL) if line.startswith("  T")] == TRAINED
+    assert "this one differs" in head(tmp_path, "-t", GPT2, code=2)
+
+
+def test_a_prompt_with_its_completion_and_a_dropped_message(head, tmp_path):
+    path = write(tmp_path / "a.csv", [{"prompt": "The sky is", "completion": " blue."}])
+    assert head(path, "-t", MODEL)[1:] == ["  ignored   The sky is", "  TRAINED >  blue.<|im_end|>"]
+    call = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Oban"}}}
+    chat = [*CHAT[:2], {"role": "assistant", "content": "", "tool_calls": [call]}]
+    path = write(tmp_path / "a.jsonl", [{"messages": chat}])
+    assert "--allow-dropped" in head(path, "-t", MODEL, code=2)
+    assert "trained" in head(path, "-t", MODEL, "--allow-dropped")[0]
 
 
 def test_a_source_needs_a_tokenizer(head, tmp_path):

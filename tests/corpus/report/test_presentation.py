@@ -5,6 +5,7 @@ import tokenizers
 
 import hfplug
 from tests import references
+from tests.corpus.read.writing import byte_tokenizer
 
 HOSTILE = ["<script>", "[bold]", "\x1b[31m", "$x_{$", ":smile:", "</style>", "\u202e日本"]
 SHOWN = ["<script>", "[bold]", r"\x1b[31m", "$x_{$", ":smile:", "</style>", r"\u202e日本"]
@@ -25,8 +26,8 @@ class Page(HTMLParser):
 
 
 @pytest.fixture(scope="module")
-def hostile(gpt2):
-    reference = tokenizers.Tokenizer.from_str(gpt2._core.source.text.decode())
+def hostile():
+    reference = tokenizers.Tokenizer.from_str(byte_tokenizer()._core.source.text.decode())
     reference.add_tokens(HOSTILE)
     records = [{"text": token, "group": token} for token in HOSTILE]
     return hfplug.stats(records, {"<img src=x>": reference}, group_by="group")
@@ -52,8 +53,8 @@ def test_users_text_stays_text_in_the_page_and_the_notebook(hostile, tmp_path):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("texts", [[], [None], [""], ["a"]])
-def test_next_to_nothing_still_shows(texts, gpt2, bert, tmp_path):
-    results = hfplug.stats(texts, [gpt2, bert])
+def test_next_to_nothing_still_shows(texts, bert, tmp_path):
+    results = hfplug.stats(texts, [byte_tokenizer(), bert])
     results.report(tmp_path / "report.html")
     assert "documents" in repr(results)
     assert "documents" in Page((tmp_path / "report.html").read_text("utf-8")).texts

@@ -2,19 +2,20 @@ import pickle
 from pathlib import Path
 
 import hfplug
+from tests.corpus.read.writing import byte_tokenizer
 
 
-def test_a_result_saves_under_the_home_folder(gpt2, tmp_path, monkeypatch):
+def test_a_result_saves_under_the_home_folder(tmp_path, monkeypatch):
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
-    result = hfplug.stats(["Hello"], gpt2)
+    result = hfplug.stats(["Hello"], byte_tokenizer())
     result.save("~/stats.json")
     assert (tmp_path / "stats.json").exists() and hfplug.load_stats("~/stats.json") == result
 
 
-def test_every_part_of_a_result_shows_saves_and_pickles(gpt2, tmp_path):
+def test_every_part_of_a_result_shows_saves_and_pickles(tmp_path):
     rows = [{"text": "Hello " * n, "kind": "ab"[n % 2]} for n in range(1, 9)]
-    results = hfplug.stats(rows, [gpt2], group_by="kind", sample=0.9)
+    results = hfplug.stats(rows, [byte_tokenizer()], group_by="kind", sample=0.9)
     estimate = results["tokenizer"] + results["tokenizer"]
     for result in (results, estimate, estimate.sample, estimate.sample.by_group["a"]):
         assert "Tokens per document" in repr(result)
