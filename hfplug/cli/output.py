@@ -8,7 +8,7 @@ from typing import Any
 
 from hfplug.corpus.display import visible
 
-_KEYWORD = re.compile(r"`(\w+)=([^`]*)`")
+_KEYWORD = re.compile(r"`(\w+)=([^`]*)`|(?<=pass )(\w+)=(True|False)\b")
 _OTHER_NAMES = {"add_special_tokens": "special_tokens", "return_labels": "labels"}
 
 
@@ -19,7 +19,7 @@ def with_flags(message: str, arguments: Container[str]) -> str:
     """
 
     def flag(found: re.Match[str]) -> str:
-        keyword, value = found.groups()
+        keyword, value = (group for group in found.groups() if group is not None)
         if (keyword, value) == ("progress", "False"):
             return "--quiet"
         keyword = "tokenizer" if keyword == "tok" else keyword
