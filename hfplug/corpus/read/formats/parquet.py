@@ -24,6 +24,8 @@ _CATEGORICAL_ROWS_AT_ONCE = 4096
 _SMALL_GROUP = 16 << 20
 _IN_FULL = {"PLAIN", "DELTA_LENGTH_BYTE_ARRAY", "RLE", "BIT_PACKED"}  # the last two mark nulls
 _LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 15, 8 << 20  # a page that is larger is not copied twice
+# Before version 19, a buffered read can fail or crash on a sound file (Arrow's issue 43949).
+_CAN_BUFFER = int(pa.__version__.partition(".")[0]) >= 19
 
 
 def _measure(part: Part) -> list[tuple[int, int]]:
@@ -41,7 +43,7 @@ def read(part: Part, advance: Advance) -> Iterator[Item]:
     with open_columnar(part) as stream:
         # A buffered read holds one page at a time, and not a whole row group.
         buffer = _REMOTE_BUFFER if part.file.is_remote else _LOCAL_BUFFER
-        file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=buffer)
+        file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=buffer if _CAN_BUFFER else 0)
         schema = file.schema_arrow
         columns = part.projection.find_in_schema(schema)
         names = _dotted(schema, columns.paths)
