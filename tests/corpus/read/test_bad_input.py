@@ -6,7 +6,15 @@ from hypothesis import strategies as st
 
 import hfplug
 from hfplug.errors import SourceError
-from tests.corpus.read.writing import WRITERS, groups, read, small_batches, tokenized, write
+from tests.corpus.read.writing import (
+    WRITERS,
+    groups,
+    read,
+    read_directly,
+    small_batches,
+    tokenized,
+    write,
+)
 
 RECORDS = [{"text": f"document {index**5}"} for index in range(300)]
 GOOD = b'{"text":"a"}\n'
@@ -117,7 +125,7 @@ def test_damage_anywhere_gives_texts_or_a_source_error(tmp_path_factory, suffix,
     at = int(place * len(content))
     path.write_bytes(content[:at] + junk + content[at + max(len(junk), 1) :])
     try:
-        texts = read(path)
+        texts = read_directly(path)
     except SourceError as error:
         assert path.name in str(error)
     else:

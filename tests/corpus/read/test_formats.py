@@ -18,8 +18,8 @@ from tests.corpus.read.writing import (
     measured,
     parts_of,
     read,
+    read_directly,
     small_batches,
-    tokenized,
     write,
 )
 
@@ -182,16 +182,15 @@ def test_text_splits_as_a_regular_expression_does(tmp_path_factory, text, separa
     pattern = pattern if separator else r"\r\n|\r|\n"
     with pytest.MonkeyPatch.context() as patch:
         small_batches(patch, size=block)
-        found = read(path, target, lines=separator is None, separator=separator)
+        found = read_directly(path, target, lines=separator is None, separator=separator)
     assert found == [piece for piece in re.split(pattern, text) if piece.strip()]
 
 
 @given(st.lists(st.none() | st.text(), min_size=1), st.booleans(), st.integers(1, 200))
 def test_json_lines_round_trip(tmp_path_factory, texts, escaped, target):
     content = json_lines([{"text": text} for text in texts], ensure_ascii=escaped)
-    output, table = tokenized(write(tmp_path_factory.getbasetemp() / "trip.jsonl", content), target)
-    assert table["input_ids"].to_pylist() == [list((text or "").encode()) for text in texts]
-    assert output.nulls == texts.count(None)
+    path = write(tmp_path_factory.getbasetemp() / "trip.jsonl", content)
+    assert read_directly(path, target) == texts
 
 
 @given(st.text(), st.integers(4, 9))
@@ -199,4 +198,4 @@ def test_a_long_text_is_read_in_pieces_of_any_size(tmp_path_factory, text, block
     path = write(tmp_path_factory.getbasetemp() / "long.txt", f"a{text}")
     with pytest.MonkeyPatch.context() as patch:
         small_batches(patch, size=block)
-        assert read(path) == [f"a{text}"]
+        assert read_directly(path) == [f"a{text}"]

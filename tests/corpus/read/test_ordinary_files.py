@@ -28,6 +28,7 @@ from tests.corpus.read.writing import (
     json_lines,
     parts_of,
     read,
+    read_directly,
     small_batches,
     write,
 )
@@ -75,7 +76,7 @@ def test_every_whole_record_before_a_cut_is_kept(tmp_path, name):
 def test_a_cut_in_any_codec(tmp_path, codec):
     packed = CODECS[codec](content := json_lines(MANY))
     (path := tmp_path / f"a.jsonl.{codec}").write_bytes(packed[: len(packed) * 3 // 4])
-    found = read(path, skip_bad=True)
+    found = read_directly(path, skip_bad=True)
     assert len(found) > 20_000 and content.startswith(json_lines([{"text": t} for t in found]))
 
 
@@ -173,7 +174,8 @@ def test_json_is_read_as_python_reads_it(tmp_path_factory, rows, layout, indent,
     path = write(tmp_path_factory.getbasetemp() / "any.json", content)
     with pytest.MonkeyPatch.context() as patch:
         small_batches(patch, size=block)
-        assert read(path, field="a.b" if layout == "field" else None) == [text for text, _ in rows]
+        found = read_directly(path, field="a.b" if layout == "field" else None)
+    assert found == [text for text, _ in rows]
 
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl", "a"])
@@ -307,7 +309,7 @@ def test_parquet_keeps_its_order_over_steps_of_any_size(tmp_path, use_dictionary
     texts = [str(n) * (150_000 if n % 9000 == 7 else 1) for n in range(50_000)]
     table = pa.table({"text": texts})
     pq.write_table(table, tmp_path / "a.parquet", 7000, use_dictionary=use_dictionary)
-    assert read(tmp_path / "a.parquet") == texts
+    assert read_directly(tmp_path / "a.parquet") == texts
 
 
 @pytest.mark.parametrize("codec", [bz2, lzma])

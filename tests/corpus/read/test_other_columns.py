@@ -134,7 +134,7 @@ def test_a_named_column_or_one_of_text_is_read_alone_unless_labels_are_asked_for
     assert read(path) + read(path, column="prompt") == ["c", "a"]
     for column in ("text", "prompt"):
         table = tokenized(path, column=column, return_labels=True)[1]
-        assert spelled(table["labels"][0].as_py()) == "b<end>"
+        assert table["labels"].to_pylist() == [[-100, ord("b"), 256]]
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,9 @@ def byte_tokenizer(chat_template=None):
 
 
 def spelled(ids):
-    return b"".join(b"<end>" if i == 256 else bytes([i]) for i in ids if i >= 0).decode()
+    if ids[-1:] == [256]:
+        return spelled(ids[:-1]) + "<end>"
+    return bytes(ids).decode()
 
 
 def tokenized(source, target_bytes=1 << 30, template=None, **options):
@@ -136,3 +138,15 @@ def parts_of(source, **options):
 
 def batches(part, *advance):
     return read_documents(part, core_of(byte_tokenizer()), *advance)
+
+
+def read_directly(source, target_bytes=1 << 30, **options):
+    """As `read`, but it writes no folder, for tests that read hundreds of files or many rows."""
+    texts = []
+    for part in parts_of(source, **options):
+        for piece in part.split(target_bytes):
+            for batch in read_documents(piece, core_of(byte_tokenizer()), whole=True):
+                nulls = [False] * len(batch.texts) if batch.nulls is None else batch.nulls
+                pairs = zip(batch.texts.strings(), nulls, strict=True)
+                texts += [None if is_null else text for text, is_null in pairs]
+    return texts
