@@ -126,10 +126,13 @@ def measure_outputs(
         if group_by is not None and group_by not in output.manifest.options.get("keep", ()):
             raise SourceError(f"{name} has kept no column {group_by!r} for `group_by=`.")
         pieces = output.pieces()
-        whole = Figures(sum(p.documents for p in pieces), tokens=sum(p.tokens for p in pieces))
         if core:
             tasks = list(_tasks(name, pieces, options.max_files))
             whole = _scan(partial(_measure, core.id_limit, group_by), tasks, workers, quiet, run)
+        else:
+            # The ids that filled no block are still part of their documents.
+            sums = (int(p.index().lengths.sum()) if output.block_size else p.tokens for p in pieces)
+            whole = Figures(sum(piece.documents for piece in pieces), tokens=sum(sums))
         parts.append(as_one_source(replace(whole, bytes=output.manifest.totals["bytes"]), name))
     labelled = partial(replace, vocabulary=info, add_special_tokens=True in special)
     return map_parts(checked_total(parts), labelled)

@@ -148,7 +148,10 @@ def test_a_named_column_or_one_of_text_is_read_alone_unless_labels_are_asked_for
 def test_a_look_at_a_stream_loses_no_row(monkeypatch, row, kind):
     small_batches(monkeypatch, rows=7)
     corpus, found = open_corpus(iter([dict.fromkeys(row)] * 10 + [row] * 40)).peek()
-    assert found == kind and tokenized(corpus, template=TEMPLATE)[0].documents == 50
+    assert (
+        found == kind
+        and tokenized(corpus, template=TEMPLATE, return_labels=False)[0].documents == 50
+    )
 
 
 def test_a_message_that_the_template_drops(tmp_path):

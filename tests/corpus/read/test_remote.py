@@ -24,6 +24,7 @@ from tests.corpus.read.writing import (
     no_pauses,
     parts_of,
     read,
+    read_directly,
 )
 
 TEXTS = [f"document {index**5}" for index in range(2000)]
@@ -43,13 +44,14 @@ def test_passing_faults_lose_and_repeat_nothing(site, name, ranges):
     faults = [503, None, "reset", ("cut", 100), None, 429, ("cut", 3000), None]
     turns = itertools.cycle(faults)
     site.ranges, site.fault = ranges, lambda *request: next(turns)
-    assert read(f"{site.url}/{name}", 50_000 if "parquet" in name else 4000) == TEXTS[:300]
+    target = 50_000 if "parquet" in name else 4000
+    assert read_directly(f"{site.url}/{name}", target) == TEXTS[:300]
 
 
 def test_reading_goes_on_from_the_same_byte(site):
     site.files["/a.jsonl"] = LINES
     site.fault = lambda *request: ("cut", 5000)
-    assert read(f"{site.url}/a.jsonl") == TEXTS
+    assert read_directly(f"{site.url}/a.jsonl") == TEXTS
     assert site.sent < 1.5 * len(LINES)
 
 
@@ -322,6 +324,13 @@ class Flaky(MemoryFileSystem):
 
     def __reduce__(self):
         raise AssertionError("a task must not carry the store")
+
+
+def test_an_output_inside_its_source_in_a_store_is_passed_over():
+    fsspec.filesystem("memory").pipe("/growing/a.jsonl", LINES)
+    for written in (1, 0):
+        output = hfplug.tokenize("memory://growing", byte_tokenizer(), "memory://growing/out")
+        assert (output.documents, output.written) == (len(TEXTS), written)
 
 
 def test_another_store(monkeypatch):

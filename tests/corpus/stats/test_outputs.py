@@ -37,11 +37,11 @@ def written(source, out, tok=GPT2, **options):
     [
         {"format": "parquet", "validation": 0.3, "shuffle": True},
         {"format": "megatron", "merge": True},
-        {"format": "nanogpt", "block_size": 1},
+        {"format": "nanogpt", "block_size": 37},
         {"format": "datatrove"},
     ],
 )
-def test_the_figures_are_those_of_the_ids(source, out, ids, gpt2, options):
+def test_the_figures_are_those_of_the_ids(source, out, ids, gpt2, options, capsys):
     stats = hfplug.stats(written(source, out, gpt2, **options), gpt2, **QUIET)
     size = sum(len(row["text"].encode()) for row in ROWS)
     assert (stats.documents, stats.tokens, stats.bytes) == (len(ids), sum(map(len, ids)), size)
@@ -49,6 +49,9 @@ def test_the_figures_are_those_of_the_ids(source, out, ids, gpt2, options):
     assert stats.truncation(20).tokens_lost == sum(len(row[20:]) for row in ids)
     assert sum(part.tokens for part in stats.by_file.values()) == stats.tokens
     assert "characters" not in repr(stats)
+    assert main(["count", str(out), "--json"]) == 0
+    counted = json.loads(capsys.readouterr().out)
+    assert (counted["documents"], counted["tokens"]) == (stats.documents, stats.tokens)
     if "merge" in options:
         assert all(len(ids[document.row]) == document.tokens for document in stats.longest)
 
@@ -64,6 +67,7 @@ def test_groups_of_a_kept_column_in_a_store(source, ids, gpt2, tmp_path):
         hfplug.stats(url, gpt2, group_by="id")
 
 
+@pytest.mark.filterwarnings("ignore:transformers builds another pipeline")
 def test_labels_are_the_assistants_tokens(out):
     hfplug.tokenize(CHATS[2:], MODEL, out, return_labels=True, append_eos=False, **QUIET)
     stored, chats = hfplug.stats(out, **QUIET), hfplug.stats(CHATS[2:], MODEL, **QUIET)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from hfplug.corpus.names import without_output
+from hfplug.corpus.names import STATE, without_output
 from hfplug.corpus.read.storage.files import File
 from hfplug.errors import SourceError
 
@@ -31,7 +31,8 @@ def list_local(location: str) -> tuple[list[File], bool] | None:
     else:
         return None
     # A run whose output lies inside its source must find the same files when it resumes.
-    return list(map(_file, without_output(names) or names)), is_folder
+    names = without_output(names) or [name for name in names if STATE not in name.split(os.sep)]
+    return list(map(_file, names)), is_folder
 
 
 def _walk(folder: str) -> Iterator[str]:

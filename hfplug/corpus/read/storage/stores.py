@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import fsspec
 
-from hfplug.corpus.names import without_output, without_stored_output
+from hfplug.corpus.names import STATE, without_output, without_stored_output
 from hfplug.corpus.read.storage.files import File, local_key
 from hfplug.corpus.read.storage.remote_file import RemoteFile, RemoteStream
 from hfplug.corpus.read.storage.retrying import retrying
@@ -37,7 +37,8 @@ def list_store(url: str) -> tuple[list[File], bool]:
     paths = [path for path, detail in details.items() if detail["type"] == "file"]
     # A run whose output lies inside its source must find the same files when it resumes.
     others = retrying(public_url(url), lambda: without_stored_output(paths, store.cat_file))
-    files: list[File] = [_file(url, store, path, details[path]) for path in others or paths]
+    paths = others or [path for path in paths if STATE not in path.split("/")]
+    files: list[File] = [_file(url, store, path, details[path]) for path in paths]
     wanted = set(without_output([path for file in files for path in file.local_paths]))
     return [file for file in files if wanted.issuperset(file.local_paths)] or files, is_folder
 
