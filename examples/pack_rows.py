@@ -7,8 +7,7 @@ import transformers
 import hfplug
 
 texts = datasets.Dataset.from_dict({"text": ["Tick tock. " * n for n in range(1, 20)]})
-tokenize = hfplug.tokenize_fn("openai-community/gpt2", return_attention_mask=False)
-packed = hfplug.pack(texts.map(tokenize, batched=True), 128, return_position_ids=True)
+packed = hfplug.pack(texts.map(hfplug.tokenize_fn("openai-community/gpt2"), batched=True), 128)
 
 config = transformers.LlamaConfig(
     vocab_size=50257,
@@ -19,8 +18,5 @@ config = transformers.LlamaConfig(
 )
 model = transformers.LlamaForCausalLM(config)
 
-block = packed.with_format("torch")[:1]
-ids, positions = block["input_ids"], block["position_ids"]
-labels = torch.where(positions == 0, -100, ids)  # no sequence predicts the start of the next
-loss = model(input_ids=ids, position_ids=positions, labels=labels, use_cache=False).loss
-print(f"sequences of {block['seq_lengths'][0].tolist()} tokens, loss {loss:.2f}")
+batch = next(iter(torch.utils.data.DataLoader(packed, 2, collate_fn=hfplug.collator(model))))
+print(f"sequences of {packed[:2]['seq_lengths']} tokens, loss {model(**batch).loss:.2f}")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hfplug.integrations.datasets.pack_fn import pack_fn as pack_fn
     from hfplug.integrations.datasets.preference_fn import preference_fn as preference_fn
     from hfplug.integrations.datasets.tokenize_fn import tokenize_fn as tokenize_fn
+    from hfplug.integrations.transformers.collator import collator as collator
     from hfplug.integrations.transformers.patching import patch as patch
     from hfplug.integrations.transformers.plugging import plug as plug
     from hfplug.tokenizer import Tokenizer as Tokenizer
@@ -37,6 +38,7 @@ _HOMES = {
     "Tokenizer": "hfplug.tokenizer",
     "chat_fn": "hfplug.integrations.datasets.chat_fn",
     "chunk_fn": "hfplug.integrations.datasets.chunk_fn",
+    "collator": "hfplug.integrations.transformers.collator",
     "count_fn": "hfplug.integrations.datasets.count_fn",
     "load_stats": "hfplug.corpus.results",
     "mix": "hfplug.corpus.write.mix",
