@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hfplug import errors as errors
-from hfplug.compat import register_old_modules as _register_old_modules
+from hfplug.migrations.pickled_names import install as _open_old_pickles
 
 if TYPE_CHECKING:
     from hfplug.corpus.plan.plan import Plan as Plan
@@ -56,7 +56,7 @@ _HOMES = {
     "verify": "hfplug.verification.comparison",
 }
 __all__ = list(_HOMES)
-_register_old_modules()
+_open_old_pickles()
 
 
 def __getattr__(name: str) -> object:
