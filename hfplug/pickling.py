@@ -22,6 +22,8 @@ _BUILDERS = {
     "backend": "hfplug.integrations.transformers.plugging:restore_backend",
     "map function": "hfplug.integrations.datasets.map_function:restore_function",
     "statistics": "hfplug.corpus.results:restore_statistics",
+    "packed stream": "hfplug.integrations.datasets.packed_stream:PackedBlocks",
+    "blocks of a stream": "hfplug.integrations.datasets.packed_stream:packed_blocks",
     "set BPE": "hfplug.training.sets.model:restore_set_bpe",
 }
 _KEYS = {place: key for key, place in _BUILDERS.items()}

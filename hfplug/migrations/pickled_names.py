@@ -45,6 +45,11 @@ _GONE_NAMES: dict[str, dict[str, str]] = {
     },
     "corpus.results": {"_restore": "statistics"},
     "integrations.datasets.map_function": {"_restore": "migrations.pickles:restore_function"},
+    "integrations.datasets.packed_stream": {"_tables": "migrations.packed_streams:unused"},
+    "integrations.datasets.stream_internals": {
+        "DerivedTables": "migrations.packed_streams:DerivedTables",
+        "_numbered": "migrations.packed_streams:unused",
+    },
     "integrations.transformers.plugging": {"_attach": "plugged tokenizer", "_rebuild": "backend"},
 }
 

@@ -16,6 +16,7 @@ IDS = "input_ids"
 IGNORED_LABEL = -100  # the loss of a transformers model skips it
 # The columns that say which ids are trained, each with its value for an id that is not.
 LOSS_MASKS = {"labels": IGNORED_LABEL, "completion_mask": 0, "assistant_masks": 0}
+NO_ROWS = pa.table({IDS: pa.array([], pa.list_(pa.int32()))})
 
 _MASK = "attention_mask"
 # Columns that have one value for each id by convention, so that leaving one out would be a fault.
@@ -122,12 +123,12 @@ class TokenColumns:
                     )
                 )
 
-    def unpadded(self) -> pa.Table:
-        """The rows, with only the columns that are packed."""
-        if not self._is_padded:
+    def first_values(self, lengths: Int64s) -> pa.Table:
+        """Each row, cut to that length."""
+        if self._indices is None and not self._is_padded and (lengths == self.lengths).all():
             return self._table.select(list(self._columns))
-        rows, lengths = np.arange(len(self.lengths)), self.lengths.astype(np.int32)
-        return self.sequences(Placement(rows, np.zeros_like(lengths), lengths, rows))
+        rows, sizes = np.arange(len(lengths)), lengths.astype(np.int32)
+        return self.sequences(Placement(rows, np.zeros_like(sizes), sizes, rows))
 
     def sequences(self, placement: Placement) -> pa.Table:
         """A row for each sequence."""

@@ -49,7 +49,8 @@ MAP_FUNCTIONS = {
 
 def mapped(function):
     rows = datasets.Dataset.from_dict(ROWS)
-    return rows.map(function, batched=True, remove_columns=rows.column_names).to_dict()
+    removed = None if function.__name__ == "chunk_fn" else rows.column_names
+    return rows.map(function, batched=True, remove_columns=removed).to_dict()
 
 
 def chunked(function):

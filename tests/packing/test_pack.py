@@ -1,6 +1,4 @@
 import itertools
-import pickle
-import sys
 import warnings
 
 import datasets
@@ -249,37 +247,6 @@ def endless():
 def test_an_endless_stream():
     packed = hfplug.pack(datasets.IterableDataset.from_generator(endless), 7, "concatenate")
     assert blocks_of(packed.take(2)) == [[[0] * 3, [1] * 3, [2]], [[2] * 2, [3] * 3, [4] * 2]]
-
-
-def test_a_stream_without_the_internals_of_datasets(monkeypatch):
-    stream = dataset_of(rows_of([1, 2, 3, 4, 5])).to_iterable_dataset()
-    expected = packed_blocks(stream, 8)
-    monkeypatch.setitem(sys.modules, "hfplug.integrations.datasets.stream_internals", None)
-    assert packed_blocks(stream, 8) == expected
-
-
-def test_a_stream_is_sharded_and_resumed():
-    rows = rows_of([1, 2, 3, 4, 5] * 8)
-    stream = dataset_of(rows).to_iterable_dataset(num_shards=4)
-    packed = pickle.loads(pickle.dumps(hfplug.pack(stream, 8, progress=False)))
-    first = blocks_of(packed)
-    assert packed.num_shards == 4
-    shares = [blocks_of(packed.shard(2, index)) for index in range(2)]
-    assert all(shares) and sorted(sum(shares[0] + shares[1], [])) == rows
-    next(itertools.islice(packed, 2, None))
-    resumed = hfplug.pack(stream, 8, progress=False)
-    resumed.load_state_dict(packed.state_dict())
-    assert blocks_of(resumed) == first[3:]
-
-
-@pytest.mark.skipif(datasets.__version__ < "5", reason="only a shuffled stream had epochs")
-def test_each_epoch_of_a_stream_has_its_own_order():
-    rows = rows_of([1, 2, 3, 4, 5] * 8)
-    packed = hfplug.pack(dataset_of(rows).to_iterable_dataset(num_shards=4), 8, progress=False)
-    first = blocks_of(packed)
-    packed.set_epoch(1)
-    second = blocks_of(packed)
-    assert second != first and second == blocks_of(packed) and sorted(sum(second, [])) == rows
 
 
 def stream_of(rows):

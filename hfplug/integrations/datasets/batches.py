@@ -19,6 +19,7 @@ from hfplug.integrations.datasets_internals import (
     is_default_row,
 )
 from hfplug.integrations.lazy import LazyColumns, UnreadColumn
+from hfplug.parallel.batch.pending import Pending
 from hfplug.postprocess.arrow import PendingColumn
 from hfplug.postprocess.lists import Column, SpanColumn, array_rows
 
@@ -203,10 +204,13 @@ class _NewColumns(LazyColumns):
 
 
 def _unread(name: str, column: Any) -> UnreadColumn:
-    is_pending = isinstance(column, PendingColumn)
-    to_arrow = column.result if is_pending else lambda: column
-    size = column.size if is_pending else len(column)
-    return UnreadColumn(name, size, lambda: python_column(to_arrow(), False), to_arrow)
+    if not isinstance(column, PendingColumn):
+        column = PendingColumn(name, len(column), Pending.of({name: column}))
+    unread = UnreadColumn(
+        name, column.size, lambda: python_column(column.result(), keeps_arrays=False), column.result
+    )
+    unread.pending_bytes = column.columns.nbytes
+    return unread
 
 
 def python_column(array: Any, keeps_arrays: bool = True) -> Any:

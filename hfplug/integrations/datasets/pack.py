@@ -10,7 +10,7 @@ from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict
 from hfplug.arrays.flat import Int64s
 from hfplug.integrations.datasets.packed_stream import pack_stream
 from hfplug.integrations.datasets_internals import table_and_indices
-from hfplug.packing.columns import IDS, TokenColumns
+from hfplug.packing.columns import IDS, NO_ROWS, TokenColumns
 from hfplug.packing.options import Overflow, PackOptions, Strategy
 from hfplug.packing.placement import Placement, place
 from hfplug.packing.summary import PackSummary
@@ -61,7 +61,7 @@ def _pack(tokenized: Any, options: PackOptions, quiet: bool) -> Any:
         tokenized = tokenized.map(dict, batched=True, remove_columns=stored).with_format(None)
     if not len(tokenized) and not hasattr(tokenized.features.get(IDS), "feature"):
         # `map` gives an empty split no new columns.
-        tokenized = Dataset(pa.table({IDS: pa.array([], pa.list_(pa.int32()))}))
+        tokenized = Dataset(NO_ROWS)
     columns = TokenColumns(*table_and_indices(tokenized))
     kept = columns.kept_lengths(options)
     left_out = tuple(name for name in tokenized.column_names if name not in columns.names)
