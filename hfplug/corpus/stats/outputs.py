@@ -24,7 +24,7 @@ from hfplug.corpus.stats.scan import OTHER_FILES, RunTasks, labeller
 from hfplug.corpus.stats.tokenizer_info import TokenizerInfo
 from hfplug.errors import SourceError
 from hfplug.parallel.tasks.progress import report_progress
-from hfplug.tokenizer import chat_core_of, with_split_special_tokens
+from hfplug.tokenizer import chat_core_of
 
 if TYPE_CHECKING:
     from hfplug.corpus.write.stored import Piece, StoredOutput
@@ -92,7 +92,7 @@ def _digests(core: Core) -> Iterator[str]:
     """Those that an output of this tokenizer may hold, the likeliest first."""
     for variant in (lambda core: core, chat_core_of):
         for split in (None, True, False):
-            yield with_split_special_tokens(variant(core), split).source.digest
+            yield variant(core).with_splitting(split).source.digest
     from hfplug.migrations.digests import earlier_digests
 
     yield from earlier_digests(core)
