@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from hfplug.integrations.datasets.pack_fn import pack_fn as pack_fn
     from hfplug.integrations.datasets.preference_fn import preference_fn as preference_fn
     from hfplug.integrations.datasets.tokenize_fn import tokenize_fn as tokenize_fn
+    from hfplug.integrations.patching import patch as patch
     from hfplug.integrations.transformers.collator import collator as collator
-    from hfplug.integrations.transformers.patching import patch as patch
     from hfplug.integrations.transformers.plugging import plug as plug
     from hfplug.tokenizer import Tokenizer as Tokenizer
     from hfplug.training.sets.model import SetBPE as SetBPE
@@ -44,7 +44,7 @@ _HOMES = {
     "mix": "hfplug.corpus.write.mix",
     "pack": "hfplug.integrations.datasets.pack",
     "pack_fn": "hfplug.integrations.datasets.pack_fn",
-    "patch": "hfplug.integrations.transformers.patching",
+    "patch": "hfplug.integrations.patching",
     "plan_shards": "hfplug.corpus.plan.planning",
     "plug": "hfplug.integrations.transformers.plugging",
     "preference_fn": "hfplug.integrations.datasets.preference_fn",

@@ -97,14 +97,16 @@ for _name in (
 
 def array_rows(values: NDArray[Any], bounds: Int64s) -> Column:
     """Row i holds the integers `values[bounds[i]:bounds[i + 1]]`."""
-    rows = Column()
-    is_shared = values.min(initial=0) >= _LOWEST_SHARED and values.max(initial=0) < _SHARED_NUMBERS
-    numbers = _number_table().take if is_shared and values.dtype != np.uint64 else np.asarray
-    for start, end in pairwise(bounds.tolist()):
-        array = values[start:end].copy()  # a view would keep the whole batch in memory
-        row = ArrayRow(numbers(array).tolist())
-        row.array = array
-        rows.append(row)
+    arrays = [values[start:end].copy() for start, end in pairwise(bounds.tolist())]
+    if values.min(initial=0) < _LOWEST_SHARED or values.max(initial=0) >= _SHARED_NUMBERS:
+        rows = Column(ArrayRow(array.tolist()) for array in arrays)
+    else:
+        rows = Column(ArrayRow((0,)) for _ in arrays)
+        for row, array in zip(rows, arrays, strict=True):
+            list.__imul__(row, len(array))
+        kernels.fill_ints(rows, vec[i32](np.asarray(values, np.int32)), _signed_numbers())
+    for row, array in zip(rows, arrays, strict=True):
+        row.array = array  # a view would keep the whole batch in memory
     return rows
 
 
@@ -137,6 +139,6 @@ def _numbers() -> list[object]:
 
 
 @cache
-def _number_table() -> NDArray[np.object_]:
-    """Each int object at its own index. Looking one up takes half the time of making it."""
-    return np.array([*_numbers(), *range(_LOWEST_SHARED, 0)], object)
+def _signed_numbers() -> list[object]:
+    """A negative index counts from the end, so it too finds its own number."""
+    return [*_numbers(), *range(_LOWEST_SHARED, 0)]
