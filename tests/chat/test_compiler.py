@@ -41,7 +41,8 @@ def compare(source, chats, spans=None, **variables):
 
 
 def for_each_message(body):
-    return "{% for m in messages %}{% set c = m.content %}" + body + "{% endfor %}"
+    """Transformers 4 loses a mark at the very start of a text."""
+    return "^{% for m in messages %}{% set c = m.content %}" + body + "{% endfor %}"
 
 
 CHATS = [dialogue(a, b) for a in ["B", "a", "7", *HARD_CONTENTS] for b in ("b", a)]

@@ -176,6 +176,19 @@ def test_without_parts_a_long_chat_costs_time_in_step_with_its_length(monkeypatc
     assert sum(sizes) < 15 * len(chat)
 
 
+def test_the_tag_of_a_tool_list_does_not_end_a_turn():
+    tools = "{{ '<|system|>tools' if m.role == 'user' and loop.revindex <= 2 }}"
+    prompt = "{{ '<|assistant|>' if add_generation_prompt }}"
+    source = each(tools + "<|{{ m.role }}|>{{ m.content }}", prompt)
+    assert turns(source, dialogue("q", "a", "q", "b", "q", "c")) == ["a<|user|>", "b", "c"]
+
+
+def test_a_turn_that_the_template_writes_as_two():
+    body = "{% for part in m.content.split('/') %}<|{{ m.role }}|>{{ part }}<|end|>{% endfor %}"
+    source = each(body, "{{ '<|assistant|>' if add_generation_prompt }}")
+    assert turns(source, dialogue("q", "a/b")) == ["a<|end|><|assistant|>b<|end|>"]
+
+
 def test_a_template_that_writes_all_at_once():
     source = "{% set all %}" + PLAIN + "{% endset %}{{ all }}"
     assert turns(source, dialogue("q", "a", "q", "b")) == ["a<|im_end|>", "b<|im_end|>"]
@@ -262,7 +275,9 @@ def layouts(draw):
         f"{{% if add_generation_prompt %}}{literal(answers)}{{% endif %}}",
     )
     plain = marked.replace("{% generation %}", "").replace("{% endgeneration %}", "")
-    return plain, marked, not (extra["after_user"] or extra["before_answer"])
+    # A probe in place of the next message changes what depends on its content.
+    needs_parts = extra["after_user"] or extra["before_answer"] or "nextitem" in plain
+    return plain, marked, not needs_parts
 
 
 TOOLS = [{"type": "function", "function": {"name": "tide"}}]

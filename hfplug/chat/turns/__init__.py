@@ -6,6 +6,7 @@ renders parts of the chat again for each turn. It serves where `parts` cannot te
 """
 
 from hfplug.chat.turns.format import Span
-from hfplug.chat.turns.parts import TurnFinder, parts_of_turns
+from hfplug.chat.turns.frames import parts_of_turns
+from hfplug.chat.turns.parts import TurnFinder
 
 __all__ = ["Span", "TurnFinder", "parts_of_turns"]

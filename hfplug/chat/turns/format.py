@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import commonprefix
 from typing import Any
 
@@ -25,6 +25,7 @@ class TurnFormat:
 
     tags: re.Pattern[str]
     generation_prompt: str
+    header: str  # as much of the generation prompt as a turn in the history has
     end_of_turn: str  # in the history; it may be empty
     after_last: str  # follows the last turn's end-of-turn token
     before_user: str  # leads from any other turn's to the user's words
@@ -71,17 +72,23 @@ def learn_format(render: Render, eos_token: str | None, chat: Chat) -> TurnForma
     if WORD.findall(text) != WORDS:
         raise ChatError("the template does not write each message once, and in order")
     # Templates add text before the last question, so the way to an earlier one is the usual one.
-    opening, _, between, *_, closing = WORD.split(text)
+    opening, before_answer, between, *_, closing = WORD.split(text)
     tags = re.compile(f"{re.escape(eos_token)}|{TAG}" if eos_token else TAG)
     ends_last, ends_others = _endings(tags, opening, between, closing)
-    return TurnFormat(
+    prompt = _generation_prompt(tags, render(chat[:1], False), render(chat[:1], True))
+    found = TurnFormat(
         tags,
-        _generation_prompt(tags, render(chat[:1], False), render(chat[:1], True)),
+        generation_prompt=prompt,
+        header=prompt,
         end_of_turn="".join(tags.findall(ends_others)),
         after_last=closing.removeprefix(ends_last),
         before_user=between.removeprefix(ends_others),
         ends_with_next_tag=not ends_others and bool(tags.match(between)),
     )
+    for cut in found.cuts(prompt):
+        if prompt[:cut] in before_answer:
+            return replace(found, header=prompt[:cut])
+    raise ChatError("an answer does not follow its generation prompt in the text")
 
 
 def _generation_prompt(tags: re.Pattern[str], without: str, prompt: str) -> str:

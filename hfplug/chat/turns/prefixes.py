@@ -118,10 +118,11 @@ class Prefixes:
             last_tag = format.last_tag(so_far)
             so_far = so_far.removesuffix(ending if so_far.endswith(ending) else last_tag)
             pattern = "|".join(map(re.escape, filter(None, [ending, last_tag])))
-        else:  # before a tag, after the white space that the turn ends with, or before the user
-            space = so_far[len(so_far.rstrip()) :]
+        else:  # after the turn's last character, or else before a tag or the user's turn
+            last = so_far[max(len(so_far.rstrip()) - 1, 0) :]
             places = [format.tags.pattern, re.escape(format.before_user) + r"\Z", r"\Z"]
-            pattern = f"(?<={space})" if space else f"(?={'|'.join(places)})"
+            pattern = f"(?<={re.escape(last)})"
+            pattern += "" if last[-1:].isspace() else f"|(?={'|'.join(places)})"
         so_far = so_far.rstrip()
         is_silent = not (self.chat[turn].get("content") or self.chat[turn].get("tool_calls"))
 
