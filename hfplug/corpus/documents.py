@@ -14,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hfplug.arrays.flat import Texts, bounds_of
-from hfplug.chat import ChatError, ChatOptions, Rendered, render_rows
+from hfplug.arrays.flat import Rows, Texts, bounds_of
+from hfplug.chat import ChatError, ChatOptions, Rendered, encode_chats, render_rows
+from hfplug.chat.masks import Mask
 from hfplug.core import Core
 from hfplug.corpus.progress import Advance, ignore
 from hfplug.corpus.read import Fault, Part
@@ -25,6 +26,7 @@ from hfplug.corpus.read.kept import labels
 from hfplug.corpus.read.selecting import Records, select
 from hfplug.errors import SourceError
 from hfplug.streaming import divide_stream
+from hfplug.tokenizer import chat_core_of
 
 _FAULTS_LOOKED_PAST = 100
 
@@ -34,7 +36,7 @@ class DocumentBatch:
     """A few MB of documents, or one piece of a long one (`texts.continued`, `texts.unfinished`).
 
     A null row is an empty row of `texts`, marked in `nulls`. A batch that reports a `skipped`
-    record has no rows. If there are `chats`, give those to `encode_chats`.
+    record has no rows. If there are `chats`, take their ids from `encoded_chats`.
     """
 
     texts: Texts
@@ -48,6 +50,12 @@ class DocumentBatch:
     @property
     def templated(self) -> bool:
         return self.chats is not None
+
+    def encoded_chats(self, core: Core, add_special_tokens: bool) -> tuple[Rows, Mask | None]:
+        """The ids, and the mask of those to train. A template writes its own special tokens."""
+        assert self.chats is not None
+        chats = self.chats if add_special_tokens else replace(self.chats, is_plain_text=False)
+        return encode_chats(chat_core_of(core), chats)
 
     def fault(self, row: int, cause: str) -> Fault:
         """A fault in the chat of that row, with its place in the source."""

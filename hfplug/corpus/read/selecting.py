@@ -189,7 +189,7 @@ def _check(part: Part, batch: Batch, columns: Columns) -> Iterator[Records | Fau
 def _context(batch: Batch, columns: Columns) -> dict[str, Values]:
     if isinstance(batch.records, list):
         found = {name: record_values(batch.records, (name,)) for name in columns.context}
-        return {name: each for name, each in found.items() if each.count(None) < len(each)}
+        return {name: each for name, each in found.items() if any(v is not None for v in each)}
     names = set(batch.records.schema.names).intersection(columns.context)
     return {name: _column(batch, (name,)) for name in names}
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from hfplug.chat import ChatOptions, encode_chats
+from hfplug.chat import ChatOptions
 from hfplug.core import Core
 from hfplug.corpus.documents import DocumentBatch, read_documents
 from hfplug.corpus.read import Corpus
 from hfplug.corpus.report.preview import Preview
 from hfplug.corpus.write.stored import StoredOutput
 from hfplug.errors import SourceError
-from hfplug.tokenizer import chat_core_of
 
 _IGNORED_LABEL = -100
 
@@ -42,5 +41,5 @@ def _preview(place: str, row: DocumentBatch, core: Core, add_special_tokens: boo
         return Preview(place, ids, shows_tokens=True, is_whole=not row.texts.unfinished)
     if row.chats.unmasked:
         raise SourceError(f"{place}: {row.chats.unmasked[0]}")
-    rows, mask = encode_chats(chat_core_of(core), row.chats)
+    rows, mask = row.encoded_chats(core, add_special_tokens)
     return Preview(place, rows.ids, mask)

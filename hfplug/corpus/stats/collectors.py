@@ -13,7 +13,6 @@ import numpy as np
 
 from hfplug.arrays.characters import count_characters
 from hfplug.arrays.flat import Int64s, Rows, Texts, bounds_of
-from hfplug.chat import Rendered, encode_chats
 from hfplug.core import Core
 from hfplug.corpus.documents import DocumentBatch
 from hfplug.corpus.read import Part
@@ -23,7 +22,6 @@ from hfplug.corpus.stats.assistant import Mask
 from hfplug.corpus.stats.estimate import Moments
 from hfplug.corpus.stats.figures import SIZE_EDGES, Figures
 from hfplug.parallel.cores import allowance
-from hfplug.tokenizer import chat_core_of
 
 MAX_FILES = 200
 _SLICE_BYTES = 1 << 19
@@ -58,7 +56,9 @@ class CountCollector:
         nulls = 0 if batch.nulls is None else int(batch.nulls.sum())
         documents = len(batch.texts) - batch.texts.continued - nulls
         if batch.chats:
-            tokens = len(_chat_rows(self._chat_core, batch.chats, ~batch.chats.nulls)[0].ids)
+            tokens = len(
+                _chat_rows(self._chat_core, self._options, batch, ~batch.chats.nulls)[0].ids
+            )
         else:
             if self._options.add_special_tokens:
                 self._core.warn_of_second_start(batch.texts, _WITHOUT_SPECIAL_TOKENS)
@@ -131,7 +131,9 @@ class StatsCollector:
             texts = _select(texts, wanted)
         encoded: Iterable[tuple[slice, Texts, Rows, Mask | None]]
         if batch.chats:
-            encoded = [(slice(None), texts, *_chat_rows(self._chat_core, batch.chats, wanted))]
+            encoded = [
+                (slice(None), texts, *_chat_rows(self._chat_core, self._options, batch, wanted))
+            ]
             records[aggregator.IS_CHAT] = 1
             records[aggregator.IS_UNMASKED, list(batch.chats.unmasked)] = 1
         else:
@@ -156,8 +158,10 @@ class StatsCollector:
         return Totals(checked_total([*self._closed, self._aggregator.close()]), self._moments)
 
 
-def _chat_rows(core: Core, chats: Rendered, wanted: Mask) -> tuple[Rows, Mask | None]:
-    rows, mask = encode_chats(chat_core_of(core), chats)
+def _chat_rows(
+    core: Core, options: StatsOptions, batch: DocumentBatch, wanted: Mask
+) -> tuple[Rows, Mask | None]:
+    rows, mask = batch.encoded_chats(core, options.add_special_tokens)
     if wanted.all():
         return rows, mask
     lengths = np.diff(rows.bounds)

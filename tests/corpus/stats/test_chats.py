@@ -89,6 +89,14 @@ def test_a_template_with_no_sound_spans_is_still_measured():
     )
 
 
+@pytest.mark.parametrize("special", [True, False])
+def test_plain_prompts_with_completions(special):
+    rows = [{"prompt": "The sky is", "completion": " blue."}]
+    stats = hfplug.stats(rows, references.HUB["t5"], add_special_tokens=special)
+    (ids,) = references.reference_ids("t5", ["The sky is blue.</s>"], special)
+    assert stats.tokens == len(ids) and stats.assistant_tokens
+
+
 def test_plain_text_has_no_assistant(gpt2):
     stats = hfplug.stats(["Hello"], gpt2)
     assert stats.assistant_tokens is None and "assistant" not in repr(stats)
