@@ -47,7 +47,7 @@ def divide_stream(
             continue
         data = _joined(held)
         end = _check_utf8(data, position, final=False)
-        cut = _late_cut(backend, data[:end])
+        cut = _cut_near_end(backend, data[:end])
         if cut:
             yield _row(data[:cut], continued=position > 0, unfinished=True)
         elif size > max_stretch:
@@ -118,7 +118,7 @@ def _check_utf8(data: Bytes, position: int, *, final: bool) -> int:
     return end
 
 
-def _late_cut(backend: Backend, data: Bytes) -> int:
+def _cut_near_end(backend: Backend, data: Bytes) -> int:
     """A safe cut near the end of `data`, or 0 if it has none."""
     end = start = len(data)
     reach = 32

@@ -27,7 +27,7 @@ def test_quickstart(monkeypatch, capsys):
         "docs/transformers.md",
         "docs/statistics.md",
         "docs/packing.md",
-        "docs/chunking.md",
+        "docs/recipes.md",
     ],
 )
 def test_documented_code(page, tmp_path, monkeypatch):

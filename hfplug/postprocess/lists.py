@@ -1,6 +1,6 @@
 """A batch as the real, mutable Python lists that transformers returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -60,6 +60,13 @@ class SpanColumn(Column):
         return span_array(view(kernels.flatten_spans(self, int(bounds[-1]))), bounds)
 
 
+class _PythonValues(np.ndarray[Any, Any]):
+    """To apply features, `datasets` makes a list of a row's array, which must hold plain ints."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+
 class ArrayRow(list[Any]):
     """A list of integers that also keeps them as an array, until it is changed.
 
@@ -73,8 +80,10 @@ class ArrayRow(list[Any]):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         array = getattr(self, "array", None)
         if array is not None and len(array) == len(self):
-            return np.array(array, dtype or np.int64)
-        return np.array(list(self), dtype) if self else np.zeros(0, dtype or np.int64)
+            array = np.array(array, dtype or np.int64)
+        else:
+            array = np.array(list(self), dtype) if self else np.zeros(0, dtype or np.int64)
+        return array.view(_PythonValues)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)

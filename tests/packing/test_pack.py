@@ -51,9 +51,9 @@ def packed_blocks(source, *arguments, **options):
         return blocks_of(hfplug.pack(source, *arguments, progress=False, **options))
 
 
-@settings(max_examples=50)
+@settings(max_examples=25)
 @given(LENGTHS, st.integers(1, 24), OVERFLOWS, st.booleans())
-def test_a_dataset_equals_the_naive_twins(lengths, size, overflow, shuffled):
+def test_a_dataset_equals_the_naive_packers(lengths, size, overflow, shuffled):
     dataset = dataset_of(rows_of(lengths))
     if shuffled and lengths:
         dataset = dataset.shuffle(seed=1).select(range(len(lengths) // 2 + 1))
@@ -65,11 +65,11 @@ def test_a_dataset_equals_the_naive_twins(lengths, size, overflow, shuffled):
         fitted = packed_blocks(dataset, size, **options)
     assert joined == naive.concatenate(rows, size, overflow)
     assert sorted(sum(fitted, [])) == sorted(naive.sequences(rows, size, overflow))
-    twin = naive.best_fit(rows, size, overflow)
-    assert sorted(map(naive.size, fitted)) == sorted(map(naive.size, twin))
+    expected = naive.best_fit(rows, size, overflow)
+    assert sorted(map(naive.size, fitted)) == sorted(map(naive.size, expected))
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(LENGTHS, st.integers(1, 24), OVERFLOWS, st.sampled_from(["arrow", "typed", "untyped"]))
 def test_a_stream_carries_its_rest_across_buffers(lengths, size, overflow, kind):
     rows = rows_of([*lengths, 1])

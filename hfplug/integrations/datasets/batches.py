@@ -40,7 +40,8 @@ def map_lazy_frame(function: Callable[[Any], Any], frame: Any) -> Any:
     return frame.map_batches(
         function,
         schema=function(frame.clear().collect()).schema,
-        streamable=True,
+        # Polars cuts batches by the number of cores, and blocks must not depend on that.
+        streamable=getattr(function, "keeps_rows", True),
         predicate_pushdown=False,
         projection_pushdown=False,
         slice_pushdown=False,

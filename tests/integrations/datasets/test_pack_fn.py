@@ -13,7 +13,7 @@ END = 50256
 
 
 def group_texts(texts, block_size, remainder):
-    """The naive twin, for GPT-2."""
+    """A naive pack_fn, for GPT-2."""
     ids = [id for row in reference_ids("gpt2", texts) for id in [*row, END]]
     blocks = [ids[start : start + block_size] for start in range(0, len(ids), block_size)]
     if remainder == "drop":
@@ -35,7 +35,7 @@ def group_texts(texts, block_size, remainder):
     block_size=st.integers(1, 12),
     remainder=st.sampled_from(["drop", "keep", "pad"]),
 )
-def test_blocks_are_those_of_the_naive_twin(gpt2, texts, block_size, remainder):
+def test_blocks_are_those_of_group_texts(gpt2, texts, block_size, remainder):
     fn = hfplug.pack_fn(gpt2, block_size=block_size, remainder=remainder, return_labels=True)
     assert fn({"text": texts}) == group_texts(texts, block_size, remainder)
 
