@@ -24,6 +24,8 @@ _BUILDERS = {
     "statistics": "hfplug.corpus.results:restore_statistics",
     "packed stream": "hfplug.integrations.datasets.packed_stream:PackedBlocks",
     "blocks of a stream": "hfplug.integrations.datasets.packed_stream:packed_blocks",
+    "plan": "hfplug.corpus.plan.plan:restore_plan",
+    "output": "hfplug.corpus.write.result:Output",
     "set BPE": "hfplug.training.sets.model:restore_set_bpe",
 }
 _KEYS = {place: key for key, place in _BUILDERS.items()}

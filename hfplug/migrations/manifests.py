@@ -47,6 +47,7 @@ def upgraded_layout(saved: dict[str, Any]) -> dict[str, Any]:
         "merged_shards": len(saved["shards"]) if saved["merged"] else 0,
         "merging": saved.get("merging", False),
         "repeats_eos": is_first,
+        "wide_spills": "shuffle" in options,
         "closed": "",
     }
 
@@ -103,12 +104,17 @@ def reconciled(stored: Manifest, storage: Storage, job: CorpusJob) -> tuple[Mani
         for source, part in zip(stored.sources, found, strict=True)
     ]
     if increment.cuts and all(found):
-        own = Corpus(tuple(filter(None, found)))
-        plan, runs = plan_corpus(own, Sizing(**stored.sizing))
-        increment = replace(increment, dataset=plan.dataset)
+        own, sizing = Corpus(tuple(filter(None, found))), Sizing(**stored.sizing)
+        plan, runs = plan_corpus(own, sizing)
+        if cuts_of(plan) != increment.cuts and (sized := _sized_as_first_release(own)):
+            plan, runs = plan_corpus(sized, sizing)
+            sources = [
+                source | {"planned_size": part.size}
+                for source, part in zip(sources, sized.parts, strict=True)
+            ]
         # Version 1's digest covers the sources' names too, and those are known to be the same.
-        if stored.version == 1 and as_released(own, 1).size == own.size:
-            increment = replace(increment, cuts=cuts_of(plan))
+        cuts = cuts_of(plan) if stored.version == 1 else increment.cuts
+        increment = replace(increment, dataset=plan.dataset, cuts=cuts)
         if not (is_finished or settings.difference(replace(stored, options=options))):
             _require_same_chats(Inventory(storage, stored), runs, job)
     increment = replace(increment, pooled=stored.pools_tails and not is_finished)
@@ -161,8 +167,14 @@ def _template_digests(core: Core) -> set[str]:
     }
 
 
-def sized_as_planned(corpus: Corpus, plan: Plan) -> Corpus | None:
-    """The first release saw no sizes under a web server's glob. What it planned keeps its cuts."""
+def _sized_as_first_release(corpus: Corpus) -> Corpus | None:
+    """It saw no sizes under a web server's glob, and so cut elsewhere. None if it saw these."""
     pairs = zip(corpus.parts, as_released(corpus, 1).parts, strict=True)
     sized = Corpus(tuple(replace(part, size=old.size) for part, old in pairs))
-    return sized if sized.size != corpus.size and follows(sized, plan) else None
+    return sized if sized.size != corpus.size else None
+
+
+def sized_as_planned(corpus: Corpus, plan: Plan) -> Corpus | None:
+    """The corpus that follows a plan of the first release, if there is one."""
+    sized = _sized_as_first_release(corpus)
+    return sized if sized and follows(sized, plan) else None

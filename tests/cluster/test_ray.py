@@ -1,6 +1,7 @@
 import ipaddress
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -15,8 +16,8 @@ from ray.cluster_utils import Cluster
 import hfplug
 from hfplug.cli.main import main
 from hfplug.errors import SourceError
-from hfplug.parallel.tasks.progress import report_progress
 from hfplug.parallel.ray_internals import private_nodes
+from hfplug.parallel.tasks.progress import report_progress
 from hfplug.parallel.tasks.ray import run_ray_tasks
 from tests.corpus.write.corpora import TEXTS, save_jsonl
 from tests.corpus.write.readers import contents, read_folder
@@ -116,7 +117,14 @@ def test_count_and_stats(cluster, source, command, capsys, monkeypatch):
         return run_ray_tasks(*args, **options)
 
     monkeypatch.setattr("hfplug.parallel.tasks.ray.run_ray_tasks", watched)
-    words = [command, str(source), str(source), "-t", str(tokenizer_path("gpt2")), "--json"]
+    words = [
+        command,
+        str(source),
+        str(shutil.copy(source, f"{source}.jsonl")),
+        "-t",
+        str(tokenizer_path("gpt2")),
+        "--json",
+    ]
     assert main([*words, "--executor", "ray"]) == 0
     on_ray = json.loads(capsys.readouterr().out)
     assert main([*words, "--workers", "1"]) == 0
@@ -137,6 +145,14 @@ def test_a_shuffle_is_divided_into_tasks(cluster, source, gpt2, tmp_path):
     local = hfplug.tokenize(source, gpt2, tmp_path / "local", workers=1, **options)
     assert hfplug.tokenize(source, gpt2, tmp_path / "ray", executor="ray", **options).written == 5
     assert contents(tmp_path / "ray") == contents(local.folder)
+
+
+def test_workers_write_to_a_store(cluster, source, gpt2, tmp_path):
+    """fsspec's `local://` takes the way of an object store, with no server to set up."""
+    options = {"min_shards": 5, "shuffle": True, "block_size": 64}
+    local = hfplug.tokenize(source, gpt2, tmp_path / "local", workers=1, **options)
+    hfplug.tokenize(source, gpt2, f"local://{tmp_path}/store", executor="ray", **options)
+    assert contents(tmp_path / "store") | {"__hfplug__/gate.lock": b""} == contents(local.folder)
 
 
 def test_ray_data(cluster, gpt2):
@@ -167,11 +183,11 @@ def test_a_node_is_killed_mid_run(cluster, source, gpt2, tmp_path):
         return ray.get_runtime_context().get_node_id()
 
     assert any(len(set(run_ray_tasks(node_id, range(10)))) == 2 for _ in range(20))
-    options = {"format": "megatron", "min_shards": 200}
+    options = {"format": "megatron", "min_shards": 120}
     local, out = hfplug.tokenize(source, gpt2, tmp_path / "local", **options), tmp_path / "ray"
     with ThreadPoolExecutor(1) as thread:
         run = thread.submit(hfplug.tokenize, source, gpt2, out, executor="ray", **options)
-        while len(list(out.glob("*.bin"))) < 20 and not run.done():
+        while len(list(out.glob("*.bin"))) < 8 and not run.done():
             time.sleep(0.005)
         assert not run.done()
         cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)

@@ -11,13 +11,15 @@ import pytest
 import hfplug
 from tests.compat import cases
 from tests.compat.relocation import copy_folder, copy_plan
+from tests.corpus.write.corpora import save_jsonl
+from tests.corpus.write.readers import contents, read_folder, snapshot
 
 EOS = 1
 TOKENIZER = str(cases.V1 / "tokenizer")
 
 
-def folders(*states):
-    chosen = [case for case in cases.FOLDERS if case.state in states]
+def folders(*states, sources=None):
+    chosen = [c for c in cases.FOLDERS if c.state in states and c.source in (sources or c.source)]
     return pytest.mark.parametrize("case", chosen, ids=str)
 
 
@@ -69,11 +71,6 @@ def assert_whole(output, case, reference, new=False):
         assert np.concatenate(list(sizes)).cumsum().tolist() == list(accumulate(lengths))
 
 
-def snapshot(folder):
-    files = (path for path in folder.iterdir() if path.is_file())
-    return {p.name: (p.read_bytes(), p.stat().st_ino, p.stat().st_mtime_ns) for p in files}
-
-
 @folders("finished", "merged")
 def test_a_finished_folder_stays_finished(case, folder, run, reference):
     before = snapshot(folder)
@@ -94,7 +91,7 @@ def test_a_half_finished_folder_resumes(case, folder, run, reference):
     assert run().written == 0
 
 
-@folders("half", "finished")
+@folders("half", "finished", sources=("file", "signed"))
 def test_a_folder_merges(case, run, reference):
     output = run(merge=True)
     assert {path.name.partition(".")[0] for path in output.files} == {"tokens"}
@@ -114,7 +111,49 @@ def test_a_lost_shard_is_written_again(case, folder, run, reference):
     assert_whole(run(merge=True), case, reference)
 
 
-@folders("half")
+@folders("half", "finished", "merged", sources=["file"])
+def test_a_folder_is_updated(case, run, folder, corpus, tmp_path, reference):
+    more = save_jsonl(tmp_path / "more.jsonl", ["the end"])
+    before = snapshot(folder)
+    options = {"format": case.format, "min_shards": cases.SHARDS, "workers": 1, "update": True}
+    output = hfplug.tokenize([corpus, more], TOKENIZER, folder, **options)
+    rows = expected_rows(case, reference, new=False)
+    assert (output.complete, output.tokens) == (True, sum(map(len, [*rows, rows[-1]])))
+    assert case.state == "merged" or before.items() < snapshot(folder).items()
+    assert case.format == "nanogpt" or read_folder(folder, case.format) == [*rows, rows[-1]]
+
+
+@folders("finished", "merged", sources=["file"])
+def test_a_folder_is_mixed(case, folder, tmp_path, reference):
+    before = contents(folder)
+    output = hfplug.mix(folder, tmp_path / "mixed", workers=1)
+    rows = expected_rows(case, reference, new=False)
+    assert sorted(read_folder(output.folder, "parquet")) == sorted(rows)
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("case", [cases.Folder("chat", "nanogpt", "finished")], ids=str)
+def test_chats_whose_ends_are_not_marked_are_not_mixed(folder, tmp_path):
+    with pytest.raises(hfplug.errors.OutputError, match="where its documents end"):
+        hfplug.mix(folder, tmp_path / "mixed", workers=1)
+
+
+@pytest.mark.parametrize("case", [cases.Folder("file", "nanogpt", "finished")], ids=str)
+def test_a_moved_source_cannot_be_recognised(folder, corpus, tmp_path):
+    moved = shutil.copy(corpus, tmp_path)
+    with pytest.raises(hfplug.errors.OutputError, match="has no checksum of it"):
+        hfplug.tokenize(moved, TOKENIZER, folder, format="nanogpt", min_shards=cases.SHARDS)
+
+
+@pytest.mark.parametrize("case", [cases.Folder("chat", "nanogpt", "half")], ids=str)
+def test_chats_that_were_rendered_otherwise_do_not_resume(folder, run):
+    receipt = folder / "__hfplug__/receipts/0"
+    receipt.write_text(json.dumps(json.loads(receipt.read_text()) | {"bytes": 1}))
+    with pytest.raises(hfplug.errors.OutputError, match="rendered these chats in another way"):
+        run()
+
+
+@folders("half", sources=("file", "stream"))
 def test_a_folder_is_not_mixed_with_other_options(folder, run):
     before = snapshot(folder)
     with pytest.raises(hfplug.errors.OutputError):

@@ -1,9 +1,10 @@
-"""Folders with a manifest of version 2 stay finished, or resume.
+"""Folders with a manifest of version 2 or 3 stay finished or resume, and can be mixed.
 
-`python -m tests.compat.test_folders_v2` wrote the stored ones. Add to them, but change none.
+`python -m tests.compat.test_folders_v2 DIR` writes those that DIR lacks. Change no stored one.
 """
 
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,17 +13,20 @@ import pytest
 
 import hfplug
 from hfplug.corpus.write.stored import open_output
+from hfplug.errors import OutputError
 from tests.compat import cases
 
-V2 = Path(__file__).parent / "v2" / "folders"
+V2, V3 = (Path(__file__).parent / version / "folders" for version in ("v2", "v3"))
 TEMPLATE = (
     "{% for m in messages %}{{ m.role }}: {{ m.content + eos_token }}{% endfor %}"
     "{% if add_generation_prompt %}assistant: {% endif %}"
 )
 SHUFFLED = {"shuffle": True, "seed": 7, "validation": 0.4}
 FOLDERS = {
+    "blocks-half": {"format": "nanogpt", "block_size": 7},
     "kept": {"keep": ["kind"]},
     "labels": {"column": "messages", "return_labels": True, "append_eos": True},
+    "labels-blocks": {"column": "messages", "return_labels": True, "block_size": 64},
     "shuffled-blocks": {"format": "megatron", "block_size": 4, "merge": True, **SHUFFLED},
     "shuffled-half": {"keep": ["kind"], **SHUFFLED},
     "stream": {"format": "datatrove", "target_bytes": 55, "min_shards": 1},
@@ -47,22 +51,46 @@ def rows_of(folder):
 
 
 @pytest.mark.parametrize("name", FOLDERS)
-def test_a_folder_ends_with_the_rows_of_a_new_run(name, tmp_path):
-    folder = shutil.copytree(V2 / name, tmp_path / "stored")
-    spills = list(folder.rglob("*.arrow"))
-    assert bool(spills) == name.endswith("half")
-    output = tokenize(name, folder, **{"rank": 1, "world_size": 2} if spills else {})
+@pytest.mark.parametrize("stored", [V2, V3], ids=["v2", "v3"])
+def test_a_folder_ends_with_the_rows_of_a_new_run(stored, name, tmp_path):
+    folder = shutil.copytree(stored / name, tmp_path / "stored")
+    output = tokenize(
+        name, folder, **{"rank": 1, "world_size": 2} if name == "shuffled-half" else {}
+    )
     assert (output.complete, output.documents) == (True, len(cases.TEXTS))
-    assert output.written == (2 if spills else 0)
-    rows, new = rows_of(folder), rows_of(tokenize(name, tmp_path / "new").folder)
-    if name == "shuffled-blocks":  # the release dropped each shard's tail
-        assert rows == rows_of(V2 / name) and all(row in new for row in rows)
+    assert bool(output.written) == name.endswith("half")
+    # Version 2 dropped each shard's tail, and cut through chats.
+    is_as_stored = stored == V2 and name.endswith("blocks")
+    expected = stored / name if is_as_stored else tokenize(name, tmp_path / "new").folder
+    assert rows_of(folder) == rows_of(expected) != []
+
+
+@pytest.mark.parametrize("name", [name for name in FOLDERS if not name.endswith("half")])
+@pytest.mark.parametrize("stored", [V2, V3], ids=["v2", "v3"])
+def test_a_folder_is_mixed_or_says_why_not(stored, name, tmp_path):
+    def mixed(folder, to):
+        return sorted(
+            row[1:] for row in rows_of(hfplug.mix(folder, tmp_path / to, workers=1).folder)
+        )
+
+    if stored == V2 and name.endswith("blocks"):
+        with pytest.raises(OutputError, match="where its documents end"):
+            mixed(stored / name, "a")
     else:
-        assert rows == new
-    assert rows
+        assert (
+            mixed(stored / name, "a") == mixed(tokenize(name, tmp_path / "new").folder, "b") != []
+        )
+
+
+def test_labels_of_version_2_are_replaced_and_never_added_to(tmp_path):
+    folder = shutil.copytree(V2 / "labels-blocks", tmp_path / "stored")
+    (folder / "shard-000001.parquet").unlink()
+    with pytest.raises(OutputError, match="labels followed other rules"):
+        tokenize("labels-blocks", folder)
+    assert tokenize("labels-blocks", folder, overwrite=True).dropped == 0
 
 
 if __name__ == "__main__":
     for name in FOLDERS:
-        if not (V2 / name).exists():
-            tokenize(name, V2 / name, world_size=2 if name.endswith("half") else 1)
+        if not (path := Path(sys.argv[1], name)).exists():
+            tokenize(name, path, world_size=2 if name.endswith("half") else 1)

@@ -9,6 +9,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from hfplug.pickling import reduced
+
 VERSION = 1
 TARGET_BYTES = 64 << 20
 MAX_SHARDS = 16_384
@@ -136,20 +138,26 @@ class Plan:
     def load(cls, path: str | os.PathLike[str]) -> "Plan":
         """Read what `save` wrote."""
         try:
-            saved = json.loads(Path(path).expanduser().read_bytes())
-            if saved["version"] != VERSION:
-                raise ValueError(f"its version is {saved['version']!r}, not {VERSION}")
-            shards = tuple(
-                Shard(**shard | {"ranges": tuple(Range(**each) for each in shard["ranges"])})
-                for shard in saved["shards"]
-            )
-            sizing = Sizing(saved["target_bytes"], saved["min_shards"], saved["max_shards"])
-            return cls(saved["dataset"], sizing, shards)
+            return restore_plan(json.loads(Path(path).expanduser().read_bytes()))
         except (ValueError, KeyError, TypeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(
                 f"{path} is not a plan that this hfplug reads: {cause}. Make the plan again."
             ) from None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(restore_plan, self.to_dict())
+
     def __repr__(self) -> str:
         return f"<hfplug.Plan of {self.total_bytes:,} bytes in {len(self.shards):,} shard(s)>"
+
+
+def restore_plan(saved: dict[str, Any]) -> Plan:
+    if saved["version"] != VERSION:
+        raise ValueError(f"its version is {saved['version']!r}, not {VERSION}")
+    shards = tuple(
+        Shard(**shard | {"ranges": tuple(Range(**each) for each in shard["ranges"])})
+        for shard in saved["shards"]
+    )
+    sizing = Sizing(saved["target_bytes"], saved["min_shards"], saved["max_shards"])
+    return Plan(saved["dataset"], sizing, shards)

@@ -30,6 +30,8 @@ from hfplug.corpus.write.storage import Storage
 from hfplug.corpus.write.storage.locks import Locks
 from hfplug.errors import OutputError
 
+_RUN_STATE = (RUNS, RECEIPTS, SPILLS, INDEX)
+
 
 @contextmanager
 def claim(
@@ -59,6 +61,8 @@ def key_of(manifest: Manifest) -> str:
 
 
 def _settle(storage: Storage, locks: Locks, job: Job, options: RunOptions) -> Manifest:
+    # Looked at before the manifest, since on a store another rank may start at any moment.
+    state = [name for name in _RUN_STATE if storage.is_local or storage.sizes(name)]
     stored = None
     try:
         stored = _load(storage)
@@ -70,7 +74,7 @@ def _settle(storage: Storage, locks: Locks, job: Job, options: RunOptions) -> Ma
         is_empty = stored and not (stored.shards or own_files(storage) or storage.sizes(SPILLS))
         if not (options.overwrite or (is_empty and locks.are_ranks_idle())):
             raise conflict.refusal(storage) from None
-    return _start_anew(storage, locks, stored, job.start(), options)
+    return _start_anew(storage, locks, stored, job.start(), options, state)
 
 
 def _load(storage: Storage) -> Manifest | None:
@@ -105,8 +109,14 @@ def _resume(
 
 
 def _start_anew(
-    storage: Storage, locks: Locks, stored: Manifest | None, manifest: Manifest, options: RunOptions
+    storage: Storage,
+    locks: Locks,
+    stored: Manifest | None,
+    manifest: Manifest,
+    options: RunOptions,
+    state: list[str],
 ) -> Manifest:
+    """`state` has the subfolders that earlier runs have left."""
     _require_idle(storage, locks)
     foreign, held_out = foreign_files(storage), "validation" in manifest.options
     if not stored and (shards := sorted(name for name in foreign if is_shard_name(name, held_out))):
@@ -117,11 +127,11 @@ def _start_anew(
         )
     refuse_foreign(storage, foreign & _needed_names(manifest, options))
     # The old manifest goes last: whatever a kill leaves behind is still described by it.
-    storage.clear(RUNS)
     if stored:
+        storage.clear(RUNS)  # first, so that no worker of the old job adds a file
         mark_unfinished(storage, stored)
         storage.remove(sorted(own_files(storage)))
-    for folder in (RECEIPTS, SPILLS, INDEX):
+    for folder in state:
         storage.clear(folder)
     manifest.save(storage)
     mark_unfinished(storage, manifest)

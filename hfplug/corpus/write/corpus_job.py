@@ -46,7 +46,10 @@ class CorpusJob(Job):
         stored, needs_saving = self._comparable(stored, storage)
         given = list(map(source_of, self.corpus.parts))
         places = match_sources(stored.sources, given)
-        self._parts = {number: self.corpus.parts[place] for number, place in places.items()}
+        for number, place in places.items():
+            part = self.corpus.parts[place]
+            size = stored.sources[number].get("planned_size", part.size)
+            self._parts[number] = replace(part, size=size)
         manifest, abandons = replace(stored, sources=[], increments=[]), None
         inventory = Inventory(storage, stored)
         for increment in stored.increments:

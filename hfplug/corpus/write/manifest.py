@@ -17,7 +17,8 @@ POOL = "tails"  # the id of a shard whose blocks are made of the other shards' t
 _READ_COUNTS = ("bytes", "nulls", "skipped", "too_short", "too_long", "unlabeled", "dropped")
 _WRITTEN_COUNTS = ("documents", "tokens", "blocks")
 _COUNTS = (*_WRITTEN_COUNTS, *_READ_COUNTS, *(f"validation_{name}" for name in _WRITTEN_COUNTS))
-_PLAIN_FIELDS = ("merged_shards", "merging", "repeats_eos", "closed", "version")
+_PLAIN_FIELDS = ("merged_shards", "merging", "repeats_eos", "wide_spills", "closed", "version")
+_ENCODER = json.JSONEncoder(default=vars)
 _MIXED = ("documents", "tokens", "epochs")
 
 
@@ -99,7 +100,18 @@ def totals_of(shards: Sequence[ShardInfo], names: Iterable[str] = _COUNTS) -> di
 
 
 def to_json(value: Any) -> bytes:
-    return (json.dumps(value, indent=2, default=vars) + "\n").encode()
+    return _ENCODER.encode(value).encode()
+
+
+def _as_lines(manifest: dict[str, Any]) -> bytes:
+    """JSON with a line for each key, source and shard. `indent=` would be ten times as slow."""
+
+    def entry(key: str, value: Any) -> bytes:
+        if isinstance(value, list) and value:
+            return b'  "%s": [\n    %s\n  ]' % (key.encode(), b",\n    ".join(map(to_json, value)))
+        return b'  "%s": %s' % (key.encode(), to_json(value))
+
+    return b"{\n%s\n}\n" % b",\n".join(map(entry, manifest, manifest.values()))
 
 
 @dataclass(frozen=True)
@@ -147,6 +159,7 @@ class Manifest:
     merged_shards: int = 0  # how many of the shards it holds
     merging: bool = False  # new merged files may be in place, though they are not yet listed
     repeats_eos: bool = False  # whether a chat that ends with the end-of-text id gets another
+    wide_spills: bool = False  # whether a spill has 4 bytes an id, however small the vocabulary
     closed: str = ""  # why no shard can be added or written again
     version: int = field(default=VERSION, compare=False)  # of the file that this was read from
 
@@ -179,20 +192,22 @@ class Manifest:
             return f"another plan ({change})"
         return None
 
-    def source_totals(self) -> tuple[list[dict[str, Any]], dict[str, dict[str, int]]]:
+    def source_totals(self) -> tuple[list[dict[str, Any]], dict[str, dict[str, Any]]]:
         """The sources with their totals, and the sums for each folder, glob or URL as given."""
-        by_file: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        by_origin: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        if "max_epochs" in self.options:  # a mix knows them from its start
+            return self.sources, {s["name"]: {key: s[key] for key in _MIXED} for s in self.sources}
+        if any(shard.documents and not shard.parts for shard in self.shards if shard.bytes):
+            return self.sources, {}  # they were not recorded
+        totals = [Counter(documents=0, tokens=0, bytes=0) for _ in self.sources]
         for part in (part for shard in self.shards for part in shard.parts):
-            counts = {"documents": part.documents, "tokens": part.tokens, "bytes": part.bytes}
-            by_file[part.source].update(counts)
-            source = self.sources[part.source]
-            by_origin[source.get("origin", source["name"])].update(counts)
-        for source in self.sources:
-            if "epochs" in source:  # a mix knows its totals from its start
-                by_origin[source["name"]].update({key: source[key] for key in _MIXED})
-        sources = [source | by_file.get(n, {}) for n, source in enumerate(self.sources)]
-        return sources, {origin: dict(counts) for origin, counts in by_origin.items()}
+            totals[part.source].update(
+                documents=part.documents, tokens=part.tokens, bytes=part.bytes
+            )
+        sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for source, own in zip(self.sources, totals, strict=True):
+            sums[source.get("origin", source["name"])].update(own)
+        sources = [source | own for source, own in zip(self.sources, totals, strict=True)]
+        return sources, {origin: dict(own) for origin, own in sums.items()}
 
     def save(self, storage: Storage) -> None:
         last, (sources, by_source) = self.increments[-1], self.source_totals()
@@ -203,7 +218,7 @@ class Manifest:
         saved: dict[str, Any] = {"version": VERSION, "complete": self.is_complete, **self.totals}
         saved |= {name: value for name, value in vars(self).items() if name != "version"}
         saved |= {"sources": sources, "by_source": by_source, "plan": saved.pop("sizing") | plan}
-        storage.write(MANIFEST, to_json(saved))
+        storage.write(MANIFEST, _as_lines(saved))
 
     @classmethod
     def load(cls, storage: Storage) -> "Manifest | None":

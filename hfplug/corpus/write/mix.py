@@ -110,7 +110,14 @@ def mix(
         0, sizing.count(size), len(tasks), settings.pools_tails, 0, len(entries), dataset, dataset
     )
     job = MixJob(replace(settings, increments=[increment]), tasks, asked.limit)
-    return carry_out(job, storage, RunOptions(runner, merge, overwrite))
+    result = carry_out(job, storage, RunOptions(runner, merge, overwrite))
+    kept = {name for each in outputs for name in each.manifest.options.get("keep", ())}
+    if left_out := sorted(kept.difference(asked.keep)):
+        note = (
+            f"Only documents in Parquet keep columns that all sources share. Left out: {left_out}"
+        )
+        return replace(result, notes=(*result.notes, note))
+    return result
 
 
 def _weights_of(sources: Any) -> list[tuple[Location, float | None]]:

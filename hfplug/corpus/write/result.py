@@ -6,6 +6,7 @@ from typing import Any
 
 from hfplug.corpus.write.manifest import POOL, Manifest, ShardInfo, totals_of
 from hfplug.corpus.write.storage import Storage
+from hfplug.pickling import reduced
 
 _SHUFFLED_APART = (
     "An update's new shards are shuffled only among themselves. hfplug mix shuffles all."
@@ -38,6 +39,9 @@ class Output:
     unlabeled: int = 0  # rows with nothing to train on
     sources: dict[str, dict[str, Any]] | None = field(default=None, repr=False)  # their totals
     notes: tuple[str, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(Output, **vars(self))
 
 
 def summarize(

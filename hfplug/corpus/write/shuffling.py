@@ -43,6 +43,7 @@ class SpillWriter:
 
     seed: int
     corpus_bytes: int
+    narrow: bool  # whether an id takes 2 bytes, and not 4
 
     def write(
         self, batches: Iterable[TokenBatch], folder: Path, ordinal: int, shard: ShardInfo
@@ -53,7 +54,7 @@ class SpillWriter:
             shard.documents += len(batch.rows)
             shard.tokens += len(batch.rows.ids)
             own = flat_array(keys.random_raw(len(batch.rows)))
-            return batch.to_arrow().append_column("key", own)
+            return batch.to_arrow(narrow=self.narrow).append_column("key", own)
 
         files = _spill(map(keyed, batches), _memory_for(self.corpus_bytes), folder, ordinal)
         shard.spills = {f"{SPILLS}/{name}": file for name, file in files.items()}

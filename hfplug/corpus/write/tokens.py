@@ -71,9 +71,10 @@ class TokenBatch:
     def take(self, indices: Int64s) -> "TokenBatch":
         return self.from_arrow(self.to_arrow().take(flat_array(indices)))
 
-    def to_arrow(self) -> pa.RecordBatch:
+    def to_arrow(self, *, narrow: bool = False) -> pa.RecordBatch:
         """Each row's ids are one binary value: Arrow moves those whole, but lists id by id."""
-        columns = {"ids": _binary(self.rows.ids, self.rows.bounds)}
+        name, dtype = ("narrow_ids", np.uint16) if narrow else ("ids", np.int32)
+        columns = {name: _binary(self.rows.ids.astype(dtype, copy=False), self.rows.bounds)}
         if self.mask is not None:
             columns["mask"] = _binary(self.mask, self.rows.bounds)
         if self.held_out is not None:
@@ -86,7 +87,8 @@ class TokenBatch:
     def from_arrow(cls, table: pa.RecordBatch) -> "TokenBatch":
         """`table` must not be a slice."""
         names = table.schema.names
-        bounds = np.frombuffer(table["ids"].buffers()[1], np.int64, len(table) + 1) // 4
+        stored = np.dtype(np.uint16 if names[0] == "narrow_ids" else np.int32)
+        bounds = np.frombuffer(table[0].buffers()[1], np.int64, len(table) + 1) // stored.itemsize
 
         def values(name: str, dtype: Any, count: int) -> Any:
             if name not in names:
@@ -94,7 +96,7 @@ class TokenBatch:
             return np.frombuffer(table[name].buffers()[-1] or b"", dtype, count)
 
         return cls(
-            Rows(values("ids", np.int32, bounds[-1]), bounds),
+            Rows(values(names[0], stored, bounds[-1]).astype(np.int32, copy=False), bounds),
             mask=values("mask", np.bool_, bounds[-1]),
             held_out=values("held_out", np.bool_, len(table)),
             kept=pa.RecordBatch.from_struct_array(table["kept"]) if "kept" in names else None,

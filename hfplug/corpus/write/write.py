@@ -81,7 +81,8 @@ def prepare_to_write(storage: Storage, manifest: Manifest) -> None:
 
 def first_writer(manifest: Manifest, corpus_bytes: int) -> ShardWriter | SpillWriter:
     if manifest.is_shuffled:
-        return SpillWriter(manifest.options["seed"], corpus_bytes)
+        narrow = manifest.tokenizer["size"] <= 1 << 16 and not manifest.wide_spills
+        return SpillWriter(manifest.options["seed"], corpus_bytes, narrow)
     return ShardWriter.of(manifest)
 
 
