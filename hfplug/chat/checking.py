@@ -24,6 +24,8 @@ _TAGS_AND_SPACES = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]|\s+")
 _LONGEST_PROMPT = 100
 _LAST_WORDS = 20  # characters
 
+Span = tuple[int, int]
+
 
 def spot_check_chats(
     core: Core,
@@ -46,8 +48,8 @@ def spot_check_chats(
         _compare(row, "Texts", text, text_of(rendered.texts, row))
         if options.spans and sample[row]:
             reference = _Reference(core, column, row, by_jinja)
-            if expected.spans_of(row):
-                reference.check_marks(spans)
+            if marked_spans := expected.spans_of(row):
+                reference.check_marks(text, spans, marked_spans)
             else:
                 reference.check_turns(text, spans)
         if row in rendered.sanitized:  # `tokenizers` alone does not define its ids
@@ -71,12 +73,15 @@ class _Reference:
         self._chat = column.chats[row] or []
         self._variables = {0: column.variables[row]} if row in column.variables else {}
 
-    def check_marks(self, spans: list[tuple[int, int]]) -> None:
-        expected = self._render(self._chat, self._options)
-        if not expected.unmasked:
-            _compare(self._row, "Assistant spans", expected.spans_of(0), spans)
+    def check_marks(self, text: str, spans: list[Span], marks: list[Span]) -> None:
+        """Jinja alone can only count which marks are whose, so the text settles a dispute."""
+        expected = self._render(self._chat, self._options).spans_of(0)
+        if expected == marks or not set(spans) <= set(marks):
+            _compare(self._row, "Assistant spans", marks, spans)
+        elif expected != spans:
+            self.check_turns(text, spans)
 
-    def check_turns(self, text: str, spans: list[tuple[int, int]]) -> None:
+    def check_turns(self, text: str, spans: list[Span]) -> None:
         """The trained text has no character that the turns lack, and has each answer's end."""
         chat = self._chat
         turns = [turn for turn, message in enumerate(chat) if message["role"] == "assistant"]

@@ -300,6 +300,13 @@ TOOLS_BEFORE_THE_LAST_QUESTION = each(
 )
 
 
+def test_a_tool_list_before_the_last_question_is_not_trained():
+    """Mistral Nemo's template has this layout."""
+    chat = dialogue("Hello", "Ahoy.", "Thanks", "Aye.")
+    found = turns(TOOLS_BEFORE_THE_LAST_QUESTION, chat, variables={"tools": TOOLS})
+    assert found == ["Ahoy.</s>", "Aye.</s>"]
+
+
 @pytest.mark.parametrize("change", [30, -7])
 def test_verify_sees_a_turn_that_is_too_long_or_too_short(change, monkeypatch):
     options = {"chat_template": TOOLS_BEFORE_THE_LAST_QUESTION, "tools": TOOLS}
