@@ -5,6 +5,7 @@ import random
 import warnings
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 
 import datasets
 import pytest
@@ -158,6 +159,23 @@ def test_sft(build, kind, options):
     assert_prepared_alike(build, "SFT", make_rows(kind), **options)
 
 
+@newest
+@pytest.mark.parametrize("template", ["qwen3", "llama3"])
+def test_real_templates_on_columns_of_json(build, template):
+    def tokenizer():
+        made = make_tokenizer()
+        made.add_tokens(["<|im_end|>", "<|eot_id|>"], special_tokens=True)
+        file = Path(trl.__file__).with_name("chat_templates") / f"{template}.jinja"
+        made.chat_template, made.bos_token = file.read_text(), END
+        return made
+
+    rows = make_rows("tools").map(lambda row: {"score": float("nan")})
+    rows = rows.cast_column("messages", datasets.List(datasets.Json()))
+    options = {"tokenizer": tokenizer, "assistant_only_loss": True, "max_length": None}
+    ours, theirs = (build("SFT", rows, on, **options).train_dataset for on in (True, False))
+    assert_same(ours.remove_columns("score"), theirs.remove_columns("score"))
+
+
 @pytest.mark.parametrize("kind", PAIRS)
 @pytest.mark.parametrize("name", ["DPO", "Reward", pytest.param("KTO", marks=newest)])
 def test_preferences(build, name, kind):
@@ -242,6 +260,13 @@ def test_a_subclass_keeps_its_own_method(build):
             return super()._prepare_dataset(dataset.select(range(ROWS)[::-1]), *args)
 
     assert_left_to_trl(build, "Reversing, which has its own", make_rows("chat"), trainer=Reversing)
+
+
+@newest
+def test_a_users_transform_is_left_to_trl(build):
+    rows = make_rows("text pair").with_transform(lambda batch: batch)
+    with pytest.warns(FallbackWarning, match="a format"):
+        build("DPO", rows, True)
 
 
 def test_a_stream_is_left_to_trl(build):

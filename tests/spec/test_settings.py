@@ -14,13 +14,17 @@ from hfplug.errors import TokenizerFileError
 from hfplug.spec import installed
 from hfplug.spec.document import FLAGS
 from hfplug.spec.loading.config import chat_templates, named_tokens
+from hfplug.spec.loading.files import Location
 from hfplug.spec.loading.live import live_config
 from hfplug.spec.loading.overrides import STANDARD_TOKENS
+from hfplug.spec.loading.rebuilding import transformers_departs
+from hfplug.spec.loading.stored import load
 from hfplug.spec.source import Source
 from hfplug.tokenizer import core_of
 from tests.references import HUB, auto_tokenizer, tokenizer_path
 from tests.spec.folders import END, tiny_bpe, write
 
+pytestmark = pytest.mark.filterwarnings("ignore:transformers builds another pipeline")
 newest = pytest.mark.skipif(transformers.__version__ < "5", reason="where 4 and 5 differ, 5 counts")
 
 TOKENS = [END, "<end>", "<plain>", "<new>", "<newer>", "ab", "é!"]
@@ -110,10 +114,11 @@ def test_random_edits_of_the_settings(tmp_path_factory, stated, files, data):
 
 @pytest.mark.parametrize("name", HUB)
 def test_hub_models_keep_their_file_and_get_the_settings_of_transformers(name):
-    core = core_of(HUB[name])
-    assert core.source == Source(tokenizer_path(name).read_bytes())
+    source, config = load(Location(HUB[name]))
+    assert source == Source(tokenizer_path(name).read_bytes())
+    assert transformers_departs(source) == (name == "smollm2" and transformers.__version__ >= "5")
     if transformers.__version__ >= "5":
-        ours, theirs = comparable(core.config), comparable(live_config(auto_tokenizer(name)))
+        ours, theirs = comparable(config), comparable(live_config(auto_tokenizer(name)))
         assert ours == theirs
 
 

@@ -149,6 +149,11 @@ def test_saving_refuses_what_a_file_cannot_keep(tmp_path, ranks, split, lost):
     assert pickle.loads(pickle.dumps(tok)).encode("<a>") == tok.encode("<a>")
 
 
+def test_a_special_token_beyond_ascii_decodes_as_it_is():
+    tok = hfplug.Tokenizer.from_tiktoken(make(r"(?s:.)", BYTES, {"<é>": 300, "<｜東｜>": 301}))
+    assert tok.decode(tok.encode("é<é><｜東｜>"), skip_special_tokens=False) == "é<é><｜東｜>"
+
+
 def test_two_special_tokens_may_share_an_id():
     encoding = make(r"(?s:.)", BYTES, {"<a>": 300, "<b>": 300})
     assert hfplug.Tokenizer.from_tiktoken(encoding).encode("<a><b>") == [300, 300]

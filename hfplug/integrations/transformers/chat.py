@@ -109,7 +109,7 @@ def _encode(hook: EncodeHook, given: dict[str, Any], results: list[Any], batched
     if not isinstance(encoding, LazyEncoding) or encoding.origin()[1].overflow:
         return None
     spans = Spans.of([result[1:] for result in results])
-    mask, bounds = _mask(*encoding.origin(), Texts.from_strings(texts), spans)
+    mask, bounds = token_mask(*encoding.origin(), Texts.from_strings(texts), spans)
     if isinstance(out, LazyColumns):
         to_lists = partial(_lists, mask, bounds)
         masks = UnreadColumn(_MASKS, len(texts), to_lists, partial(_arrow, mask, bounds))
@@ -119,7 +119,7 @@ def _encode(hook: EncodeHook, given: dict[str, Any], results: list[Any], batched
     return out.convert_to_tensors(given["return_tensors"]) if given["return_tensors"] else out
 
 
-def _mask(core: Core, spec: RowSpec, texts: Texts, spans: Spans) -> tuple[Mask, Int64s]:
+def token_mask(core: Core, spec: RowSpec, texts: Texts, spans: Spans) -> tuple[Mask, Int64s]:
     """The mask of all rows, cut and padded as their ids were, and the rows' bounds."""
     if spec.template.trims:
         aligned = AlignedBatch(core, spec, [Sequences(texts)], False)

@@ -14,12 +14,13 @@ from hfplug.backends.fallback import TEXT, single_template
 from hfplug.chat import ChatOptions, sandbox
 from hfplug.chat.encoding import encode_together, with_mask
 from hfplug.chat.masks import Mask, assistant_mask
-from hfplug.chat.rendering import Rendered, render_as_given
+from hfplug.chat.renderer import Rendered
+from hfplug.chat.rendering import render_as_given
 from hfplug.core import Core
 from hfplug.errors import UnsupportedError
 from hfplug.inputs import as_texts
 from hfplug.integrations.tokenizers_internals import processor_state
-from hfplug.integrations.transformers.chat import _mask as token_mask
+from hfplug.integrations.transformers.chat import token_mask
 from hfplug.integrations.transformers.hook import EncodeHook
 from hfplug.integrations.transformers.internals import ENCODE, check_class
 from hfplug.parallel.batch.pending import Pending

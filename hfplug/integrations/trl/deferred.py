@@ -73,7 +73,7 @@ class _Loop:
         if self.after is None:
             self.after = rows if self.method == "filter" else theirs
         ours = _dataset_like(self.after, self.by_hfplug(_columns(rows.data.table), job).result())
-        if list(ours) != list(theirs):
+        if list(ours) != list(theirs) and repr(list(ours)) != repr(list(theirs)):  # as with a NaN
             raise UnsupportedError("other rows than TRL's")
 
     def compare_unusual(self, job: Preparation) -> None:
@@ -152,7 +152,11 @@ class DeferredDataset:
 
     def _check(self, loop: _Loop) -> None:
         form = self._whole.format
-        if form["type"] not in (None, "custom") or form["columns"] != self._whole.column_names:
+        # TRL 0.24 sets a transform of its own, which removes nulls.
+        is_trls = getattr(form["format_kwargs"].get("transform"), "__module__", "").startswith(
+            "trl."
+        )
+        if (form["type"] and not is_trls) or form["columns"] != self._whole.column_names:
             raise UnsupportedError("a dataset with a format")
         if unknown := loop.options.keys() - _KNOWN_OPTIONS:
             raise UnsupportedError(f"the option {min(unknown)}")

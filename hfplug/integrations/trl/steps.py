@@ -14,7 +14,7 @@ from hfplug.arrays.arrow import list_array
 from hfplug.arrays.flat import Int64s, Rows, Texts, bounds_of
 from hfplug.chat.masks import Mask
 from hfplug.chat.prompts import after, shared_lengths
-from hfplug.chat.rendering import Rendered
+from hfplug.chat.renderer import Rendered
 from hfplug.errors import UnsupportedError
 from hfplug.integrations.trl.batch import Batch, Columns, Encoder, is_flat
 from hfplug.parallel.batch.pending import Pending
@@ -295,7 +295,8 @@ def _list_of(values: Any, lengths: Int64s) -> Any:
 
 
 def _lengths(lists: Any) -> Int64s:
-    return np.diff(lists.offsets.to_numpy()).astype(np.int64)
+    lengths: Int64s = np.diff(lists.offsets.to_numpy()).astype(np.int64)
+    return lengths
 
 
 def _rows(lists: Any) -> Rows:

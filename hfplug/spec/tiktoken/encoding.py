@@ -8,7 +8,7 @@ from typing import Any
 from hfplug.errors import UnsupportedError
 from hfplug.inputs.containers import is_instance
 from hfplug.spec.byte_tokens import UTF8_BYTES, from_byte_level, to_byte_level
-from hfplug.spec.document import added_token, byte_level, compose, parse_without_merges
+from hfplug.spec.document import Json, added_token, byte_level, compose, parse_without_merges
 from hfplug.spec.loading.config import Config, make_config
 from hfplug.spec.source import Source
 from hfplug.spec.tiktoken.patterns import translate
@@ -91,7 +91,18 @@ def _convert(encoding: Any) -> TiktokenSource:
         "decoder": byte_level(),
     }
     model = {"type": "BPE", "ignore_merges": ignore_merges, "vocab": vocab, "merges": merges}
-    return TiktokenSource(compose(added, stages, model), live=True, pattern=pattern)
+    source = TiktokenSource(compose(added, stages, model), live=True, pattern=pattern)
+    # ByteLevel would decode the "é" of a special token as one byte, so such a token is respelled.
+    if respelled := [_respelling(token) for token in special if not token.isascii()]:
+        stages["decoder"] = {"type": "Sequence", "decoders": [*respelled, byte_level()]}
+        return replace(source, text=compose(added, stages, model), file_digest=source.digest)
+    return source
+
+
+def _respelling(token: str) -> Json:
+    whole = "".join(f"\\x{{{ord(character):x}}}" for character in token)
+    pattern = {"Regex": rf"\A{whole}\z"}
+    return {"type": "Replace", "pattern": pattern, "content": to_byte_level(token.encode())}
 
 
 def _last_merge(token: str, ranks: dict[str, int]) -> tuple[str, ...] | None:
