@@ -115,7 +115,7 @@ def test_map_functions_give_greedy_ids():
     ids = tok.encode(DIFFERS)
     tokenize = hfplug.tokenize_fn(tok, split_special_tokens=True, truncation=True, max_length=99)
     assert tokenize(batch)["input_ids"][0] == ids
-    assert hfplug.pack_fn(tok, block_size=len(ids))(batch)["input_ids"] == [ids]
+    assert hfplug.pack_fn(tok, block_size=len(ids), remainder="drop")(batch)["input_ids"] == [ids]
 
 
 def test_written_files_have_room_for_the_end_of_text_id(tmp_path):

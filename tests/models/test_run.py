@@ -69,10 +69,10 @@ def test_trl_sft_trains_to_the_same_loss_and_weights(model, tmp_path):
         "{model_name_or_path: model, dataset_name: data, max_steps: 2, logging_steps: 1, "
         "per_device_train_batch_size: 4, use_cpu: true, bf16: false, report_to: none}"
     )
-    sft = [Path(sys.executable).with_name("trl"), "sft", "--config", "sft.yaml", "--output_dir"]
-    run(tmp_path, *sft, "plain")
+    options = ["--config", "sft.yaml", "--output_dir"]
+    run(tmp_path, sys.executable, "-m", "trl.scripts.sft", *options, "plain")  # as `trl sft` does
     assert not (tmp_path / "tables").exists()
-    run(tmp_path, *RUN, *sft, "fast")
+    run(tmp_path, *RUN, Path(sys.executable).with_name("trl"), "sft", *options, "fast")
     assert any((tmp_path / "tables").iterdir())  # which only the engine's first call builds
 
     def outcome(name):

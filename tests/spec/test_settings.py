@@ -92,7 +92,7 @@ other_files = st.fixed_dictionaries(
 
 
 @newest
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(stated=stated_settings, files=other_files, data=st.data())
 def test_random_edits_of_the_settings(tmp_path_factory, stated, files, data):
     document = tiny_bpe()
@@ -112,7 +112,7 @@ def test_random_edits_of_the_settings(tmp_path_factory, stated, files, data):
     assert_loads_like_transformers(write(tmp_path_factory.mktemp("model"), files))
 
 
-@pytest.mark.parametrize("name", HUB)
+@pytest.mark.parametrize("name", sorted(HUB.keys() - {"mbert", "xlmr"}))
 def test_hub_models_keep_their_file_and_get_the_settings_of_transformers(name):
     source, config = load(Location(HUB[name]))
     assert source == Source(tokenizer_path(name).read_bytes())

@@ -153,9 +153,8 @@ class DeferredDataset:
     def _check(self, loop: _Loop) -> None:
         form = self._whole.format
         # TRL 0.24 sets a transform of its own, which removes nulls.
-        is_trls = getattr(form["format_kwargs"].get("transform"), "__module__", "").startswith(
-            "trl."
-        )
+        transform = form["format_kwargs"].get("transform")
+        is_trls = getattr(transform, "__module__", "").startswith("trl.")
         if (form["type"] and not is_trls) or form["columns"] != self._whole.column_names:
             raise UnsupportedError("a dataset with a format")
         if unknown := loop.options.keys() - _KNOWN_OPTIONS:

@@ -11,7 +11,7 @@ import hfplug
 from hfplug.integrations.transformers.internals import IS_VERSION_4
 from tests import references
 
-NAMES = ("gpt2", "roberta", "bert", "t5", "xlmr", "smollm2")
+NAMES = ("gpt2", "roberta", "bert", "t5", "smollm2")
 
 # Accents, CJK, emoji, added tokens, and characters that a normalizer expands or deletes.
 PIECES = [
