@@ -104,12 +104,12 @@ class CorpusJob(Job):
         if is_as_planned and order != sorted(order):
             raise ConflictError("the same sources in another order")
         if moved:
-            self._compare(increment, inventory.recorded(increment.task_numbers), moved)
+            self._compare(stored, increment, inventory.recorded(increment.task_numbers), moved)
         if moved or not stored.is_finished(increment):
             self.tasks(increment)  # other cuts are a conflict
         if unidentified := {n for n in numbers if not self._parts[n].is_identified} - moved:
             own = inventory.recorded(self.options.own(increment.task_numbers))
-            self._compare(increment, own, unidentified)
+            self._compare(stored, increment, own, unidentified)
         sources = [given[places[n]] if n in moved else stored.sources[n] for n in numbers]
         increment = replace(increment, moved=increment.moved or bool(moved))
         return replace(
@@ -189,10 +189,11 @@ class CorpusJob(Job):
         Corpus(tuple(parts.values())).check_unchanged()
         # Nothing but its text shows a change of the same size in a source without an identity.
         if not self.is_stream and (unsure := {n for n in parts if not parts[n].is_identified}):
-            self._compare(increment, shards, unsure)
+            self._compare(manifest, increment, shards, unsure)
         unlabeled = sum(shard.unlabeled for shard in shards.values())
         kept = sum(shard.documents for shard in shards.values())
-        if unlabeled and kept == (0 if self.encoder.drop_unlabeled else unlabeled):
+        labeled = kept if self.encoder.drop_unlabeled else kept - unlabeled
+        if unlabeled and not labeled and increment == manifest.increments[0]:
             raise OutputError(
                 f"None of the {unlabeled:,} row(s) has a label, so a model would learn nothing. "
                 "See with hfplug head whether the chats have an assistant's turn that is trained. "
@@ -200,7 +201,11 @@ class CorpusJob(Job):
             )
 
     def _compare(
-        self, increment: Increment, shards: dict[int, ShardInfo], suspect: set[int]
+        self,
+        stored: Manifest,
+        increment: Increment,
+        shards: dict[int, ShardInfo],
+        suspect: set[int],
     ) -> None:
         """Read again what these shards took from the `suspect` sources."""
         checks = []
@@ -210,9 +215,11 @@ class CorpusJob(Job):
                 checks.append((shard, task.input if shard.text else own))
         total = sum(part.size for _, parts in checks for _, part in parts)
         work = partial(_changed_source, self.encoder)
-        with closing(self.options.runner.each("Comparing", total, work, checks)) as names:
-            if name := next(filter(None, names), None):
-                raise ConflictError(f"other sources ({name} has changed)")
+        with closing(self.options.runner.each("Comparing", total, work, checks)) as changed:
+            for number in (number for number in changed if number is not None):
+                now, before = self._parts[number].name, stored.sources[number]["name"]
+                doubt = "" if now == before else f", or {before} is gone"
+                raise ConflictError(f"other sources ({now} has changed{doubt})")
 
 
 def _loss_of(source: Source, given: list[Source]) -> str:
@@ -224,8 +231,8 @@ def _loss_of(source: Source, given: list[Source]) -> str:
     return f"other sources ({name} has changed or moved, and the manifest has no checksum of it)"
 
 
-def _changed_source(encoder: DocumentEncoder, check: tuple[ShardInfo, Parts]) -> str | None:
-    """The name of a source whose text is not the one that the shard was made from."""
+def _changed_source(encoder: DocumentEncoder, check: tuple[ShardInfo, Parts]) -> int | None:
+    """The number of a source whose text is not the one that the shard was made from."""
     shard, parts = check
     if shard.text:  # one checksum covers all its sources
         groups = [(parts, shard.text, TextChecksum())]
@@ -241,5 +248,5 @@ def _changed_source(encoder: DocumentEncoder, check: tuple[ShardInfo, Parts]) ->
         for _, batch in encoder.read(own, report_progress):
             checksum.update(batch)
         if checksum.hexdigest() != expected:
-            return own[0][1].name
+            return own[0][0]
     return None

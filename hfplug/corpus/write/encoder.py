@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from hfplug.arrays.flat import Int64s, Texts
-from hfplug.chat import ChatOptions, encode_chats
+from hfplug.chat import ChatOptions
 from hfplug.chat.masks import row_any
 from hfplug.core import Core
 from hfplug.corpus.documents import DocumentBatch, read_documents
@@ -20,7 +20,6 @@ from hfplug.corpus.write.text_checksum import TextChecksum
 from hfplug.corpus.write.tokens import Flags, TokenBatch
 from hfplug.errors import SourceError
 from hfplug.parallel.tasks.progress import report_progress
-from hfplug.tokenizer import chat_core_of
 
 _MESSAGES_KEPT = 10  # about skipped records, in each shard
 
@@ -34,6 +33,7 @@ class LengthLimit:
     """What becomes of a row that is longer than a block of whole chats, or than `max_length`."""
 
     length: int
+    option: str  # that sets it
     overflow: str
 
     def apply(self, batch: TokenBatch, shard: ShardInfo) -> TokenBatch:
@@ -42,13 +42,14 @@ class LengthLimit:
         if self.overflow == "split" or not too_long.any():
             return batch
         kept = batch.where(~too_long) if self.overflow == "drop" else batch.truncated(self.length)
-        shard.dropped += len(batch.rows.ids) - len(kept.rows.ids)
+        if batch.mask is not None:  # for plain text, `dropped` counts the tails alone
+            shard.dropped += len(batch.rows.ids) - len(kept.rows.ids)
         return kept
 
     def explain(self, length: int) -> str:
         return (
-            f"has {length:,} ids, and a row may have {self.length:,}. Raise `block_size=` or "
-            "`max_length=`, or give `overflow='drop'` or `overflow='truncate'`"
+            f"has {length:,} ids, and `{self.option}=` allows {self.length:,}. Raise that, or say "
+            "what becomes of such rows, as with `overflow='drop'`"
         )
 
 
@@ -132,7 +133,7 @@ class DocumentEncoder:
         assert batch.chats is not None
         for row, reason in batch.chats.unmasked.items():
             raise SourceError(f"{batch.fault(row, reason)}. Leave out `return_labels=True`.")
-        rows, mask = encode_chats(chat_core_of(self.core), batch.chats)
+        rows, mask = batch.encoded_chats(self.core, self.add_special_tokens)
         chats = TokenBatch(rows, mask=mask)
         if self.eos_id is None:
             return chats, chats.lengths

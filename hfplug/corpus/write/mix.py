@@ -14,10 +14,7 @@ import pyarrow.parquet as pq
 
 from hfplug.corpus.plan.plan import MAX_SHARDS, TARGET_BYTES, Sizing, digest_of, whole_number
 from hfplug.corpus.read import redact_url
-from hfplug.corpus.write.job import (
-    RunOptions,
-    TaskRunner,
-)
+from hfplug.corpus.write.job import RunOptions, TaskRunner
 from hfplug.corpus.write.manifest import Increment, Manifest
 from hfplug.corpus.write.mix_job import BYTES_A_TOKEN, MixJob, Pool, quotas_of
 from hfplug.corpus.write.options import OutputOptions
@@ -91,6 +88,7 @@ def mix(
     asked.refuse_misread_ids(tokenizer["size"])
     eos_id = _eos_id(outputs, asked, tokenizer)
     options = asked.recorded(tokenizer["size"], eos_id) | {"max_epochs": float(max_epochs)}
+    options["add_special_tokens"] = any(o.manifest.options["add_special_tokens"] for o in outputs)
     if shares := [o.manifest.options.get("validation") for o in outputs if _has_held_out(o)]:
         options["validation"] = max(shares)
 
@@ -113,9 +111,7 @@ def mix(
     result = carry_out(job, storage, RunOptions(runner, merge, overwrite))
     kept = {name for each in outputs for name in each.manifest.options.get("keep", ())}
     if left_out := sorted(kept.difference(asked.keep)):
-        note = (
-            f"Only documents in Parquet keep columns that all sources share. Left out: {left_out}"
-        )
+        note = f"Left out {left_out}: Parquet documents keep the columns that all sources share."
         return replace(result, notes=(*result.notes, note))
     return result
 

@@ -152,7 +152,8 @@ def quotas_of(
             f"its share is {needed:,}, or {needed / sizes[scarce]:.3g} epochs. Raise "
             f"`max_epochs=`, lower its weight, or give `tokens=` of at most {int(most):,}."
         )
-    return [round((tokens or most) * share) for share in shares]
+    wanted = (round((tokens or most) * share) for share in shares)
+    return [min(quota, int(size * max_epochs)) for quota, size in zip(wanted, sizes, strict=True)]
 
 
 @dataclass

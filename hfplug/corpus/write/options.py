@@ -97,9 +97,10 @@ class OutputOptions:
 
     @property
     def limit(self) -> LengthLimit | None:
-        lengths = [self.max_length, self.block_size if self.return_labels else None]
-        length = min(filter(None, lengths), default=None)
-        return None if length is None else LengthLimit(int(length), self.overflow or "error")
+        blocks = self.block_size if self.return_labels else None
+        options = {"max_length": self.max_length, "block_size": blocks}
+        limits = [(int(length), name) for name, length in options.items() if length]
+        return LengthLimit(*min(limits), self.overflow or "error") if limits else None
 
     @property
     def appends_eos(self) -> bool:

@@ -137,7 +137,8 @@ def _shuffle(
     """The shuffled shards, and how many of them had to be written."""
     manifest, storage, count = inventory.manifest, inventory.storage, len(increment.ordinals)
     # A stream may have grown since a shuffle was killed. Its receipts then no longer count.
-    receipts = f"{SPILLS}/{digest_of([(shard.id, shard.text) for shard in spilled])}"
+    texts = [(shard.id, [part.text for part in shard.parts]) for shard in spilled]
+    receipts = f"{SPILLS}/{digest_of(texts)}"
     known = dict(enumerate(manifest.shards[increment.first : increment.ordinals.stop]))
     known |= read_receipts(storage, list(storage.sizes(receipts)))
     shards = {n: shard for n, shard in known.items() if inventory.has(shard.all_files)}
@@ -194,9 +195,8 @@ def _pool_tails(
                 if not file.matches_bytes(found.get(name, b"")):
                     raise _damage(storage, name)
                 held_out = np.array([name.startswith(f"{INDEX}/validation")])
-                yield replace(
-                    TokenBatch.flat(Index.from_bytes(found[name]).tail), held_out=held_out
-                )
+                tail = Index.from_bytes(found[name]).tail
+                yield replace(TokenBatch.flat(tail), held_out=held_out)
 
     pool = ShardInfo(POOL)
     with storage.staging() as folder:
@@ -221,9 +221,9 @@ def _merged_if_wanted(inventory: Inventory, manifest: Manifest, options: RunOpti
         if manifest.merged or manifest.merging:  # it is damaged, or a merge was killed
             storage.remove(file_names(manifest.options, None) & own_files(storage))
         return replace(manifest, merged=None, merged_shards=0, merging=False)
-    inputs = dict[int | None, ShardInfo](
-        {None: manifest.merged} if held and manifest.merged else {}
-    )
+    inputs: dict[int | None, ShardInfo] = {}  # by ordinal, which for the merged file is None
+    if held and manifest.merged:
+        inputs[None] = manifest.merged
     inputs |= {n: manifest.shards[n] for n in range(held, len(manifest.shards))}
     _require_whole(storage, list(inputs.values()), options)
     staged = _merge(storage, manifest, inputs, options.runner.quiet)

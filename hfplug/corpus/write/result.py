@@ -31,7 +31,7 @@ class Output:
     messages: list[str] = field(repr=False)  # about the first few of them in each shard
     files: list[Any] = field(repr=False)  # in the order of the documents; for training first
     blocks: int | None = None  # if blocks were written
-    dropped: int = 0  # ids that filled no block or that `overflow` left out; not among `tokens`
+    dropped: int = 0  # ids that filled no block, or that `overflow` took from chats
     validation_documents: int = 0  # among the `documents`
     validation_tokens: int = 0  # among the `tokens`
     too_short: int = 0  # documents that `min_tokens` left out

@@ -88,8 +88,10 @@ def test_a_changed_or_missing_old_file_stops_the_run(run, data, out, update):
         with pytest.raises(OutputError, match="fr/b.jsonl has changed"):
             run(data, update=update)
     (data / "fr/b.jsonl").unlink()
-    with pytest.raises(OutputError, match="fr/b.jsonl.* is gone"):
-        run(data, update=update)
+    for _ in range(2):
+        with pytest.raises(OutputError, match="fr/b.jsonl.* is gone"):
+            run(data, update=update)
+        save_numbers(data / "of the same size.jsonl", range(240, 280))
     assert contents(out) == before
 
 

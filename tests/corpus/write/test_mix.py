@@ -133,6 +133,14 @@ def test_what_cannot_be_mixed_is_refused_before_any_work(outputs, tiny, gpt2, tm
     assert not out.exists()
 
 
+def test_a_mix_is_measured_and_mixed_again(gpt2, source, tmp_path):
+    first = hfplug.tokenize(source, gpt2, tmp_path / "first", workers=1)
+    mixed = mix(first.folder, tmp_path / "mixed", max_epochs=2)
+    assert hfplug.stats(mixed.folder, gpt2, workers=1).tokens == 2 * first.tokens
+    assert mix(mixed.folder, tmp_path / "again").tokens == 2 * first.tokens
+    assert mix(mixed.folder, tmp_path / "tiny", tokens=1).complete
+
+
 def test_the_command(outputs, out, capsys):
     words = ["mix", f"{outputs[0]}=2", f"{outputs[1]}=1", "-o", str(out), "--workers=1"]
     assert main([*words, "--tokens", "9e3"]) == 2 and "--max-epochs" in capsys.readouterr().err

@@ -90,6 +90,18 @@ def test_a_change_of_the_same_size_within_a_run_is_found(site, tiny, out, monkey
         hfplug.tokenize(site.url, tiny, out, min_shards=2, workers=1)
 
 
+@pytest.mark.parametrize("place", ["/a.jsonl?code=MADEUP", "/a.jsonl#t=MADEUP", "/MADEUP/a.jsonl"])
+def test_no_part_of_a_url_that_may_be_secret_is_stored(site, tiny, out, place):
+    site.body += b"{broken\n"
+    url = site.url.removesuffix("/a.jsonl") + place
+    for world_size in (2, 1):
+        hfplug.tokenize(
+            url, tiny, out, skip_bad=True, min_shards=3, world_size=world_size, workers=1
+        )
+        stored = b"".join(contents(out).values())
+        assert b"a.jsonl, line" in stored and b"MADEUP" not in stored
+
+
 def test_a_fresh_signature_resumes_and_none_is_stored(site, tiny, tmp_path, out):
     site.tag, site.body = '"1"', site.body + b"{broken\n"
     url = site.url.replace("//", "//me:0badc0de@") + "?id=1&X-Amz-Signature=0badc0de"

@@ -155,6 +155,18 @@ def test_short_documents_are_left_out_and_counted(source, out, gpt2, format):
     assert (result.documents, result.too_short) == (len(kept), len(rows) - len(kept))
 
 
+def test_long_documents_are_refused_or_left_out(tmp_path, tiny):
+    run = partial(hfplug.tokenize, ["1", "2345", "67"], tiny, max_length=3, workers=1)
+    with pytest.raises(ValueError, match="A text has 4 ids.*`overflow='drop'`"):
+        run(tmp_path / "a")
+    result = run(tmp_path / "b", overflow="drop")
+    assert (result.documents, result.tokens, result.too_long) == (2, 3, 1)
+
+
+def test_a_file_that_two_sources_reach_is_read_once(source, tmp_path, out, tiny):
+    assert hfplug.tokenize([tmp_path, source], tiny, out, workers=1).documents == len(TEXTS)
+
+
 def test_each_source_has_its_totals(tmp_path, out, tiny):
     (tmp_path / "a").mkdir()
     save_jsonl(tmp_path / "a/1.jsonl", ["1"] * 5)
