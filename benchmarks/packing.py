@@ -2,10 +2,10 @@
 
     python -m benchmarks.packing --rows 1000000 --folder /scratch/packing
 
-Lengths are log-normal with a median of 400 and a sigma of 1, so a million rows take 2.6 GB, and twice
-as much when packed. The input stays in --folder for the next run. TRL's strategy is
-"bfd_split", which also loses nothing. Its time and fill are the same for each batch of 1,000 rows,
-so --trl-rows may give it fewer.
+Lengths are log-normal with a median of 400 and a sigma of 1, so a million rows take 2.6 GB, and
+twice that when packed with their positions. The input stays in --folder for the next run. TRL's
+strategy is "bfd_split", which also loses nothing. Its time and fill are the same for each batch of
+1,000 rows, so --trl-rows may give it fewer.
 """
 
 import argparse

@@ -40,6 +40,7 @@ def broken(whole, seed, longest):
         at += size
 
 
+@pytest.mark.parametrize("name", references.ONE_OF_EACH_FAMILY)
 def test_any_breaks_give_the_ids_of_the_whole(name):
     tok = references.load(name)
     text = " ".join(text[:200] for text in references.hard_texts())

@@ -64,7 +64,8 @@ class _PythonValues(np.ndarray[Any, Any]):
     """To apply features, `datasets` makes a list of a row's array, which must hold plain ints."""
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.tolist())
+        values: list[Any] = self.tolist()
+        return iter(values)
 
 
 class ArrayRow(list[Any]):

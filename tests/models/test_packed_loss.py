@@ -131,5 +131,10 @@ def test_a_model_that_takes_positions_and_still_sees_across_is_refused(model):
         hfplug.collator(model.bfloat16())
 
 
+def test_a_tokenizer_is_no_model(gpt2):
+    with pytest.raises(TypeError, match="takes a transformers model"):
+        hfplug.collator(gpt2)
+
+
 def test_a_model_without_its_weights_is_judged_by_its_class(model):
     assert hfplug.collator(deepcopy(model).to("meta")) == hfplug.collator(model)

@@ -34,13 +34,17 @@ def calling_map() -> CallingMap | None:
             is_stream, names = False, frame.f_locals.get("inputs")
             if not hasattr(names, "keys_to_format"):  # a function may delete from a lazy batch
                 names = getattr(frame.f_locals.get("pa_inputs"), "column_names", ())
-            while frame.f_back and frame.f_code.co_name != "_map_single":
-                frame = frame.f_back
-            removed = frame.f_locals.get("remove_columns")
+            removed = _caller_named("_map_single", frame).f_locals.get("remove_columns")
         case _:
             return None
     removed = list(removed or ())
     return CallingMap(is_stream, is_direct, removed, [n for n in names if n not in removed])
+
+
+def _caller_named(name: str, frame: FrameType) -> FrameType:
+    while frame.f_back and frame.f_code.co_name != name:
+        frame = frame.f_back
+    return frame
 
 
 def _module_of(frame: FrameType) -> str:

@@ -6,15 +6,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from hfplug.arrays.flat import Int64s, bounds_of
-from hfplug.integrations.transformers.model_internals import (
-    is_hybrid,
-    keeps_sequences_apart,
-    takes_any_keyword,
-    uses_flash_attention,
-)
 from hfplug.packing.columns import IDS, IGNORED_LABEL, LOSS_MASKS
 
 
@@ -25,18 +18,22 @@ def collator(model: Any) -> "PackedCollator":
     trained on all their ids. The model is tried on a few ids, and one that lets a sequence see the
     one before it is a ValueError.
     """
-    if not isinstance(model, torch.nn.Module):
+    if not hasattr(model, "get_input_embeddings"):
         raise TypeError(f"collator takes a transformers model, not a {type(model).__name__}.")
+    # Only here is torch needed, so `from hfplug import *` works without it.
+    from hfplug.integrations.transformers import model_internals as models
+
     pad_id = getattr(model.config, "pad_token_id", None)
     collate = PackedCollator(
         pad_id=pad_id if isinstance(pad_id, int) and pad_id >= 0 else 0,
-        is_flat=uses_flash_attention(model) or is_hybrid(model),
-        gives_bounds=takes_any_keyword(model),
+        is_flat=models.uses_flash_attention(model) or models.is_hybrid(model),
+        gives_bounds=models.takes_any_keyword(model),
     )
-    if keeps_sequences_apart(model, collate([{IDS: range(3, 11), "seq_lengths": [4, 4]}]), 4):
+    trial = collate([{IDS: range(3, 11), "seq_lengths": [4, 4]}])
+    if models.keeps_sequences_apart(model, trial, boundary=4):
         return collate
     fix = "Train it on the unpacked rows, with a collator that pads them."
-    if is_hybrid(model):
+    if models.is_hybrid(model):
         fix += " If it has GPU kernels that can, install them and move it to the GPU first."
     raise ValueError(
         f"{type(model).__name__} cannot keep packed sequences apart: one would not give what it "
@@ -53,6 +50,8 @@ class PackedCollator:
     gives_bounds: bool
 
     def __call__(self, rows: Sequence[Any]) -> dict[str, Any]:
+        import torch
+
         blocks = [_block(row) for row in rows]
         if self.is_flat:
             blocks = [np.hstack(blocks)]
@@ -65,11 +64,13 @@ class PackedCollator:
             ids[row, size:], labels[row, size:] = self.pad_id, IGNORED_LABEL
             positions[row, size:] = np.arange(width - size)  # padding is one more sequence
         labels[positions == 0] = IGNORED_LABEL
-        inputs = {IDS: ids, "labels": labels, "position_ids": positions}
+        # The bounds come first: from a stream, accelerate cuts all tensors to the first's length.
+        inputs = _sequence_bounds(positions) if self.gives_bounds else {}
+        inputs |= {IDS: ids, "labels": labels, "position_ids": positions}
+        inputs["use_cache"] = False  # with a cache, transformers does not look for packed sequences
         return {
-            **(_sequence_bounds(positions) if self.gives_bounds else {}),
-            **{name: torch.from_numpy(values) for name, values in inputs.items()},
-            "use_cache": False,  # with a cache, transformers does not look for packed sequences
+            name: torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+            for name, value in inputs.items()
         }
 
 
@@ -106,9 +107,8 @@ def _sequence_bounds(positions: Int64s) -> dict[str, Any]:
     is_start = positions == 0
     bounds = np.append(np.flatnonzero(is_start), positions.size).astype(np.int32)
     longest = int(np.diff(bounds).max(initial=0))
-    # These come first. From a stream, accelerate cuts every tensor to the length of the first.
     return {
-        **dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], torch.from_numpy(bounds)),
+        **dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], bounds),
         **dict.fromkeys(["max_length_q", "max_length_k"], longest),
-        "seq_idx": torch.from_numpy(is_start.cumsum(dtype=np.int32).reshape(positions.shape) - 1),
+        "seq_idx": is_start.cumsum(dtype=np.int32).reshape(positions.shape) - 1,
     }
