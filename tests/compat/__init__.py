@@ -1,5 +1,5 @@
 """The two promises: old programs keep working, and what users stored opens whole.
 
-`v1/` holds what release 0.1.0 wrote, through `write.py`. Never edit it or write it again. A failure
+`v1/`, `v2/` and `v3/` hold what each release wrote. Never edit them or write them again. A failure
 here is a broken promise, to be mended in the package.
 """

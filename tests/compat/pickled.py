@@ -41,7 +41,12 @@ MAP_FUNCTIONS = {
     "pack_fn": {"block_size": 7},
     "chunk_fn": {"max_tokens": 9, "overlap": 2},
     "chat_fn": {"return_labels": True, "chat_template": TEMPLATE},
-    "chat_fn-dropping": {"column": "noted", "chat_template": TEMPLATE, "sign": "!"},
+    "chat_fn-dropping": {
+        "column": "noted",
+        "chat_template": TEMPLATE,
+        "sign": "!",
+        "allow_dropped": True,
+    },
     "chat_fn-completions": {"prompt": "text", "completion": "target"},
     "preference_fn": {"chat_template": TEMPLATE},
 }

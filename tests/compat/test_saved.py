@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from importlib.metadata import version
 
 import datasets
 import pytest
@@ -55,6 +56,7 @@ def test_a_pickled_greedy_tokenizer(unpickle, tok, reference):
     assert [greedy.decode(greedy.encode(text)) for text in cases.TEXTS] == cases.TEXTS
 
 
+@pytest.mark.skipif(version("transformers") < "5", reason="it holds a class of transformers 5")
 def test_a_pickled_plugged_tokenizer(unpickle, ids, reference):
     plugged = unpickle("plugged")
     assert b"hfplug" in pickle.dumps(plugged)  # it is still plugged

@@ -44,7 +44,14 @@ def test_a_folder_keeps_the_settings(tmp_path, split, live):
     )
     assert ours.eos_token_id == theirs.eos_token_id == 260
     assert theirs.chat_template == original.chat_template
-    for key in ("special_tokens", "chat_template", "padding_side", "model_max_length"):
+    for key in (
+        "bos_token",
+        "pad_token",
+        "extra_special_tokens",
+        "chat_template",
+        "padding_side",
+        "model_max_length",
+    ):
         assert comparable(core_of(ours).config)[key] == comparable(core_of(tok).config)[key]
 
 
