@@ -85,8 +85,12 @@ class MapBatch:
         if self._is_lazy:
             return True
         is_mapping = self.names is None or isinstance(self.given, Mapping)
-        caller = self._map if is_mapping and IS_KNOWN else None
-        return caller is not None and caller.is_direct and not caller.is_stream
+        return is_mapping and IS_KNOWN and self._returns_to_dataset
+
+    @property
+    def _returns_to_dataset(self) -> bool:
+        """Whether `Dataset.map` writes the result before any code of the user's can see it."""
+        return self._map is not None and self._map.is_direct and not self._map.is_stream
 
     @property
     def kept_names(self) -> list[str]:
@@ -157,9 +161,9 @@ class MapBatch:
         if isinstance(table, pa.Table | pa.RecordBatch):
             return _extend_table(table, columns) if keep_inputs else pa.table(columns)
         if isinstance(table, pd.DataFrame):
-            # `datasets` takes Arrow types with no copy, but pandas cannot read them from Parquet.
-            in_arrow = self._map is not None
-            added = pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype if in_arrow else None)
+            # Arrow types need no copy, but pandas cannot read them back from Parquet.
+            types = pd.ArrowDtype if self._returns_to_dataset else None
+            added = pa.table(columns).to_pandas(types_mapper=types)
             return table.assign(**added.set_axis(table.index)) if keep_inputs else added
         added = type(table)(pa.table(columns))  # polars
         return table.with_columns(added) if keep_inputs else added

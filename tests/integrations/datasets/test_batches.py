@@ -111,6 +111,14 @@ def test_a_pandas_frame_survives_parquet(gpt2, name, tmp_path):
         assert [np.asarray(value).tolist() for value in frame[column]] == values
 
 
+def test_a_pandas_frame_of_a_stream_survives_parquet(gpt2, tmp_path):
+    stream = datasets.Dataset.from_dict({"text": TEXTS}).to_iterable_dataset().with_format("pandas")
+    (frame,) = stream.map(hfplug.tokenize_fn(gpt2), batched=True).iter(9)
+    frame.to_parquet(tmp_path / "a.parquet")
+    rows = pd.read_parquet(tmp_path / "a.parquet")["input_ids"]
+    assert list(map(list, rows)) == reference_ids("gpt2", TEXTS)
+
+
 @pytest.mark.parametrize("name", ["tokenize_fn", "count_fn", "pack_fn", "chunk_fn"])
 def test_a_lazy_frame_gives_what_its_frame_gives(gpt2, name):
     function, frame = getattr(hfplug, name)(gpt2), pl.DataFrame({"text": TEXTS, "n": range(3)})
