@@ -126,7 +126,8 @@ def report(output: "Output", as_json: bool) -> None:
     if output.skipped:
         note(f"skipped {output.skipped:,} bad record(s) in all; the manifest has them by shard")
     if output.complete and not output.documents:
-        note("warning: the sources hold no documents")
+        rest = " but those that were left out" if output.too_short or output.too_long else ""
+        note(f"warning: the sources hold no documents{rest}")
     if output.nulls:
         note(f"{output.nulls:,} null row(s) became empty documents")
     if as_json:

@@ -16,14 +16,7 @@ from hfplug.corpus.plan.plan import digest_of
 from hfplug.corpus.read import redact_url
 from hfplug.corpus.write.encoder import LengthLimit
 from hfplug.corpus.write.inventory import find_damaged
-from hfplug.corpus.write.job import (
-    ConflictError,
-    Job,
-    Producer,
-    Resumption,
-    Task,
-    TaskRunner,
-)
+from hfplug.corpus.write.job import ConflictError, Job, Producer, Resumption, Task, TaskRunner
 from hfplug.corpus.write.manifest import Increment, Manifest, ShardInfo
 from hfplug.corpus.write.options import OutputOptions
 from hfplug.corpus.write.storage import Storage

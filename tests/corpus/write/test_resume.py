@@ -39,7 +39,7 @@ def test_a_kill_at_any_step_of_an_overwrite_and_a_merge(
     old = run(tmp_path / "old", format="nanogpt", min_shards=2, append_eos=False).folder
     shards = contents(new(tmp_path / "shards", merge=False).folder)
     whole = {*expected.values(), *contents(old).values(), *shards.values()}
-    for step in count(0, 3 if options else 1):
+    for step in count(0, 4 if options else 1):
         shutil.rmtree(out, ignore_errors=True)
         shutil.copytree(old, out)
         if not killed_at(step, partial(new, out)):
