@@ -131,6 +131,19 @@ def test_a_shuffled_source_loses_only_what_datasets_loses(kind, form):
     assert streams.ROWS - 30 <= len(set(rows)) >= len(rows) - 10
 
 
+@pytest.mark.parametrize("step", ["map", "filter"])
+def test_a_later_step_resumes_too(step):
+    def make():
+        packed = pack(streams.source("arrow"))
+        return (
+            packed.map(dict)
+            if step == "map"
+            else packed.filter(lambda b: b["input_ids"][0] % 3 > 0)
+        )
+
+    assert with_stops(make, [5, 40, 30]) == ids_of(make())
+
+
 def test_reading_held_out_rows_meanwhile_does_not_spoil_the_state():
     source = streams.source("lists")
     expected = ids_of(pack(source.skip(10)))

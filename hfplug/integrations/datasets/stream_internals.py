@@ -6,13 +6,13 @@ and `from_generator` has one shard and no epochs. So this leans on an undocument
 
 from collections.abc import Iterator
 from copy import copy, deepcopy
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from datasets import Features, IterableDataset
+from datasets import Features, IterableDataset, Value
 from datasets import iterable_dataset as iterables
 
 from hfplug.integrations.datasets.batches import python_column
@@ -39,7 +39,7 @@ class DerivedIterable(iterables.ArrowExamplesIterable):  # type: ignore[misc]
 
     @property
     def is_typed(self) -> bool:
-        return True
+        return _can_filter_typed_streams()
 
     @property
     def features(self) -> Features:
@@ -67,6 +67,12 @@ class DerivedIterable(iterables.ArrowExamplesIterable):  # type: ignore[misc]
     def _iter_arrow(self) -> Iterator[tuple[int, pa.Table]]:
         state = self._state_dict or self._init_state_dict()
         for key, (table, following) in enumerate(self._unread_tables(state)):
+            if not self.is_typed:
+                # A later map or filter then takes rows from tables, and saves no place in one.
+                for row in range(len(table) - 1):
+                    state["shard_example_idx"] += 1
+                    yield key, table.slice(row, 1)
+                table = table.slice(max(len(table) - 1, 0))
             state.update(following)
             yield key, table
 
@@ -123,6 +129,17 @@ class DerivedIterable(iterables.ArrowExamplesIterable):  # type: ignore[misc]
 
     def reshard_data_sources(self) -> Self:
         return self._with_source(self.source.reshard())
+
+
+@cache
+def _can_filter_typed_streams() -> bool:
+    """In `datasets` 3, `filter` fails on a stream that says that its rows have their types."""
+    stream = IterableDataset(iterables.ExamplesIterable(None, {}))
+    try:
+        stream.map(features=Features(id=Value("int64"))).filter(bool)
+    except TypeError:
+        return False
+    return True
 
 
 def gives_arrow(stream: IterableDataset) -> bool:
