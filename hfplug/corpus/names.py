@@ -16,6 +16,7 @@ STATE = "__hfplug__"
 MANIFEST = f"{STATE}/manifest.json"
 INDEX = f"{STATE}/index"
 RECEIPTS = f"{STATE}/receipts"
+MERGING = "merging"  # a receipt that claims the merged files' names before they appear
 RUNS = f"{STATE}/runs"
 SPILLS = f"{STATE}/shuffle"
 
@@ -69,7 +70,7 @@ def is_shard_name(name: str, held_out: bool) -> bool:
 def own_names(manifest: bytes, receipts: Iterable[str]) -> set[str]:
     """The names that the manifest's job writes, or none if the manifest cannot be read."""
     with suppress(ValueError, LookupError, TypeError):
-        saved = json.loads(manifest)
+        saved, receipts = json.loads(manifest), set(receipts)
         options, shards, count = saved["options"], saved["shards"], saved["plan"]["shards"]
         if saved["version"] > VERSION:
             return set()
@@ -80,7 +81,7 @@ def own_names(manifest: bytes, receipts: Iterable[str]) -> set[str]:
         return (
             listed & file_names(options, None, *range(count))
             | file_names(options, *range(len(shards), count))
-            | (file_names(options, None) if saved.get("merging") else set())
+            | (file_names(options, None) if MERGING in receipts or saved.get(MERGING) else set())
         )
     return set()
 

@@ -45,7 +45,6 @@ def upgraded_layout(saved: dict[str, Any]) -> dict[str, Any]:
         "increments": [increment],
         "shards": [_upgraded_shard(shard, options) for shard in saved["shards"]],
         "merged_shards": len(saved["shards"]) if saved["merged"] else 0,
-        "merging": saved.get("merging", False),
         "repeats_eos": is_first,
         "wide_spills": "shuffle" in options,
         "closed": "",

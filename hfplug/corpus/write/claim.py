@@ -30,8 +30,6 @@ from hfplug.corpus.write.storage import Storage
 from hfplug.corpus.write.storage.locks import Locks
 from hfplug.errors import OutputError
 
-_RUN_STATE = (RUNS, RECEIPTS, SPILLS, INDEX)
-
 
 @contextmanager
 def claim(
@@ -62,7 +60,7 @@ def key_of(manifest: Manifest) -> str:
 
 def _settle(storage: Storage, locks: Locks, job: Job, options: RunOptions) -> Manifest:
     # Looked at before the manifest, since on a store another rank may start at any moment.
-    state = [name for name in _RUN_STATE if storage.is_local or storage.sizes(name)]
+    state = [name for name in (RECEIPTS, SPILLS, INDEX) if storage.is_local or storage.sizes(name)]
     stored = None
     try:
         stored = _load(storage)
@@ -127,8 +125,9 @@ def _start_anew(
         )
     refuse_foreign(storage, foreign & _needed_names(manifest, options))
     # The old manifest goes last: whatever a kill leaves behind is still described by it.
-    if stored:
+    if stored or storage.is_local:
         storage.clear(RUNS)  # first, so that no worker of the old job adds a file
+    if stored:
         mark_unfinished(storage, stored)
         storage.remove(sorted(own_files(storage)))
     for folder in state:

@@ -105,8 +105,10 @@ def _damaged(folder: Path, files: dict[str, Checksum]) -> list[str]:
 
 def own_files(storage: Storage) -> set[str]:
     """The files in the folder that its manifest accounts for. hfplug deletes no others."""
-    sizes, manifest = storage.sizes(), storage.read([MANIFEST]).get(MANIFEST, b"")
-    names = own_names(manifest, (name.rpartition("/")[2] for name in storage.sizes(RECEIPTS)))
+    sizes = storage.sizes()
+    # Receipts go only once the manifest lists their files, so they are looked at first.
+    receipts = [name.rpartition("/")[2] for name in storage.sizes(RECEIPTS)]
+    names = own_names(storage.read([MANIFEST]).get(MANIFEST, b""), receipts)
     return {name for name, size in sizes.items() if name in names and size >= 0}
 
 

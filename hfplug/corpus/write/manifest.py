@@ -17,7 +17,7 @@ POOL = "tails"  # the id of a shard whose blocks are made of the other shards' t
 _READ_COUNTS = ("bytes", "nulls", "skipped", "too_short", "too_long", "unlabeled", "dropped")
 _WRITTEN_COUNTS = ("documents", "tokens", "blocks")
 _COUNTS = (*_WRITTEN_COUNTS, *_READ_COUNTS, *(f"validation_{name}" for name in _WRITTEN_COUNTS))
-_PLAIN_FIELDS = ("merged_shards", "merging", "repeats_eos", "wide_spills", "closed", "version")
+_PLAIN_FIELDS = ("merged_shards", "repeats_eos", "wide_spills", "closed", "version")
 _ENCODER = json.JSONEncoder(default=vars)
 _MIXED = ("documents", "tokens", "epochs")
 
@@ -157,7 +157,6 @@ class Manifest:
     shards: list[ShardInfo] = field(default_factory=list)  # of the finished increments
     merged: ShardInfo | None = None
     merged_shards: int = 0  # how many of the shards it holds
-    merging: bool = False  # new merged files may be in place, though they are not yet listed
     repeats_eos: bool = False  # whether a chat that ends with the end-of-text id gets another
     wide_spills: bool = False  # whether a spill has 4 bytes an id, however small the vocabulary
     closed: str = ""  # why no shard can be added or written again
@@ -173,7 +172,7 @@ class Manifest:
 
     @property
     def is_complete(self) -> bool:
-        return self.is_finished(self.increments[-1]) and not self.merging
+        return self.is_finished(self.increments[-1])
 
     @property
     def totals(self) -> dict[str, int]:

@@ -1,18 +1,33 @@
-"""Once every task is done: shuffle, pool the tails, merge, and complete the manifest."""
+"""Once every task is done: shuffle, pool the tails, merge, and complete the manifest.
+
+On a store, two ranks may do this at once. They write the same files, and the manifest only once.
+"""
 
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from hfplug.corpus.names import INDEX, RECEIPTS, RUNS, SPILLS, SUFFIXES, VERSION, file_names, stems
+from hfplug.corpus.names import (
+    INDEX,
+    MERGING,
+    RECEIPTS,
+    RUNS,
+    SPILLS,
+    SUFFIXES,
+    VERSION,
+    file_names,
+    stems,
+)
 from hfplug.corpus.plan.plan import digest_of
 from hfplug.corpus.progress import show_progress
 from hfplug.corpus.write.claim import key_of
 from hfplug.corpus.write.formats import FORMATS
+from hfplug.corpus.write.formats.files import Checksum
 from hfplug.corpus.write.index import Index
 from hfplug.corpus.write.inventory import (
     Inventory,
@@ -63,7 +78,7 @@ def publish(
         if not stored.is_complete:
             _remove_unlisted(folder, manifest)
         manifest = _merged_if_wanted(inventory, manifest, options)
-        if manifest != stored or manifest.merged is not stored.merged:
+        if manifest != stored:
             manifest.save(folder)
         sizes = folder.sizes()
         for shard in manifest.shards[: manifest.merged_shards]:
@@ -124,6 +139,16 @@ def _require_whole(storage: Storage, shards: list[ShardInfo], options: RunOption
         raise _damage(storage, name)
 
 
+def _check_download(storage: Storage, folder: Path, files: dict[str, Checksum]) -> None:
+    """A store's files are otherwise checked by size alone."""
+    for name, file in () if storage.is_local else files.items():
+        if not file.matches(folder / name):
+            raise OutputError(
+                f"{storage.location(name)} has another checksum than it was written with. Run "
+                "again, and if this stays, delete that file first."
+            )
+
+
 def _damage(storage: Storage, name: str) -> OutputError:
     return OutputError(
         f"{storage.location(name)} is damaged. Run again without `rank=` and `update=True` to mend "
@@ -148,6 +173,8 @@ def _shuffle(
         spills = Spills.of(storage, spilled, count)
         if runner.executor == "local":  # one download serves all workers
             on_disk = stack.enter_context(storage.on_disk(spills.names))
+            for shard in spilled:
+                _check_download(storage, on_disk, shard.spills)
             spills = replace(spills, storage=LocalFolder(on_disk))
         groups = [
             {n: ShardInfo.read_for(spilled[n::count]) for n in group if n not in shards}
@@ -216,23 +243,22 @@ def _merged_if_wanted(inventory: Inventory, manifest: Manifest, options: RunOpti
     """A folder that was merged stays so through an update."""
     storage, held = inventory.storage, inventory.merged_shards
     if held and held == len(manifest.shards):
-        return replace(manifest, merging=False)
+        return manifest
     if not (options.merge or held):
-        if manifest.merged or manifest.merging:  # it is damaged, or a merge was killed
-            storage.remove(file_names(manifest.options, None) & own_files(storage))
-        return replace(manifest, merged=None, merged_shards=0, merging=False)
+        # Any that are there are damaged, or from a merge that was killed.
+        storage.remove(file_names(manifest.options, None) & own_files(storage))
+        return replace(manifest, merged=None, merged_shards=0)
     inputs: dict[int | None, ShardInfo] = {}  # by ordinal, which for the merged file is None
     if held and manifest.merged:
         inputs[None] = manifest.merged
     inputs |= {n: manifest.shards[n] for n in range(held, len(manifest.shards))}
     _require_whole(storage, list(inputs.values()), options)
     staged = _merge(storage, manifest, inputs, options.runner.quiet)
-    # The names are claimed before they are used, so that a rerun knows them for ours.
     refuse_foreign(storage, foreign_files(storage) & file_names(manifest.options, None))
     mark_unfinished(storage, manifest)
-    replace(manifest, merging=True).save(storage)
+    storage.write(f"{RECEIPTS}/{MERGING}", b"")
     commit(storage, staged)
-    return replace(manifest, merged=staged.shard, merged_shards=len(manifest.shards), merging=False)
+    return replace(manifest, merged=staged.shard, merged_shards=len(manifest.shards))
 
 
 def _merge(
@@ -255,6 +281,7 @@ def _merge(
                     names = [own + suffix for suffix in SUFFIXES[writer.format]]
                     if names[0] in shard.files:
                         with storage.on_disk(names) as on_disk:
+                            _check_download(storage, on_disk, {n: shard.files[n] for n in names})
                             joined.append(on_disk / own)
                         advance(sum(shard.files[name].bytes for name in names))
                         has_rows = True

@@ -2,6 +2,7 @@
 
 import errno
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 from hfplug.corpus.write.claim import claim
@@ -14,17 +15,18 @@ from hfplug.corpus.write.streamed import StreamJob, write_stream
 from hfplug.corpus.write.write import write_missing
 from hfplug.parallel.cores import allowing, resolve_workers
 
+_RETRIES = 3
+
 
 def carry_out(job: Job, storage: Storage, options: RunOptions) -> Output:
     try:
         with allowing(resolve_workers(options.runner.workers)):
-            try:
-                output = _attempt(job, storage, options)
-            except FileNotFoundError:
-                if storage.is_local or job.is_stream:
-                    raise
-                # A store has no locks, so another rank may have finished and cleared up.
-                output = _attempt(job, storage, replace(options, overwrite=False))
+            # A store has no locks, so another rank may finish and clear up under this one.
+            for _ in range(0 if storage.is_local or job.is_stream else _RETRIES):
+                with suppress(FileNotFoundError):
+                    return _attempt(job, storage, options)
+                options = replace(options, overwrite=False)
+            return _attempt(job, storage, options)
     except ConflictError as conflict:
         raise conflict.refusal(storage) from None
     except OSError as error:
@@ -36,7 +38,6 @@ def carry_out(job: Job, storage: Storage, options: RunOptions) -> Output:
             f"{error.strerror}. Finished shards are kept; make room and run the same command "
             "again.",
         ) from None
-    return output
 
 
 def _attempt(job: Job, storage: Storage, options: RunOptions) -> Output:

@@ -183,4 +183,4 @@ def _is_claimed(folder):
     """Once a merge has begun, its names are hfplug's even if their files are gone."""
     with suppress(FileNotFoundError):
         manifest = json.loads((folder / "__hfplug__/manifest.json").read_bytes())
-        return manifest["merged"] or manifest["merging"]
+        return manifest["merged"] or (folder / "__hfplug__/receipts/merging").exists()

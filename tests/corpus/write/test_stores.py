@@ -12,6 +12,7 @@ import pytest
 import hfplug
 from hfplug.cli.main import main
 from hfplug.corpus.write.shard_writer import ShardWriter
+from hfplug.corpus.write.storage.store import StoreFolder
 from hfplug.errors import OutputError
 from tests.corpus.write.readers import contents
 from tests.corpus.write.s3 import BUCKET, s3_server
@@ -118,12 +119,39 @@ def test_an_interrupted_upload_never_looks_like_a_shard(run, memory, undisturbed
 
 
 @pytest.mark.parametrize("options", [{}, {"shuffle": True, "merge": True}])
-def test_ranks_at_the_same_time_need_no_lock(run, memory, undisturbed, options):
-    run = partial(run, min_shards=6, **options)
+def test_ranks_at_the_same_time_need_no_lock(run, out, undisturbed, options):
+    """Not in `memory://`, whose readers of a file share one position."""
+    run, url = partial(run, min_shards=6, **options), f"local://{out}"
     with ThreadPoolExecutor(3) as threads:
-        results = list(threads.map(lambda rank: run(memory, rank=rank, world_size=3), range(3)))
+        results = list(threads.map(lambda rank: run(url, rank=rank, world_size=3), range(3)))
     assert any(result.complete for result in results)
-    assert stored(memory) == without_lock(undisturbed(run))
+    assert contents(out) == without_lock(undisturbed(run))
+
+
+def test_a_rank_that_merges_too_late_undoes_nothing(run, out, undisturbed, monkeypatch):
+    run, url = partial(run, merge=True), f"local://{out}"
+    expected, write = without_lock(undisturbed(run)), StoreFolder.write
+
+    def let_another_finish(self, name, data, **options):
+        if name.endswith("merging"):
+            monkeypatch.setattr(StoreFolder, "write", write)
+            assert run(url).complete
+        write(self, name, data, **options)
+
+    monkeypatch.setattr(StoreFolder, "write", let_another_finish)
+    assert run(url).complete and contents(out) == expected
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"merge": True}])
+def test_a_damaged_download_is_never_used(run, out, undisturbed, options):
+    run, url = partial(run, format="nanogpt", **options), f"local://{out}"
+    run(url, world_size=2)
+    damaged = min([*out.rglob("*.arrow"), *out.glob("shard-*")])
+    damaged.write_bytes(damaged.read_bytes()[::-1])
+    with pytest.raises(OutputError, match="another checksum"):
+        run(url)
+    damaged.unlink()
+    assert run(url).complete and contents(out) == without_lock(undisturbed(run))
 
 
 def test_a_run_stops_once_another_job_has_the_folder(run, memory, undisturbed, monkeypatch):

@@ -1,5 +1,6 @@
 """An output in a store that fsspec opens. The store's library finds credentials, and retries."""
 
+import errno
 import re
 import shutil
 import tempfile
@@ -105,18 +106,18 @@ class StoreFolder(Storage):
     def put(self, path: Path, name: str) -> None:
         if self.registration and not self.read([self.registration]):
             raise FileNotFoundError(f"Another run has taken {self} over.")
-        try:
-            with self._asking() as (store, root):
-                if self.url.partition("://")[0] in _OBJECT_STORES:
+        with self._asking() as (store, root):
+            if self.url.partition("://")[0] in _OBJECT_STORES:
+                try:
                     store.put_file(str(path), f"{root}/{name}")
-                    return
-                partial = f"{root}/{RUNS}/{uuid.uuid4().hex}"
-                for each in (partial, f"{root}/{name}"):
-                    store.makedirs(each.rpartition("/")[0], exist_ok=True)
-                store.put_file(str(path), partial)
-                store.mv(partial, f"{root}/{name}")
-        except FileNotFoundError as error:  # such as a bucket that does not exist
-            raise self._failure(name, error) from None
+                except FileNotFoundError as error:  # no other run explains a missing bucket
+                    raise OSError(str(error)) from None
+                return
+            partial = f"{root}/{RUNS}/{uuid.uuid4().hex}"
+            for each in (partial, f"{root}/{name}"):
+                store.makedirs(each.rpartition("/")[0], exist_ok=True)
+            store.put_file(str(path), partial)
+            store.mv(partial, f"{root}/{name}")
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
@@ -125,7 +126,11 @@ class StoreFolder(Storage):
 
     def clear(self, folder: str) -> None:
         with suppress(FileNotFoundError), self._asking(folder) as (store, path):
-            store.rm(path, recursive=True)
+            try:
+                store.rm(path, recursive=True)
+            except OSError as error:
+                if error.errno != errno.ENOTEMPTY:  # else another rank is there, and clears later
+                    raise
 
     @contextmanager
     def working(self, owner: str) -> Iterator[Self]:
