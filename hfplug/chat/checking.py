@@ -74,7 +74,7 @@ class _Reference:
         self._variables = {0: column.variables[row]} if row in column.variables else {}
 
     def check_marks(self, text: str, spans: list[Span], marks: list[Span]) -> None:
-        """Jinja alone can only count which marks are whose, so the text settles a dispute."""
+        """Jinja assigns marks to turns by counting. Where that differs, the texts are compared."""
         expected = self._render(self._chat, self._options).spans_of(0)
         if expected == marks or not set(spans) <= set(marks):
             _compare(self._row, "Assistant spans", marks, spans)

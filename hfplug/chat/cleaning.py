@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hfplug.chat.options import Chat, ChatError
+from hfplug.inputs.checks import is_null
 
 Message = dict[str, Any]
 
@@ -27,6 +28,7 @@ OPTIONAL_ROLES = {
     "environment": "tool",
 }
 _CALLERS = ("function_call", "function-call", "tool_call")  # their content is the call's JSON
+_SYSTEM_ROLES = ("system", "developer")
 _KEYS = {"from": "role", "value": "content"}
 _USUAL_KEYS = frozenset(
     ("role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content", "thinking")
@@ -126,12 +128,13 @@ def standard_call(call: Message) -> Message:
 
 
 def with_system(chat: Chat, system: Any) -> Chat:
-    """The chat with `system` as its system message, if it has none."""
+    """The chat with `system` as its system message, if it has none or an empty one."""
     if not isinstance(system, str | list | None):
         raise ChatError(f"its system message, {system!r:.60}, is not text")
-    if not system or any(message["role"] in ("system", "developer") for message in chat):
+    others = [message for message in chat if message["role"] not in _SYSTEM_ROLES]
+    if not system or any(m.get("content") for m in chat if m["role"] in _SYSTEM_ROLES):
         return chat
-    return [{"role": "system", "content": system}, *chat]
+    return [{"role": "system", "content": system}, *others]
 
 
 def alpaca_chat(instruction: Any, given: Any, output: Any, history: Any) -> Chat:
@@ -141,9 +144,9 @@ def alpaca_chat(instruction: Any, given: Any, output: Any, history: Any) -> Chat
         raise ChatError(f"its history, {history!r:.60}, is not a list of [question, answer] pairs")
     if not all(isinstance(text, str | int | float | None) for text in (instruction, given)):
         raise ChatError("its instruction or its input is not text")
-    texts = [str(text) for text in (instruction, given) if text is not None]
+    texts = [str(text) for text in (instruction, given) if not is_null(text)]
     question = "\n\n".join(text for text in texts if text.strip())
-    if not question or output is None:
+    if not question or is_null(output):
         raise ChatError(f"it has no {'output' if question else 'instruction'}")
     return [
         {"role": role, "content": content}

@@ -63,6 +63,7 @@ class TextPairs(NamedTuple):
 
     prompts: list[Any]
     completions: list[Any]
+    beside: Mapping[str, Any]  # any columns of `BESIDE_CHATS`, for which plain text has no place
 
 
 def read_rows(columns: Mapping[str, Any]) -> ChatColumn | TextPairs:
@@ -74,7 +75,7 @@ def read_rows(columns: Mapping[str, Any]) -> ChatColumn | TextPairs:
         return read_chats(columns["messages"], *beside)
     pair = columns["prompt"], columns["completion"]
     if not holds_chats(*pair):
-        return TextPairs(*map(read_values, pair))
+        return TextPairs(read_values(pair[0]), read_values(pair[1]), columns)
     return joined(read_chats(pair[0], *beside), read_chats(pair[1]))
 
 
@@ -96,11 +97,11 @@ def read_chats(
     plain = read_plain(chats) if is_arrow(chats) else None
     stored = [None] * len(plain) if plain else read_values(chats)
     beside = [[None] * len(stored) if c is None else read_values(c) for c in (*others, systems)]
-    if plain and all(isinstance(system, str | None) for system in beside[2]):
-        if any(beside[2]):
-            plain = plain.with_systems(beside[2])
-        if beside[0].count(None) == beside[1].count(None) == len(plain):
+    if plain and beside[0].count(None) == beside[1].count(None) == len(plain):
+        if systems is None:
             return ChatColumn(plain)
+        if all(isinstance(text, str | None) for text in beside[2]) and not plain.has_empty_system():
+            return ChatColumn(plain.with_systems(beside[2]))
     if plain:
         stored = list(plain.values())
 

@@ -18,7 +18,8 @@ from hfplug.chat.options import Chat, ChatError, Variables
 
 _Answer = TypeVar("_Answer")
 
-ALLOW_DROPPED = "Use a chat_template that writes it, or pass allow_dropped=True to go without it"
+OR_ALLOW = "or pass allow_dropped=True to go without it"
+ALLOW_DROPPED = f"Use a chat_template that writes it, {OR_ALLOW}"
 
 _WORD, _OTHER_WORD, _NAME = "904170", "904171", "904172"  # no change of case alters digits
 _ARGUMENTS = {"key": _WORD}

@@ -3,8 +3,6 @@
 import warnings
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from functools import lru_cache
-from itertools import pairwise
 
 from hfplug.chat import sandbox
 
@@ -52,7 +50,7 @@ def check_keywords(
     """
     if not (given := list(given)):
         return
-    read = frozenset().union(*map(_variables_of, templates))
+    read = frozenset().union(*map(sandbox.variables_of, templates))
     for name in given:
         advice = _RESERVED.get(name)
         if advice is None and name in read:
@@ -77,15 +75,3 @@ def _closest(name: str, known: Collection[str]) -> str:
     words = sorted(name.lower().split("_"))
     reordered = [other for other in known if sorted(other.split("_")) == words]
     return next(iter(reordered or get_close_matches(name.lower(), known, 1, 0.75)), "")
-
-
-@lru_cache(maxsize=16)
-def _variables_of(source: str) -> frozenset[str]:
-    sandbox.has_marks(source)  # which reports bad syntax, and a missing library
-    from jinja2 import Environment
-
-    tokens = Environment().lexer.tokenize(source)
-    pairs = pairwise([(token.type, token.value) for token in tokens])
-    return frozenset(
-        name for (before, _), (kind, name) in pairs if kind == "name" and before != "dot"
-    )

@@ -86,6 +86,9 @@ class PlainChats(Mapping[int, Chat]):
         contents = np.concatenate([self._contents, other._contents])[order]
         return PlainChats(self._keys, roles, contents, lengths[0] + lengths[1])
 
+    def has_empty_system(self) -> bool:
+        return not all(self._contents[np.frombuffer(self._roles, np.uint8) == _SYSTEM])
+
     def with_systems(self, systems: Sequence[str | None]) -> "PlainChats":
         """With each row's text as the system message of a chat that has none."""
         is_system = np.frombuffer(self._roles, np.uint8) == _SYSTEM
@@ -97,7 +100,7 @@ class PlainChats(Mapping[int, Chat]):
 
 
 def read_plain(column: Any, cleans: bool = True) -> PlainChats | None:
-    """None unless every row of this Arrow column is such a chat, with nothing null or empty.
+    """None unless every row of this Arrow column is such a chat, with a message and no null.
 
     With `cleans`, ShareGPT's keys and the other names of the roles count too.
     """

@@ -1,7 +1,7 @@
 """From a column of clean chats to their texts, each by its own template and variables."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -10,11 +10,9 @@ import numpy as np
 
 from hfplug.arrays.flat import Int64s, Texts
 from hfplug.chat import sandbox
-from hfplug.chat.columns import (
-    ChatColumn,
-)
+from hfplug.chat.columns import ChatColumn
 from hfplug.chat.control_tokens import Pieces, Sanitizer, has_markers, sanitizer
-from hfplug.chat.dropped import DroppedCheck
+from hfplug.chat.dropped import DroppedCheck, dropped_tools
 from hfplug.chat.forms import TemplateForms
 from hfplug.chat.masks import Mask, Spans
 from hfplug.chat.options import Chat, ChatError, ChatOptions, Settings, Variables
@@ -76,7 +74,7 @@ class Rendered:
 
 
 class Renderer:
-    """The rows of one `Rendered`, while they are gathered."""
+    """Renders one column. Without `fits`, messages are neither converted nor checked for loss."""
 
     def __init__(self, core: Core, options: ChatOptions, fits: bool = True) -> None:
         self._core, self._options, self._fits = core, options, fits
@@ -94,9 +92,9 @@ class Renderer:
         for source, chats in self._by_template(column).items():
             sandbox.has_marks(source)  # which reports bad syntax, and a missing library
             chats = self._fitted(source, chats) if self._fits else chats
-            self._run(source, chats)
+            complete = self._run(source, chats)
             if self._fits and not self._options.allow_dropped:
-                self._refuse_dropped(source, chats)
+                self._refuse_dropped(source, chats, set(chats) - complete, column)
         return self._finish(column)
 
     def _by_template(self, column: ChatColumn) -> Mapping[str, Mapping[int, Chat]]:
@@ -134,7 +132,8 @@ class Renderer:
                 self._refused[row] = str(error)
         return fitted
 
-    def _run(self, source: str, chats: Mapping[int, Chat]) -> None:
+    def _run(self, source: str, chats: Mapping[int, Chat]) -> set[int]:
+        """Returns the rows that are known to have lost no message."""
         from hfplug.chat.template import ChatTemplate  # only now, as it imports jinja2
 
         core, options, variables = self._core, self._options, self._variables
@@ -150,11 +149,11 @@ class Renderer:
             sanitize = core.config.get("sanitize_control_tokens")
         if marker := sanitizer(core, source) if sanitize else None:
             chats, variables = marker.mark(dict(chats)), self._marked_variables(marker)
-        results, compiled, failures = template.render(core, chats, variables)
-        self._compiled[compiled] = True
-        for row, result in results.items():
+        outcome = template.render(core, chats, variables)
+        self._compiled[outcome.compiled] = True
+        for row, result in outcome.results.items():
             self._texts[row], self._edges[row] = result[0], result[1:]
-        for row, (text, reason) in failures.items():
+        for row, (text, reason) in outcome.failures.items():
             if text is None:
                 self._refused[row] = f"the chat template refuses the messages: {reason}"
             else:
@@ -164,6 +163,7 @@ class Renderer:
             for row in [row for row in chats if has_markers(self._texts[row])]:
                 pieces, self._edges[row] = marker.split(self._texts[row], list(self._edges[row]))
                 self._texts[row], self._sanitized[row] = "".join(pieces), pieces
+        return outcome.complete
 
     def _marked_variables(self, marker: Sanitizer) -> list[Variables]:
         """The tokenizer's named tokens are the template's to write, so they get no markers."""
@@ -174,25 +174,23 @@ class Renderer:
         }
         return [marked[id(given)] for given in self._variables]
 
-    def _refuse_dropped(self, source: str, chats: Mapping[int, Chat]) -> None:
+    def _refuse_dropped(
+        self, source: str, chats: Mapping[int, Chat], rows: set[int], column: ChatColumn
+    ) -> None:
         checks: dict[int, DroppedCheck] = {}
-
-        def reason(chat: Chat, row: int) -> str | None:
+        if len(rows) > len(chats) // 4:
+            chats = dict(chats.items())  # plain chats are quicker to build all at once
+        for row in sorted(rows.difference(self._refused)):
             given = self._variables[row]
             if id(given) not in checks:
                 case = bool(given.get("tools")), self._options.add_generation_prompt
                 checks[id(given)] = _dropped_check(source, Settings(given), *case)
-            return checks[id(given)].reason(chat, given, self._texts[row])
-
-        rows: Iterable[int] = chats
-        if isinstance(chats, PlainChats):  # one chat, with no empty content, stands for its shape
-            groups = chats.rows_by_roles()
-            filled = [[m | {"content": m["content"] or "?"} for m in chats[g[0]]] for g in groups]
-            pairs = zip(groups, filled, strict=True)
-            rows = [row for group, chat in pairs if reason(chat, group[0]) for row in group]
-        for row in rows:
-            if row not in self._refused and (found := reason(chats[row], row)):
-                self._refuse(row, found)
+            if reason := checks[id(given)].reason(chats[row], given, self._texts[row]):
+                self._refuse(row, reason)
+        for row, own in column.variables.items():
+            tools = own.get("tools") if row in chats and row not in self._refused else None
+            if tools and (reason := dropped_tools(source, tools, chats[row], self._texts[row])):
+                self._refuse(row, reason)
 
     def _refuse(self, row: int, reason: str) -> None:
         self._texts[row], self._edges[row], self._refused[row] = "", (), reason

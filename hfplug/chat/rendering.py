@@ -1,7 +1,7 @@
-"""Render rows of chats as people store them. This is the one way for the whole product."""
+"""Render rows of chats as people store them. The map functions and the commands share this."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import reduce
 from itertools import chain
@@ -18,12 +18,13 @@ from hfplug.chat.columns import (
     split_turns,
     with_prompt_untrained,
 )
+from hfplug.chat.forms import OR_ALLOW
 from hfplug.chat.masks import Mask, Spans
 from hfplug.chat.options import Chat, ChatOptions, Variables
 from hfplug.chat.plain import PlainChats, read_plain
 from hfplug.chat.prompts import end_of_text, starts_with, with_end
 from hfplug.chat.renderer import SURROGATE, Rendered, Renderer, unicode_texts
-from hfplug.chat.values import collector_paused
+from hfplug.chat.values import collector_paused, read_values
 from hfplug.core import Core
 from hfplug.inputs.containers import is_arrow
 
@@ -47,7 +48,7 @@ def render_column(core: Core, column: ChatColumn, options: ChatOptions) -> Rende
         return Renderer(core, options).render(column)
     whole = Renderer(core, replace(options, spans=None)).render(column)
     prompts = render_prompts(core, column.prompts, options)
-    if options.spans == "last":
+    if options.spans == "last" or options.add_generation_prompt:
         mixed = np.ones(len(whole.texts), np.bool_)
     else:
         mixed = _has_untrained_completion(column)
@@ -55,7 +56,7 @@ def render_column(core: Core, column: ChatColumn, options: ChatOptions) -> Rende
 
 
 def render_prompts(core: Core, prompts: ChatColumn, options: ChatOptions) -> Rendered:
-    """They only show where a completion starts, so it is the whole chat that must lose nothing."""
+    """Prompts only show where completions start, so they are not checked for dropped messages."""
     asking = replace(options, spans=None, add_generation_prompt=True, continue_final_message=False)
     return Renderer(core, replace(asking, allow_dropped=True)).render(prompts)
 
@@ -107,13 +108,16 @@ def render_text_pairs(core: Core, pairs: TextPairs, options: ChatOptions) -> Ren
     end, size = end_of_text(core, options.variables), len(pairs.prompts)
     prompts, wholes, refused = [""] * size, [""] * size, {}
     nulls = np.zeros(size, np.bool_)
-    for row, (prompt, completion) in enumerate(zip(*pairs, strict=True)):
+    for row, (prompt, completion) in enumerate(zip(pairs.prompts, pairs.completions, strict=True)):
         if isinstance(prompt, str) and isinstance(completion, str):
             prompts[row], wholes[row] = prompt, prompt + with_end(completion, end)
         elif prompt is None and completion is None:
             nulls[row] = True
         else:
             refused[row] = f"its {'completion' if isinstance(prompt, str) else 'prompt'} is no text"
+    if not options.allow_dropped:
+        for row, reason in _without_place(pairs.beside).items():
+            prompts[row], wholes[row], nulls[row], refused[row] = "", "", False, reason
     texts, broken = unicode_texts(wholes)
     refused = dict(sorted((refused | dict.fromkeys(broken, SURROGATE)).items()))
     rendered = Rendered(texts, nulls, ~nulls, refused=refused, is_plain_text=True)
@@ -122,6 +126,24 @@ def render_text_pairs(core: Core, pairs: TextPairs, options: ChatOptions) -> Ren
         return rendered
     asked = replace(rendered, texts=unicode_texts(prompts)[0])
     return replace(rendered, spans=Spans.of([()] * size), prompts=asked)
+
+
+def _without_place(beside: Mapping[str, Any]) -> dict[int, str]:
+    """The rows of plain text that have a system message or tools, each with its error."""
+    return {
+        row: (
+            f'its prompt is plain text, which has no place for the column "{name}". Put that into '
+            f"the prompt and remove the column, or store the row as chat messages, {OR_ALLOW}"
+        )
+        for name in ("tools", "system")
+        if name in beside
+        for row, value in enumerate(read_values(beside[name]))
+        if (value.strip() not in ("", "[]") if isinstance(value, str) else _has_items(value))
+    }
+
+
+def _has_items(value: Any) -> bool:
+    return isinstance(value, Sized) and len(value) > 0
 
 
 @collector_paused()

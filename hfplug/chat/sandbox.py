@@ -5,7 +5,7 @@ compiled, and every chat goes through `render`.
 """
 
 from functools import cache, lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 from hfplug.chat.options import Chat, ChatError, Variables
@@ -105,6 +105,15 @@ def has_marks(source: str) -> bool:
 def literals(source: str) -> str:
     """The template's own text and strings, with a null between each two."""
     return "\0".join(text for kind, text in _words(source) if kind in ("data", "string"))
+
+
+@lru_cache(maxsize=64)
+def variables_of(source: str) -> frozenset[str]:
+    """The names that the template mentions, but for those of attributes."""
+    pairs = pairwise(_words(source))
+    return frozenset(
+        name for (before, _), (kind, name) in pairs if kind == "name" and before != "dot"
+    )
 
 
 def _words(source: str) -> list[tuple[str, str]]:

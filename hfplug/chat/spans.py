@@ -73,13 +73,14 @@ class SpanFinder:
         finder = _turn_finder(self._source, self._settings, in_parts)
         if isinstance(finder, str):
             raise ChatError(finder)
-        render, prompted = self.render, self._prompted
+        render, prompted, text, spans = self.render, self._prompted, output[0], None
         if self._program:
             reads_chat = self._program.prompt_reads_chat
             spans = finder.by_parts(render, chat, turns, chosen, output, prompted, reads_chat)
-            if spans is not None:
-                return spans
-        return finder.by_prefixes(lambda *a: render(*a)[0], chat, chosen, output[0], prompted)
+        if spans is None:
+            spans = finder.by_prefixes(lambda *a: render(*a)[0], chat, chosen, text, prompted)
+        finder.check_starts(chat, chosen, spans, text)
+        return spans
 
     @cached_property
     def _settings(self) -> Settings:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -25,6 +25,16 @@ class Failure(NamedTuple):
     reason: str
 
 
+@dataclass
+class Outcome:
+    """What became of each row."""
+
+    results: dict[int, Result] = field(default_factory=dict)
+    failures: dict[int, Failure] = field(default_factory=dict)
+    compiled: list[int] = field(default_factory=list)  # those that needed no Jinja
+    complete: set[int] = field(default_factory=set)  # those known to have lost no message
+
+
 @dataclass(frozen=True)
 class ChatTemplate:
     """A turn whose message has `"train": False` gets no span, unless `spans` is "marks"."""
@@ -35,25 +45,22 @@ class ChatTemplate:
     continue_final_message: bool | str = False
     compiles: bool = True
 
-    def render(
-        self, core: Core, chats: Mapping[int, Chat], variables: list[Variables]
-    ) -> tuple[dict[int, Result], list[int], dict[int, Failure]]:
-        """The results by row, the rows that the compiled template gave, and the failures."""
-        results: dict[int, Result] = {}
+    def render(self, core: Core, chats: Mapping[int, Chat], variables: list[Variables]) -> Outcome:
+        outcome = Outcome()
         compiles = self.compiles and not self.continue_final_message
         if compiles and (program := compile_template(self.source)):
-            results = self._run_compiled(program, chats, variables)
-        compiled, failures = list(results), {}
+            outcome = self._run_compiled(program, chats, variables)
+        results, outcome.compiled = outcome.results, list(outcome.results)
         rows = [row for row in chats if row not in results]
         jobs = [(chats[row], variables[row]) for row in rows]
         tasks = [jobs[at : at + CHATS_PER_TASK] for at in range(0, len(jobs), CHATS_PER_TASK)]
         done = core.scheduler.map(self._interpret_all, tasks)
         for row, result in zip(rows, chain.from_iterable(done), strict=True):
             if isinstance(result, Failure):
-                failures[row] = result
+                outcome.failures[row] = result
             else:
                 results[row] = result
-        return results, compiled, failures
+        return outcome
 
     def interpret(self, chat: Chat, variables: Variables) -> Result | Failure:
         """One chat's result from Jinja."""
@@ -75,7 +82,7 @@ class ChatTemplate:
 
     def _run_compiled(
         self, program: Program, chats: Mapping[int, Chat], variables: list[Variables]
-    ) -> dict[int, Result]:
+    ) -> Outcome:
         """The rows that it covers. Jinja gets the others, and says what is wrong with them."""
         distinct = {id(given): given for given in variables}  # most rows share one mapping
         all_plain = is_plain(list(distinct.values()))
@@ -85,15 +92,16 @@ class ChatTemplate:
             if (all_plain or is_plain([given])) and sandbox.passes_unchanged(given)
         }
         if not (program.is_checked or self._check(program, _renderable(chats, variables, finders))):
-            return {}
-        results: dict[int, Result] = {}
+            return Outcome()
+        outcome = Outcome()
         if len(finders) == len(distinct) == 1 and len(chats) >= _FEWEST_TO_UNROLL:
-            results = self._run_unrolled(program, chats, *finders.values())
-            chats = {row: chats[row] for row in set(chats).difference(results)}
+            outcome = self._run_unrolled(program, chats, *finders.values())
+            chats = {row: chats[row] for row in set(chats).difference(outcome.results)}
         for row, chat, finder in _renderable(chats, variables, finders):
             with suppress(Exception):
-                results[row] = finder.result(chat, finder.render(chat, self.add_generation_prompt))
-        return results
+                output = finder.render(chat, self.add_generation_prompt)
+                outcome.results[row] = finder.result(chat, output)
+        return outcome
 
     def _check(self, program: Program, jobs: Iterable[tuple[int, Chat, SpanFinder]]) -> bool:
         """Jinja renders a template's first chat too, in case transformers has changed its ways."""
@@ -108,12 +116,13 @@ class ChatTemplate:
 
     def _run_unrolled(
         self, program: Program, chats: Mapping[int, Chat], finder: SpanFinder
-    ) -> dict[int, Result]:
+    ) -> Outcome:
         """The plain chats that share their roles with enough others."""
         has_marks = sandbox.has_marks(self.source)
         needs_parts = self.spans == "last" or (self.spans == "all" and not has_marks)
         by_row = dict(chats.items()) if needs_parts else chats
-        results: dict[int, Result] = {}
+        outcome = Outcome()
+        results = outcome.results
         for waiting in _plain_groups(chats):
             for _ in range(_MOST_UNROLLINGS):
                 if len(waiting) < _FEWEST_TO_UNROLL:
@@ -121,19 +130,21 @@ class ChatTemplate:
                 first, prompted = by_row[waiting[0][0]], self.add_generation_prompt
                 if not (unrolled := program.unroll(finder.variables, first, prompted, needs_parts)):
                     break
-                left = []
+                render, left = unrolled.render, []
                 for row, contents in waiting:
                     try:
-                        if (output := unrolled(*contents)) is None:
+                        if (output := render(*contents)) is None:
                             left.append((row, contents))
                         elif needs_parts:
                             results[row] = finder.result(by_row[row], output)
                         else:
                             results[row] = (output[0], *output[1]) if self.spans else output[:1]
                     except Exception:
-                        continue
+                        left.append((row, contents))
+                if unrolled.drops_nothing:
+                    outcome.complete.update(dict(waiting).keys() - dict(left).keys())
                 waiting = left
-        return results
+        return outcome
 
     def _finder(
         self, variables: Variables, render: Any, program: Program | None = None
@@ -161,7 +172,7 @@ def _plain_groups(chats: Mapping[int, Chat]) -> list[list[tuple[int, list[str]]]
         ]
     groups = defaultdict(list)
     for row, chat in chats.items():
-        if all(len(m) == 2 and type(m["role"]) is type(m.get("content")) is str for m in chat):
+        if all(len(m) == 2 and type(m.get("role")) is type(m.get("content")) is str for m in chat):
             shape = (*[m["role"] for m in chat], *chain.from_iterable(chat))  # and the keys' order
             groups[shape].append((row, [message["content"] for message in chat]))
     return list(groups.values())

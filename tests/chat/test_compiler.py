@@ -33,11 +33,11 @@ def compare(source, chats, spans=None, **variables):
                 [chat], chat_template=source, return_assistant_tokens_mask=bool(spans), **variables
             )
         except Exception:
-            assert all(isinstance(failures[row], Failure) for _, _, failures in ways)
+            assert all(isinstance(way.failures[row], Failure) for way in ways)
         else:
             right = (texts[0], *(edge for own in marks for span in own for edge in span))
-            assert [results[row] for results, _, _ in ways] == [right, right]
-    return len(ways[0][1])
+            assert [way.results[row] for way in ways] == [right, right]
+    return len(ways[0].compiled)
 
 
 def for_each_message(body):
@@ -123,7 +123,7 @@ UNROLLED = [
 def test_what_is_unrolled(body):
     source = for_each_message("{% generation %}" + body + "{% endgeneration %}")
     unrolled = compile_template(source).unroll({}, dialogue("a", "b"), False, False)
-    assert unrolled("x ", "y")[:2] == sandbox.render(
+    assert unrolled.render("x ", "y")[:2] == sandbox.render(
         source, {}, False, dialogue("x ", "y"), False, True
     )
     assert compare(source, CHATS, "all") == len(CHATS)
@@ -180,7 +180,7 @@ def test_reasoning_has_the_names_that_transformers_gives_it():
 def test_a_template_is_not_compiled_if_jinja_disagrees(monkeypatch):
     monkeypatch.setattr(sandbox, "render", lambda *_: ("another text", []))
     found = ChatTemplate("{{ 'never seen' }}").render(core_of(ours()), {0: CHAT}, [{}])
-    assert found == ({0: ("another text",)}, [], {})
+    assert found.results == {0: ("another text",)} and not found.compiled
 
 
 @pytest.mark.parametrize("body", ["{{ c.split('<')[1] + c }}", "{{ 6 // (c | length) }}"])

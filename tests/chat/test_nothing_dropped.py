@@ -179,6 +179,8 @@ DROPS = [
     (template(), [user(IMAGE)], "a part of type 'image'"),
     (template("m.content | map(attribute='text') | join"), [user(IMAGE)], "part of type 'image'"),
     (template(), [{"role": "user", "text": "Hi"}], '"text"'),
+    (template(), [say("assistant", "", refusal="No")], '"refusal"'),
+    (template(call="''"), [calling()], "the arguments of a tool call of message 0"),
 ]
 
 
@@ -232,6 +234,83 @@ def test_a_row_is_refused_exactly_if_its_text_lacks_a_message(rule, roles, store
     assert list(rendered.refused) == lacking
 
 
+BY_WORDS = [
+    template(of=" if 'SKIP' not in m.content"),
+    template(of=" if m.content != 'SKIP it'"),
+    template("m.content if not m.content.endswith(' it')"),
+    template("m.content | upper if m.content[0] != 'S'"),
+    template("m.content | tojson if 'SKIP' not in m.content"),
+    template("m.content.split('SKIP')[0]"),
+    template("m.content.replace('SKIP it', '')"),
+    "{% set all %}" + template(of=" if 'SKIP' not in m.content") + "{% endset %}{{ all }}",
+]
+
+
+@pytest.mark.parametrize("source", BY_WORDS)
+@pytest.mark.parametrize("store", [list, pa.array])
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_message_that_is_dropped_for_its_words(source, store, count):
+    whole, lacking = dialogue('Try "it"', "Done", "it"), dialogue('Try "it"', "SKIP it", "it")
+    chats = store([whole] * count + [lacking] * count + [whole])
+    refused = render_rows(core_of(ours()), {"messages": chats}, ChatOptions(source)).refused
+    assert list(refused) == list(range(count, 2 * count))
+    assert all("drops message 1, whose role is 'assistant'" in why for why in refused.values())
+
+
+def test_a_repeated_message_that_is_dropped():
+    source = template("m.content if loop.first or m.content != loop.previtem.content")
+    assert list(render(source, dialogue("Hi", "Ho"), dialogue("Hi", "Hi")).refused) == [1]
+
+
+def test_a_result_or_a_call_that_is_dropped_for_its_id():
+    def trace(call_id, result_id):
+        call = calling()["tool_calls"][0] | {"id": call_id}
+        result = say("tool", "06:10", tool_call_id=result_id)
+        return [say("assistant", "", tool_calls=[call]), result, assistant("It is at 06:10.")]
+
+    source = template(
+        "m.content if m.role != 'tool' or m.tool_call_id == loop.previtem.tool_calls[0].id",
+        calls="(m.tool_calls or []) | rejectattr('id', 'eq', 'old')",
+    )
+    refused = render(source, trace("a", "a"), trace("a", "b"), trace("old", "old")).refused
+    assert list(refused) == [1, 2]
+    assert "message 1, whose role is 'tool'" in refused[1] and "call of message 0" in refused[2]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "m.content | upper",
+        "m.content | e",
+        "m.content | replace('/think', '')",
+    ],
+)
+def test_words_that_are_rewritten_are_not_dropped(content):
+    assert not render(template(content), dialogue("a <b> & c", "Yes /think", "/think")).refused
+
+
+TOOLS = json.dumps([{"type": "function", "function": {"name": "tide"}}])
+
+
+@pytest.mark.parametrize("start", ["", "{{ tools | tojson if messages[0].role == 'system' }}"])
+def test_a_tools_column_that_the_template_drops(start):
+    source, listed = start + template(), [say("system", f"You have {TOOLS}"), *CHAT]
+    refused = render(source, CHAT, CHAT, CHAT, listed, tools=[None, "[]", TOOLS, TOOLS]).refused
+    assert list(refused) == [2] and "drops the row's tools" in refused[2]
+    assert not render(source, CHAT, tools=[TOOLS], allow_dropped=True).refused
+
+
+@pytest.mark.parametrize(("name", "value"), [("system", "Be brief"), ("tools", TOOLS)])
+def test_plain_text_has_no_place_for_other_columns(name, value):
+    columns = dict.fromkeys(["prompt", "completion", "chosen", "rejected"], ["It is"] * 3)
+    columns[name] = [None, "", value]
+    assert list(render_rows(core_of(ours()), columns, ChatOptions()).refused) == [2]
+    for function in (hfplug.chat_fn, hfplug.preference_fn):
+        with pytest.raises(ChatError, match=f'Row 2 .*"{name}".*allow_dropped=True'):
+            mapped(function(ours()), **columns)
+        assert mapped(function(ours(), allow_dropped=True), **columns)
+
+
 def test_the_checks_do_not_grow_with_the_rows():
     def renders(count):
         source = f"{{# {count} #}}" + template()
@@ -252,3 +331,10 @@ def test_a_system_column(store, more):
     batch = {"messages": store(chats), "System": store(["Be brief", "Be brief", "", None])}
     found = hfplug.chat_fn(ours(), chat_template=PLAIN)(batch)
     assert dict(found) == expected([[brief, *chats[0]], *chats[1:]], chat_template=PLAIN)
+
+
+@pytest.mark.parametrize("store", [list, pa.array])
+def test_a_system_column_fills_an_empty_system_message(store):
+    batch = {"messages": store([[say("system", ""), user("Hi")]]), "system": store(["Be brief"])}
+    rendered = render_rows(core_of(ours()), batch, ChatOptions(template()))
+    assert rendered.texts.strings() == ["[system]Be brief[user]Hi"]

@@ -118,6 +118,28 @@ def test_end_of_turn_tokens(after_content, after_all, right):
     assert turns(source, dialogue("q", "a", "q", "b")) == right
 
 
+NOTE = "{{ '<|note|>' if m.role == 'assistant' and not loop.last }}"
+NO_HEADER = each(
+    "{% if m.role == 'user' %}[INST]{{ m.content }}[/INST]{% else %}{{ LEAD }}{{ m.content }}"
+    "{{ '[CALLS]' + m.tool_calls | tojson if m.tool_calls }}</s>{% endif %}",
+    "",
+)
+
+
+def test_text_before_a_call_that_has_no_header():
+    source = NO_HEADER.replace("LEAD", "'Remember. ' if 'café' in loop.previtem.content")
+    assert turns(source, [user("Rain?"), tool_call(city="Oslo")])[0].startswith("[CALLS][{")
+    chats = {"messages": [[user("A café?"), tool_call(city="Oslo")]]}
+    rendered = render_rows(core_of(ours()), chats, ChatOptions(source, "all"))
+    assert "'Remember. ' before message 1" in rendered.unmasked[0]
+
+
+def test_an_end_of_turn_token_that_the_last_message_lacks():
+    end = "{{ '<|end|>' if add_generation_prompt or not loop.last }}"
+    source = each("<|im_start|>{{ m.role }}\n{{ m.content }}" + end)
+    assert turns(source, dialogue("q", "a", "q", "b")) == ["a<|end|>", "b"]
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
@@ -128,6 +150,18 @@ def test_end_of_turn_tokens(after_content, after_all, right):
             PLAIN.replace("start|>assistant", "start|>model"),
             "does not follow its generation prompt",
         ),
+        (
+            each(
+                "<|{{ m.role }}|>{{ m.content }}" + NOTE,
+                "{{ '<|assistant|>' if add_generation_prompt }}",
+            ),
+            "note.. only after earlier answers",
+        ),
+        (
+            NO_HEADER.replace("LEAD", "'Remember. ' if loop.index == 4"),
+            "'Remember. ' before message 3",
+        ),
+        (NO_HEADER.replace("LEAD", "'<|note|>' if 'café' in loop.previtem.content"), "no header"),
         ("{{ raise_exception('odd') if messages | length is odd }}" + PLAIN, "refuses"),
     ],
 )

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import nodes
 
 from hfplug.chat import sandbox
 from hfplug.chat.compiler.jinja_internals import MISSING, compile_function
-from hfplug.chat.compiler.unrolling import SYMBOLIC, Recorder, Unrecorded
+from hfplug.chat.compiler.unrolling import SYMBOLIC, Recorder, Unrecorded, turns_in
 from hfplug.chat.options import Chat, Variables
 
 Part = tuple[str, int, int]  # a message's role, and the start and end of its text
@@ -21,6 +21,13 @@ Output = tuple[str, list[int], list[Part]]
 
 _PLAIN_TYPES = frozenset([str, int, float, bool, type(None), list, tuple, dict])
 _USUAL_DEPTH, _MOST_DEPTH = 12, 100
+
+
+class Unrolled(NamedTuple):
+    """`render` gives None, or raises, for a chat that the template treats in another way."""
+
+    render: Callable[..., Output | None]  # of a chat's contents
+    drops_nothing: bool
 
 
 class Program:
@@ -49,11 +56,8 @@ class Program:
 
     def unroll(
         self, variables: Variables, chat: Chat, add_generation_prompt: bool, with_parts: bool
-    ) -> Callable[..., Output | None] | None:
-        """A function of the contents of chats like this one, which has only roles and strings.
-
-        It gives None, or raises, for a chat that the template treats in another way.
-        """
+    ) -> Unrolled | None:
+        """The template for chats like this one, which has only roles and strings."""
         if self._is_random:
             return None
         recorder, scope = Recorder(chat), self._scope(variables)
@@ -61,7 +65,8 @@ class Program:
         function = FunctionType(self._function.__code__, self._function.__globals__ | SYMBOLIC)
         try:
             pieces, marks, parts = function(scope.__getitem__)
-            return recorder.function(pieces, marks, parts if with_parts else [])
+            render = recorder.function(pieces, marks, parts if with_parts else [])
+            return Unrolled(render, len(turns_in(pieces)) == len(chat))
         except (Unrecorded, Exception):
             return None
 

@@ -44,15 +44,14 @@ class Symbol:
     """A string, or a list of strings, that depends on the contents.
 
     `value` is what it holds for the first chat. `terms` are the strings and symbols that it joins.
+    `turns` are the messages whose words it holds, but for their reasoning.
     """
 
-    def __init__(self, recorder: "Recorder", value: Any, name: str = "", terms: Any = None) -> None:
-        self._recorder, self._value, self._name, self._terms = (
-            recorder,
-            value,
-            name,
-            terms or [self],
-        )
+    def __init__(
+        self, recorder: "Recorder", value: Any, turns: set[int], name: str = "", terms: Any = None
+    ) -> None:
+        self._recorder, self._value, self._turns = recorder, value, turns
+        self._name, self._terms = name, terms or [self]
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -68,7 +67,10 @@ class Symbol:
             if kwargs:
                 raise Unrecorded
             form = f"{{}}.{name}({', '.join(['{}'] * len(args))})"
-            return self._recorder.apply(form, getattr(str, name), self, *args)
+            result = self._recorder.apply(form, getattr(str, name), self, *args)
+            if _may_remove_words(name, args):
+                result._turns = set()
+            return result
 
         return method
 
@@ -77,7 +79,10 @@ class Symbol:
             raise TypeError  # as for any string or list
         if type(key) is not int or not -len(self._value) <= key < len(self._value):
             raise Unrecorded
-        return self._recorder.apply("{}[{}]", type(self._value).__getitem__, self, key)
+        item = self._recorder.apply("{}[{}]", type(self._value).__getitem__, self, key)
+        if type(self._value) is str:  # it is one character
+            item._turns = set()
+        return item
 
     def __add__(self, other: Any) -> Any:
         return concat([self, other])
@@ -111,7 +116,7 @@ class Recorder:
         self._lines = [f"def unrolled({', '.join(f'c{turn}' for turn in range(len(chat)))}):"]
         self._names: dict[str, str] = {}  # by code, so that nothing is done twice
         self.chat = [
-            message | {"content": Symbol(self, message["content"], f"c{turn}")}
+            message | {"content": Symbol(self, message["content"], {turn}, f"c{turn}")}
             for turn, message in enumerate(chat)
         ]
 
@@ -123,7 +128,7 @@ class Recorder:
         except Exception:  # Jinja may catch it, though other chats do not raise it
             raise Unrecorded from None
         if type(value) is not bool:
-            return Symbol(self, value, self._assign(code))
+            return Symbol(self, value, turns_in(arguments[:1]), self._assign(code))
         self._lines.append(f"if ({code}) is not {value}: return None")
         return value
 
@@ -174,12 +179,26 @@ def concat(pieces: Iterable[Any]) -> Any:
     symbol = next((term for term in terms if type(term) is Symbol), None)
     if symbol is None or len(terms) == 1:
         return terms[0] if terms else ""
-    return Symbol(symbol._recorder, "".join(map(_value, terms)), terms=terms)
+    return Symbol(symbol._recorder, "".join(map(_value, terms)), turns_in(terms), terms=terms)
+
+
+def turns_in(pieces: Iterable[Any]) -> set[int]:
+    """The messages whose words are in these strings and symbols."""
+    return {turn for piece in pieces if type(piece) is Symbol for turn in piece._turns}
 
 
 def printed(value: Any) -> Any:
     """`str`, for a value that may be a symbol."""
     return value if type(value) is Symbol and isinstance(value, str) else str(value)
+
+
+def _may_remove_words(method: str, args: tuple[Any, ...]) -> bool:
+    """A template may keep any one item of a split. White space and reasoning are no words."""
+    if method not in ("split", "replace"):
+        return False
+    if not args or type(args[0]) is not str:
+        return True
+    return "think" not in args[0] and (method == "split" or not args[0].isspace())
 
 
 def _terms(text: Any) -> list[Any]:

@@ -28,7 +28,7 @@ class TurnFormat:
     header: str  # as much of the generation prompt as a turn in the history has
     end_of_turn: str  # in the history; it may be empty
     after_last: str  # follows the last turn's end-of-turn token
-    before_user: str  # leads from any other turn's to the user's words
+    before_user: str  # lies between an earlier turn's end and the user's words
     ends_with_next_tag: bool  # there is no end-of-turn token, so the model stops by opening a turn
 
     def cuts(self, prompt: str) -> list[int]:
@@ -71,10 +71,11 @@ def learn_format(render: Render, eos_token: str | None, chat: Chat) -> TurnForma
     text = render(chat, False)
     if WORD.findall(text) != WORDS:
         raise ChatError("the template does not write each message once, and in order")
-    # Templates add text before the last question, so the way to an earlier one is the usual one.
+    # Templates may add text before the last question, so `between` is taken from an earlier one.
     opening, before_answer, between, *_, closing = WORD.split(text)
     tags = re.compile(f"{re.escape(eos_token)}|{TAG}" if eos_token else TAG)
     ends_last, ends_others = _endings(tags, opening, between, closing)
+    _check_tag_after_answers(tags, eos_token, opening, before_answer, between, closing)
     prompt = _generation_prompt(tags, render(chat[:1], False), render(chat[:1], True))
     found = TurnFormat(
         tags,
@@ -89,6 +90,24 @@ def learn_format(render: Render, eos_token: str | None, chat: Chat) -> TurnForma
         if prompt[:cut] in before_answer:
             return replace(found, header=prompt[:cut])
     raise ChatError("an answer does not follow its generation prompt in the text")
+
+
+def _check_tag_after_answers(
+    tags: re.Pattern[str],
+    eos_token: str | None,
+    opening: str,
+    before_answer: str,
+    between: str,
+    closing: str,
+) -> None:
+    """The first tag after an earlier answer is trained, so it must end a turn or open one."""
+    if not (found := tags.findall(between)) or found == tags.findall(opening)[-len(found) :]:
+        return
+    if found[0] not in (eos_token, *tags.findall(closing), *tags.findall(before_answer)[:1]):
+        raise ChatError(
+            f"the template writes {found[0]} only after earlier answers, and it is not clear "
+            "whether the model should write it"
+        )
 
 
 def _generation_prompt(tags: re.Pattern[str], without: str, prompt: str) -> str:

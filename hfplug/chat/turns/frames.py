@@ -1,5 +1,6 @@
 """Learn the header and the ending of each kind of turn, from a small chat that ends with one."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,6 +35,7 @@ class Frame:
     headers: list[str]  # those that it may have, the longest first
     endings: dict[str, int]  # each tag that may end the turn, and how often the turn may hold it
     closing: str  # what follows the content, for a turn that ends with no tag
+    opening: str  # the tag or character that the turn starts with, if it is not the message's own
 
 
 class Frames:
@@ -99,13 +101,15 @@ class Frames:
             return None
         end = prefixes.end(turn, max(first, start))
         own = text[max(first, start) : min(end, stop)]
+        lead = re.split(f"{PROBE}|probe", own)[0].strip()
+        opening = tag[0] if (tag := format.tags.match(lead)) else lead[:1]
         last, in_history = format.last_tag(own), format.last_tag(format.end_of_turn)
         if in_history or (last and has_calls):
             endings = {tag: own.count(tag) + (tag != last) for tag in (last, in_history) if tag}
-            return Frame(headers, endings, "")
+            return Frame(headers, endings, "", opening)
         if has_calls or end > stop or WORDS[1] not in own:
             return None
-        return Frame(headers, {}, own.rpartition(WORDS[1])[2])
+        return Frame(headers, {}, own.rpartition(WORDS[1])[2], opening)
 
     def _headers(self, probe: Prefixes, first: int, start: int) -> list[str]:
         """The last turn's part begins at `first`, and the turn at `start` if that was found."""

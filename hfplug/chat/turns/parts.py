@@ -16,6 +16,7 @@ from hfplug.chat.turns.prefixes import Prefixes
 Message = dict[str, Any]
 
 _ANSWERS = [1, 3, 5]  # their places in a `probe_chat`
+_BEGINNING = 40  # characters
 
 
 class _Quoted(Exception):
@@ -23,7 +24,7 @@ class _Quoted(Exception):
 
 
 class TurnFinder:
-    """For one template with its settings. Raises ChatError if even a plain chat defeats it."""
+    """For one template with its settings. Raises ChatError if it fails on a plain chat."""
 
     def __init__(
         self, render: Render, with_parts: RenderParts, eos_token: str | None, in_parts: bool
@@ -50,6 +51,23 @@ class TurnFinder:
             raise ChatError(
                 "the template writes a header for the assistant but no generation prompt"
             )
+
+    def check_starts(self, chat: Chat, turns: list[int], spans: list[Span], text: str) -> None:
+        """With no header to go by, a turn must start with what its message holds."""
+        if self._format.header.strip() or len(spans) != len(turns):
+            return
+        for turn, (start, end) in zip(turns, spans, strict=True):
+            message, own = chat[turn], text[start:end].lstrip()
+            beginnings = _beginnings(message)
+            if len(beginnings) > 1 or message.get("tool_calls"):  # tags may open these
+                frame = self._frames.of(chat, turn)
+                beginnings += ["<think>", frame.opening if frame else own[:1]]
+            places = [at for words in beginnings if words and (at := own.find(words)) >= 0]
+            if added := own[: min(places, default=0)]:
+                raise ChatError(
+                    f"the template puts {added!r:.40} before message {turn}, and writes no header "
+                    "that shows where the answer starts"
+                )
 
     def by_prefixes(
         self, render: Render, chat: Chat, turns: list[int], text: str, prompted: bool
@@ -149,6 +167,17 @@ class TurnFinder:
         if not prompt or prompt == self._format.generation_prompt:
             return []
         return [prompt]
+
+
+def _beginnings(message: Message) -> list[str]:
+    """The first words of a message's content, and of each part or reasoning that it has."""
+    content = message.get("content") or ""
+    texts = [content, message.get("reasoning_content"), message.get("thinking")]
+    if isinstance(content, list):
+        texts += [part.get("text", part.get("thinking")) for part in content if type(part) is dict]
+    elif isinstance(content, str) and "</think>" in content:
+        texts += [content.rpartition("</think>")[2]]
+    return [text.strip()[:_BEGINNING] for text in texts if isinstance(text, str)]
 
 
 def _before_inner_parts(text: str, parts: list[Part], place: int, frame: Frame) -> int:

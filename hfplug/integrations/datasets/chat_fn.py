@@ -16,7 +16,6 @@ from hfplug.chat.encoding import with_mask
 from hfplug.chat.masks import Mask, row_any
 from hfplug.chat.options import Turns
 from hfplug.chat.prompts import after
-from hfplug.chat.rendering import render_text_pairs
 from hfplug.inputs import Nulls
 from hfplug.integrations.datasets.batches import Columns, MapBatch
 from hfplug.integrations.datasets.chat_function import (
@@ -38,7 +37,7 @@ from hfplug.tokenizer import chat_core_of
 
 IGNORED = -100  # the label that the loss skips
 _MASKS = ("completion_mask", "assistant_masks", "labels")
-_SAMPLE = 8  # so many rows without a label, before any has one, are no exception
+_SAMPLE = 8  # rows in a first batch; if none of so many has a label, the data or an option is wrong
 
 
 @map_function
@@ -199,8 +198,8 @@ class _Chat(ChatFunction):
             options = replace(options, spans=options.spans or "all")
             prompt, completion = parts.values()
             if not holds_chats(batch.column(prompt), batch.column(completion)):
-                pairs = TextPairs(self.strings(batch, prompt), self.strings(batch, completion))
-                return render_text_pairs(self.core, pairs, options), None
+                prompts, completions = self.strings(batch, prompt), self.strings(batch, completion)
+                return self.render_plain(batch, prompts, completions, options), None
             chats = joined(self.chats(batch, prompt), self.chats(batch, completion, alone=True))
         else:
             columns = {part: batch.column(name) for part, name in parts.items()}

@@ -12,12 +12,12 @@ import numpy as np
 from hfplug.arrays.flat import Int64s, Rows, bounds_of
 from hfplug.chat import BESIDE_CHATS, ChatError, ChatOptions, Rendered, is_chat
 from hfplug.chat.checking import spot_check_chats
-from hfplug.chat.columns import ChatColumn, read_chats
+from hfplug.chat.columns import ChatColumn, TextPairs, read_chats
 from hfplug.chat.encoding import encode_together, with_span_mask
-from hfplug.chat.forms import ALLOW_DROPPED
+from hfplug.chat.forms import OR_ALLOW
 from hfplug.chat.keywords import check_keywords
 from hfplug.chat.masks import Mask
-from hfplug.chat.rendering import render_column
+from hfplug.chat.rendering import render_column, render_text_pairs
 from hfplug.chat.sandbox import tool_schema
 from hfplug.chat.settings import choose_template
 from hfplug.chat.values import collector_paused
@@ -76,7 +76,7 @@ class ChatFunction(MapFunction):
         return {part: batch.column(names[part]) for part in BESIDE_CHATS if part in names}
 
     def chats(self, batch: MapBatch, name: str, alone: bool = False) -> ChatColumn:
-        """Every row is a list. Unless `alone`, it has what stands beside it."""
+        """Every row is a list. Unless `alone`, the system, tools and variables columns apply."""
         beside = {} if alone else self.beside(batch)
         return self.checked(read_chats(batch.column(name), *map(beside.get, BESIDE_CHATS)), name)
 
@@ -102,13 +102,23 @@ class ChatFunction(MapFunction):
     def render(self, column: ChatColumn, options: ChatOptions) -> Rendered:
         return self.accepted(column, options, render_column(self.core, column, options))
 
+    def render_plain(
+        self, batch: MapBatch, prompts: list[str], completions: list[str], options: ChatOptions
+    ) -> Rendered:
+        pairs = TextPairs(prompts, completions, self.beside(batch))
+        rendered = render_text_pairs(self.core, pairs, options)
+        for row, reason in rendered.refused.items():
+            raise ChatError(f"Row {row} of this batch: {reason}.")
+        return rendered
+
     def accepted(self, column: ChatColumn, options: ChatOptions, rendered: Rendered) -> Rendered:
         """Raise for the first row that has no text or no spans, or that `verify` finds wrong."""
         for row, reason in sorted((rendered.unmasked | rendered.refused).items()):
             advice = _MASK_ADVICE if row in rendered.unmasked else "Mend or filter out such rows."
-            advice = "" if reason.endswith(ALLOW_DROPPED) else f" {advice}"
+            advice = "" if reason.endswith(OR_ALLOW) else f" {advice}"
             chat = column.chats[row] or []
-            own = [message for message in chat if message["role"] != "system"]  # which many share
+            # Many chats share a system message, so it would not identify this one.
+            own = [message for message in chat if message["role"] != "system"]
             raise ChatError(
                 f"Row {row if column.origins is None else column.origins[row]} of this batch: "
                 f"{reason.rstrip('.')}.{advice} Look for the chat with {own or chat!r:.200}"

@@ -9,16 +9,12 @@ import numpy as np
 from hfplug.arrays.arrow import list_array
 from hfplug.arrays.flat import Int64s, Rows, Texts
 from hfplug.chat import ChatOptions, Rendered
-from hfplug.chat.columns import ChatColumn, TextPairs, holds_chats, joined
+from hfplug.chat.cleaning import clean_chat, is_chat
+from hfplug.chat.columns import ChatColumn, holds_chats, joined
 from hfplug.chat.encoding import with_span_mask
 from hfplug.chat.masks import Mask, row_sums
 from hfplug.chat.prompts import after, shared_lengths
-from hfplug.chat.rendering import (
-    render_column,
-    render_prompts,
-    render_text_pairs,
-    with_completion_spans,
-)
+from hfplug.chat.rendering import render_column, render_prompts, with_completion_spans
 from hfplug.chat.values import read_values
 from hfplug.inputs import Nulls
 from hfplug.integrations.datasets.batches import Columns, MapBatch
@@ -35,6 +31,7 @@ from hfplug.postprocess.arrow import pending_columns
 from hfplug.tokenizer import chat_core_of
 
 _NAMES = ("prompt_ids", "chosen_ids", "rejected_ids")
+_QUESTIONS = ("question", "instruction", "query", "input")  # other names of a column of prompts
 _LEFT_TO_THE_TRAINER = {"truncation", "padding", "add_generation_prompt"}
 _ONLY_FOR_CHAT_FN = {"last_turn_only", "split_turns", "drop_unlabeled", "column", "completion"}
 
@@ -99,9 +96,7 @@ class _Preference(ChatFunction):
 
     def result(self, batch: MapBatch) -> Any:
         self.check_batched(batch)
-        prompt = self.prompt
-        if prompt == "prompt" and prompt not in (batch.names or ()):
-            prompt = None
+        prompt = self._prompt_column(batch)
         if holds_chats(batch.column(self.column), batch.column(self.rejected)):
             parts = self._render_chats(batch, prompt)
         else:
@@ -115,6 +110,23 @@ class _Preference(ChatFunction):
         names = _NAMES[1:] if self.joins_prompt else _NAMES
         only_columns = pending.then(lambda finished: finished[1])
         return batch.with_columns(pending_columns(names, len(parts[0].texts), only_columns))
+
+    def _prompt_column(self, batch: MapBatch) -> str | None:
+        """The default may be absent, but not while the question is in another column."""
+        if self.prompt != "prompt" or "prompt" in (batch.names or ()):
+            return self.prompt
+        names = {name.strip().casefold(): name for name in batch.names or ()}
+        if "prompt" in names:
+            return names["prompt"]
+        for name in (names[usual] for usual in _QUESTIONS if usual in names):
+            pairs = zip(*(read_values(batch.column(c)) for c in (name, self.column)), strict=True)
+            lacks = [_lacks(chosen, q) for q, chosen in pairs if isinstance(q, str) and q.strip()]
+            if lacks and all(lacks):
+                raise ValueError(
+                    f'There is no column "prompt", and {self.column!r} does not hold the text of '
+                    f"{name!r}. Pass prompt={name!r}, or prompt=None to go without it."
+                )
+        return None
 
     def _render_chats(self, batch: MapBatch, prompt: str | None) -> list[Rendered]:
         """The two whole chats, and then the prompts unless they are joined."""
@@ -147,7 +159,7 @@ class _Preference(ChatFunction):
         else:
             split = list(map(_split, *answers))
             prompts, *answers = ([own[index] for own in split] for index in range(3))
-        parts = [render_text_pairs(self.core, TextPairs(prompts, a), self.options) for a in answers]
+        parts = [self.render_plain(batch, prompts, own, self.options) for own in answers]
         asked = replace(parts[0], texts=Texts.from_strings(prompts))
         return parts if self.joins_prompt else [*parts, asked]
 
@@ -183,6 +195,12 @@ def _answer_starts(prompts: Rows, wholes: Rows, in_span: Mask | None) -> Int64s:
     return np.maximum(starts, np.where(in_spans > 0, np.diff(wholes.bounds) - in_spans, 0))
 
 
+def _lacks(chosen: Any, question: str) -> bool:
+    if not is_chat(chosen):
+        return isinstance(chosen, str) and question.strip() not in chosen
+    return all(message["role"] != "user" for message in clean_chat(chosen))
+
+
 def _asked(column: ChatColumn, questions: list[Any] | None) -> ChatColumn:
     """The chats, with a prompt of plain text as the user's message in those that have none."""
     if questions is None:
@@ -208,11 +226,11 @@ def _shared_prompts(chosen: ChatColumn, rejected: ChatColumn) -> ChatColumn:
 
 
 def _split(chosen: Any, rejected: Any) -> tuple[Any, Any, Any]:
-    """TRL's implicit prompt, and the two answers. Neither is empty, and a space goes with them."""
+    """What both start with, and the two answers. Neither is empty, and a space goes with them."""
     pairs = enumerate(zip(chosen, rejected, strict=False))
     at = next((at for at, (one, other) in pairs if one != other), None)
     if at is None:
         at = max(min(len(chosen), len(rejected)) - 1, 0)
-    elif chosen[at - 1] == " ":
+    elif at and chosen[at - 1] == " ":
         at -= 1
     return chosen[:at], chosen[at:], rejected[at:]

@@ -78,8 +78,8 @@ def _render(hook: EncodeHook, given: dict[str, Any]) -> tuple[list[Any], bool] |
 
     template = ChatTemplate(source, "marks" if marked else None, given["add_generation_prompt"])
     core = hook.core(bool(owner.split_special_tokens))
-    results, _, failures = template.render(core, dict(enumerate(chats)), [variables] * len(chats))
-    return None if failures else ([results[row] for row in range(len(chats))], batched)
+    found = template.render(core, dict(enumerate(chats)), [variables] * len(chats))
+    return None if found.failures else ([found.results[row] for row in range(len(chats))], batched)
 
 
 def _plain(chat: Any) -> Chat:

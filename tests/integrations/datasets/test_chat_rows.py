@@ -264,3 +264,39 @@ def test_a_keyword_that_the_template_never_reads():
 def test_changing_the_rows_needs_batches():
     with pytest.raises(ValueError, match="batched=True"):
         hfplug.chat_fn(ours(), split_turns=True)({"messages": CHAT})
+
+
+def test_two_texts_that_share_no_start_have_no_prompt():
+    found = mapped(
+        hfplug.preference_fn(ours()), chosen=["Yes, it is "], rejected=["No, not at all"]
+    )
+    texts = {name: ours().decode(rows[0], skip_special_tokens=True) for name, rows in found.items()}
+    assert texts == {
+        "prompt_ids": "",
+        "chosen_ids": "Yes, it is ",
+        "rejected_ids": "No, not at all",
+    }
+
+
+@pytest.mark.parametrize("join_prompt", [False, True])
+@pytest.mark.parametrize("store", [str, lambda text: [assistant(text)]])
+def test_a_prompt_under_another_name_is_not_lost(store, join_prompt):
+    function = hfplug.preference_fn(ours(), join_prompt=join_prompt)
+    answers = {"chosen": [store(" Yes")], "rejected": [store(" No")]}
+    right = mapped(function, prompt=["Is it late?"], **answers)
+    assert mapped(function, Prompt=["Is it late?"], **answers) == right
+    with pytest.raises(ValueError, match="prompt='question'"):
+        mapped(function, question=["Is it late?"], **answers)
+    wholes = {"chosen": ["Is it late? Yes"], "rejected": ["Is it late? No"]}
+    assert mapped(function, question=["Is it late?"], **wholes) == mapped(function, **wholes)
+
+
+def test_a_generation_prompt_after_a_completion_is_not_trained():
+    function = hfplug.chat_fn(ours(), add_generation_prompt=True)
+    found = mapped(function, prompt=[[user("Late?")]], completion=[[assistant("Yes")]])
+    assert trained_text(found["input_ids"][0], found["labels"][0]) == ["Yes<|im_end|>"]
+
+
+def test_an_alpaca_input_that_is_nan_is_no_text():
+    found = mapped(hfplug.chat_fn(ours()), instruction=["Add"], input=[float("nan")], output=["3"])
+    assert found == expected([[user("Add"), assistant("3")]])
