@@ -157,6 +157,12 @@ def _name(call_or_tool: Message) -> str:
     return name if isinstance(name, str) else ""
 
 
+def _has_arguments(call: Message) -> bool:
+    function = call.get("function")
+    arguments = (function if isinstance(function, dict) else call).get("arguments")
+    return bool(arguments) and arguments != "{}"
+
+
 def _texts(content: Any) -> list[str]:
     return [part["text"] for part in content if has_text(part)] if type(content) is list else []
 
@@ -167,7 +173,7 @@ def _shapes(chat: Chat) -> set[Hashable]:
         (
             message["role"],
             _parts(content) if type(content := message.get("content")) is list else not content,
-            "tool_calls" in message and len(message["tool_calls"]),
+            "tool_calls" in message and tuple(map(_has_arguments, message["tool_calls"])),
             tuple(message),
         )
         for message in chat
@@ -200,9 +206,10 @@ def _numbered(chat: Chat, is_chosen: Callable[[int], bool]) -> tuple[Chat, list[
     def numbered_call(turn: int, call: Message) -> Message:
         is_nested = isinstance(call.get("function"), dict)
         function = dict(call["function"] if is_nested else call)
-        function["name"] = number(turn, "a tool call of ", function.get("name"))
-        if (arguments := function.get("arguments")) and arguments != "{}":
-            function["arguments"] = numbered_data(turn, _ARGUMENTS, arguments)
+        if "name" in function or not _has_arguments(call):
+            function["name"] = number(turn, "a tool call of ", function.get("name"))
+        if _has_arguments(call):
+            function["arguments"] = numbered_data(turn, _ARGUMENTS, function["arguments"])
         return call | {"function": function} if is_nested else function
 
     def numbered_message(turn: int, message: Message) -> Message:

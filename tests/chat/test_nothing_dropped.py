@@ -257,6 +257,14 @@ def test_a_message_that_is_dropped_for_its_words(source, store, count):
     assert all("drops message 1, whose role is 'assistant'" in why for why in refused.values())
 
 
+def test_a_call_need_not_have_both_a_name_and_arguments():
+    refused = render(template(call="''"), [calling({})], [calling()]).refused
+    assert list(refused) == [1]
+    nameless = say("assistant", "", tool_calls=[{"function": {"arguments": ARGUMENTS}}])
+    source = template().replace("{{ c.function.name }} ", "")
+    assert text(source, [nameless]) == f"[assistant]{STRING}"
+
+
 def test_a_repeated_message_that_is_dropped():
     source = template("m.content if loop.first or m.content != loop.previtem.content")
     assert list(render(source, dialogue("Hi", "Ho"), dialogue("Hi", "Hi")).refused) == [1]

@@ -90,7 +90,7 @@ PREFERENCES = {
         "rejected": ["", "it"],
     },
     "implicit texts": {
-        "chosen": ["The sky is blue.", "Same", "A cat", "Yes ", "One two"],
+        "chosen": ["The sky is blue.", "Same", "A cat", "Yes", "One two"],
         "rejected": ["The sky is black.", "Same", "A cattle", "No", "One three"],
     },
 }
