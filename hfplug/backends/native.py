@@ -2,9 +2,9 @@
 
 import json
 import os
-from functools import partial
+from functools import cached_property, partial
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakSet
 
 import numpy as np
@@ -13,8 +13,7 @@ from hfplug.arrays.flat import BARE, Alignment, Bytes, Int32s, Int64s, Rows, Row
 from hfplug.arrays.vecs import GrowingVec, from_vec, to_vec
 from hfplug.engine.aligner import Aligner
 from hfplug.engine.cache import BUCKET, MOST_BUCKETS, Cache
-from hfplug.engine.encoder import Encoder, padded
-from hfplug.engine.ints import Ints
+from hfplug.engine.encoder import new_encoder
 from hfplug.engine.models.base import MISSING
 from hfplug.engine.output import NO_LIMIT, Sink
 from hfplug.engine.tables import Tables
@@ -22,9 +21,17 @@ from hfplug.engine.tables import Tables
 HEADROOM = 1.3
 
 
-class Engine(NamedTuple):
-    encoder: Encoder
-    aligner: Aligner
+class Engine:
+    def __init__(self, tables: Tables, buckets: int) -> None:
+        self._tables = tables
+        self._buckets = buckets
+        self.encoder = new_encoder(tables, _new_cache(buckets, BUCKET // 2 * buckets))
+
+    @cached_property
+    def aligner(self) -> Aligner:
+        # Its cache keeps little but records, so it has the same arena and an eighth of the slots.
+        cache = _new_cache(max(self._buckets // 8, 1), BUCKET // 2 * self._buckets)
+        return Aligner(self._tables, self.encoder.pipeline, cache)
 
 
 class NativeBackend:
@@ -54,8 +61,8 @@ class NativeBackend:
             expected = min(expected, len(texts) * row_template.limit)
         ids = _IdBuffer(expected + special, out)
         bounds = self._run(texts, row_template, ids.append)
-        if row_template.limit is None and texts.nbytes > 0:
-            self._ids_per_byte = min(bounds.item(-1) / texts.nbytes, 1.0)
+        if row_template.limit is None:
+            self._note_density(texts, bounds)
         return Rows(ids.finish(), bounds)
 
     def count(self, texts: Texts) -> Int64s:
@@ -79,15 +86,17 @@ class NativeBackend:
 
     def align(self, texts: Texts) -> Alignment:
         """Whole documents' ids, with offsets and word numbers."""
-        start, end = int(texts.bounds[0]), int(texts.bounds[-1])
-        data, bounds = padded(texts.data.data, start, end), to_vec(texts.bounds - start, np.int64)
+        data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
+        expected = int(texts.nbytes * self._ids_per_byte * HEADROOM)
         with self._lock:
             engine = self._take()
-            found = engine.aligner.align(data, bounds)
+            found = engine.aligner.align(data, bounds, expected)
             self._idle = engine
-        rows = Rows(_array(found.ids), _array(found.row_ends).astype(np.int64))
-        starts, ends, words = map(_array, (found.starts, found.ends, found.words))
-        return Alignment(rows, starts, ends, words, found.spellings)
+        row_ends = from_vec(found.row_ends).copy()
+        self._note_density(texts, row_ends)
+        columns = found.ids, found.starts, found.ends, found.words
+        ids, starts, ends, words = (from_vec(column)[: row_ends[-1]] for column in columns)
+        return Alignment(Rows(ids, row_ends), starts, ends, words, found.spellings)
 
     def reserve_cache(self, size: int) -> None:
         """Grow the cache to this many bytes now, and not in the middle of a batch."""
@@ -98,6 +107,10 @@ class NativeBackend:
 
     def renew_lock(self) -> None:
         self._lock = Lock()
+
+    def _note_density(self, texts: Texts, bounds: Int64s) -> None:
+        if texts.nbytes > 0:
+            self._ids_per_byte = min(bounds.item(-1) / texts.nbytes, 1.0)
 
     def _run(self, texts: Texts, row_template: RowTemplate, sink: Sink) -> Int64s:
         data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
@@ -116,9 +129,7 @@ class NativeBackend:
         return engine or self._new_engine()
 
     def _new_engine(self) -> Engine:
-        allocate = partial(_slots, GrowingVec(BUCKET * (self._buckets + 1)))
-        encoder = Encoder(self._tables, Cache(allocate, self._buckets))
-        return Engine(encoder, Aligner(encoder.pipeline))
+        return Engine(self._tables, self._buckets)
 
 
 class _IdBuffer:
@@ -146,6 +157,10 @@ class _IdBuffer:
         return self._ids
 
 
+def _new_cache(buckets: int, arena_size: int) -> Cache:
+    return Cache(partial(_slots, GrowingVec(BUCKET * (buckets + 1))), buckets, arena_size)
+
+
 def _slots(memory: GrowingVec, words: int) -> tuple[Any, int]:
     slots = memory.at_least(words + BUCKET)
     return slots, -from_vec(slots).ctypes.data % (8 * BUCKET) // 8
@@ -157,10 +172,6 @@ def _discard(block: Any, count: int) -> None:
 
 def _limit(row_template: RowTemplate) -> int:
     return NO_LIMIT if row_template.limit is None else min(row_template.limit, NO_LIMIT)
-
-
-def _array(values: Ints) -> Int32s:
-    return from_vec(values.items)[: values.size].copy()
 
 
 _BACKENDS: WeakSet[NativeBackend] = WeakSet()

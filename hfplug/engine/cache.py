@@ -60,8 +60,8 @@ def _hash(low: u64, high: u64, size: i64) -> i64:
 
 @final
 class Cache:
-    def __init__(self, allocate: Allocate, most_buckets: i64) -> None:
-        """`most_buckets` is a power of two. The arena may take a quarter of their size."""
+    def __init__(self, allocate: Allocate, most_buckets: i64, arena_size: i64) -> None:
+        """`most_buckets` is a power of two."""
         self.allocate = allocate
         self.most_buckets = most_buckets
         self.slots = vec[u64]()
@@ -69,7 +69,7 @@ class Cache:
         self.buckets: i64 = 0
         self.used: i64 = 0  # slots
         self.hot = HotCache()
-        self.arena = Arena(BUCKET // 2 * most_buckets)
+        self.arena = Arena(arena_size)
         self.paddings = vec[u64]([0] * (2 * (SHORT + 2)))  # of both words, by size
         for size in range(i64(SHORT + 1)):
             self.paddings[2 * size] = padding_from(size)

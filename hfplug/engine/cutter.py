@@ -70,12 +70,15 @@ def _leads() -> vec[i64]:
 
 @final
 class Cutter:
-    def __init__(self, table: CutTable) -> None:
+    def __init__(self, table: CutTable, within_pieces: bool) -> None:
         self.traits: vec[i64] = table.traits
         self.verdicts: vec[u8] = table.verdicts
         self.right_classes: i64 = table.right_classes
         self.joined: vec[u8] = table.joined
         self.safe_pairs: vec[u8] = table.safe_pairs
+        if not within_pieces:
+            self.joined = vec[u8]([0xFF] * JOINED_BYTES)
+            self.safe_pairs = table.between_pairs
         self.ascii_combines: bool = table.ascii_combines
         # A move is the next state, and in its lowest bit a verdict. State 0 assumes nothing.
         self.moves: vec[u16] = table.moves  # by state and right class

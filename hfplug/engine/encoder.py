@@ -39,17 +39,17 @@ def padded(data: memoryview, start: i64, end: i64) -> bytes:
 class Encoder:
     """After a call that raised, it must not be used again."""
 
-    def __init__(self, table: Tables, cache: Cache) -> None:
-        self.pipeline = Pipeline(table)
-        self.cutter = Cutter(table.cuts)
+    def __init__(self, cutter: Cutter, cache: Cache, output: Output, start_matters: bool) -> None:
+        self.cutter = cutter
         self.cache = cache
-        self.start_matters: bool = table.start_matters
-        self.chunks = Chunks()
+        self.output = output
+        self.misses = output.misses
+        self.pipeline = output.misses.pipeline
+        self.start_matters = start_matters
+        self.chunks = output.chunks
         self.looked_up: i64 = 0  # how many of them have their value
         self.openings = Ints()  # which of the others open a document, if that matters
         self.row_starts = Ints()  # the chunks at which new rows start
-        self.misses = Misses(self.pipeline)
-        self.output = Output(self.chunks, cache.arena.numbers, self.misses)
         # The state of one call.
         self.data = NO_DATA
         self.text = b""
@@ -66,7 +66,7 @@ class Encoder:
         prefix: tuple[int, ...],
         suffix: tuple[int, ...],
         limit: i64,
-        sink: Sink,
+        sink: Sink | None,
     ) -> vec[i64]:
         """Give each row's ids to `sink`, and return their bounds."""
         bounds: vec[i64] = bounds_
@@ -214,3 +214,8 @@ class Encoder:
         self.chunks.count = self.looked_up = self.row_starts.size = 0
         if has_misses:
             self.misses.move_to(self.cache, self.text)
+
+
+def new_encoder(table: Tables, cache: Cache) -> Encoder:
+    output = Output(Chunks(), cache.arena.numbers, Misses(Pipeline(table)))
+    return Encoder(Cutter(table.cuts, True), cache, output, table.start_matters)

@@ -1,6 +1,6 @@
 """The chunks that the cache lacks. They are gathered, and then encoded together."""
 
-from typing import Final, final
+from typing import Final
 
 from librt.strings import read_u64_le
 from mypy_extensions import i32, i64
@@ -14,7 +14,6 @@ from hfplug.engine.pipeline import Pipeline
 RECENT_MASK: Final = (1 << 12) - 1
 
 
-@final
 class Misses:
     """The ids of miss i are `tokens.ids[bounds[i]:bounds[i + 1]]`, once they are encoded."""
 
@@ -64,8 +63,7 @@ class Misses:
             opening = self.openings.at(miss) != 0
             cache.store(text, self.starts.at(miss), self.ends.at(miss), opening, ids, first, last)
         self.starts.size = self.ends.size = self.openings.size = self.hashes.size = 0
-        self.tokens.ids.release()
-        self.tokens.bounds.release()
+        self.tokens.release()
 
     def _repeats(self, miss: i64, text: bytes, start: i64, end: i64, opening: bool) -> bool:
         other = self.starts.at(miss)

@@ -1,7 +1,7 @@
 """Rows of ids on their way out: limited, between special tokens, and passed on in blocks."""
 
 from collections.abc import Callable
-from typing import Any, Final, final
+from typing import Any, Final
 
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u64
@@ -29,7 +29,6 @@ BLOCK_ROOM: Final = 2 * BLOCK + 2
 MOST_AT_ONCE: Final = BLOCK // 3  # chunks, whose ids are sure to fit
 
 
-@final
 class Output:
     def __init__(self, chunks: Chunks, spilled: Ints, misses: Misses) -> None:
         self.chunks = chunks
@@ -46,7 +45,7 @@ class Output:
 
     def begin(
         self,
-        sink: Sink | list[int],
+        sink: Sink | list[int] | None,
         prefix: tuple[int, ...],
         suffix: tuple[int, ...],
         limit: i64,

@@ -58,7 +58,7 @@ class Pipeline:
         self.pieces = Pieces()
         self.queue = Queue()
 
-    def prepare(self, data: bytes, start: i64, end: i64, continued: bool) -> Pieces:
+    def _prepare(self, data: bytes, start: i64, end: i64, continued: bool) -> Pieces:
         """The pieces that the model will see. They last until the next call."""
         pieces = self.pieces
         pieces.load(data, start, end, continued)
@@ -80,9 +80,9 @@ class Pipeline:
             steps |= triggers[clamp(i64(chars[index]))]
         return i64(steps)
 
-    def enqueue(self, data: bytes, start: i64, end: i64, continued: bool) -> None:
+    def enqueue(self, data: bytes, start: i64, end: i64, continued: bool) -> Pieces:
         """Run the steps on a text, and put its pieces in the queue."""
-        pieces = self.prepare(data, start, end, continued)
+        pieces = self._prepare(data, start, end, continued)
         spans = pieces.spans
         as_bytes = self.model.reads_bytes
         for at in range(0, spans.size, SPAN_FIELDS):
@@ -90,6 +90,7 @@ class Pipeline:
                 self.queue.add_token(spans.at(at + 2))
             elif spans.at(at) < spans.at(at + 1):
                 self.queue.add(pieces.text.chars.items, spans.at(at), spans.at(at + 1), as_bytes)
+        return pieces
 
     def encode_queue(self, out: Tokens) -> None:
         out.clear()

@@ -170,6 +170,7 @@ class CutTable:
     right_classes: int
     joined: vec[u8]
     safe_pairs: vec[u8]
+    between_pairs: vec[u8]  # those of them that always lie between two pieces
     ascii_combines: bool
     moves: vec[u16]
     pair_classes: vec[u8]
@@ -185,6 +186,7 @@ class Tables:
     model: ModelTable
     cuts: CutTable
     start_matters: bool
+    one_word: bool  # whether all the text between two added tokens is one piece
     prefix: list[int]  # the special tokens around a single text
     suffix: list[int]
     widths: vec[i32]  # see hfplug.tables.widths

@@ -1,6 +1,7 @@
 """All the tables of one pipeline."""
 
 import json
+from itertools import pairwise
 
 from hfplug.arrays.vecs import to_vec
 from hfplug.engine.tables import ModelTable, Tables
@@ -40,9 +41,25 @@ def build_tables(pipeline: spec.Pipeline) -> Tables:
         model,
         build_cutter(steps, tables, vocabulary),
         start_matters,
+        _is_one_word(pipeline),
         list(processor.prefix),
         list(processor.suffix),
         to_vec(build_widths(pipeline)),
         NFC in pipeline.steps,
         json.dumps(processor.description),
     )
+
+
+def _is_one_word(pipeline: spec.Pipeline) -> bool:
+    """With no unknown token BPE may drop a character, which moves the rest of its piece."""
+    if not isinstance(pipeline.model, spec.Bpe) or pipeline.model.unknown is None:
+        return False
+    pairs = pairwise([None, *pipeline.steps])
+    return all(_never_matches(step, before) for before, step in pairs if type(step) is spec.Split)
+
+
+def _never_matches(split: spec.Split, before: spec.Step | None) -> bool:
+    """Gemma splits at spaces, just after it has replaced them all."""
+    if not isinstance(before, spec.ReplaceChar) or before.char in before.content:
+        return False
+    return split == spec.Split(f"\\x{{{ord(before.char):X}}}", split.behavior)

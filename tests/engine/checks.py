@@ -49,10 +49,14 @@ def assert_same_ids(backend, reference, texts):
 
 def assert_same_alignment(backend, reference, texts):
     """`reference` must not trim offsets: that is left to the caller of `align`."""
-    aligned = backend.align(Texts.from_strings(texts))
+    expected = reference.encode_batch(texts, add_special_tokens=False)
+    for _ in ("first pass", "from the cache"):
+        _assert_aligned_as(backend.align(Texts.from_strings(texts)), expected, reference, texts)
+
+
+def _assert_aligned_as(aligned, expected, reference, texts):
     columns = (aligned.rows.ids, aligned.starts, aligned.ends, aligned.words)
     rows = zip(*(as_lists(column, aligned.rows.bounds) for column in columns), strict=True)
-    expected = reference.encode_batch(texts, add_special_tokens=False)
     for row, (ids, starts, ends, words) in enumerate(rows):
         text, right, first = ascii(texts[row][:300]), expected[row], aligned.rows.bounds[row]
         assert ids == right.ids, text

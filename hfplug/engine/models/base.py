@@ -45,6 +45,12 @@ class Tokens:
             self.starts.size = size
             self.ends.size = size
 
+    def release(self) -> None:
+        self.ids.release()
+        self.starts.release()
+        self.ends.release()
+        self.bounds.release()
+
 
 class Model:
     """A model defines `encode`, or `encode_all` if it gains from having many pieces at once."""

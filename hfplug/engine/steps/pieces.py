@@ -50,6 +50,10 @@ class Text:
     def string(self, start: i64, end: i64) -> str:
         return "".join([chr(self.chars.at(index)) for index in range(start, end)])
 
+    def release(self) -> None:
+        self.chars.release()
+        self.origins.release()
+
 
 @final
 class Pieces:
@@ -59,6 +63,9 @@ class Pieces:
         self.spare_text = Text()
         self.spare_spans = Ints()
         self.continued = False
+        self.loaded: i64 = 0  # the characters of the original text
+        # Whether a step met a case in which `tokenizers` moves the offsets of text beyond a cut.
+        self.shifts = False
 
     def load(self, data: bytes, start: i64, end: i64, continued: bool) -> None:
         """Start over with one piece. `data` has three bytes to spare after `end`.
@@ -83,6 +90,8 @@ class Pieces:
             start += width
         text.resize(size)
         self.continued = continued
+        self.loaded = size
+        self.shifts = False
         self.spans.size = 0
         push_span(self.spans, 0, size, PLAIN)
 
@@ -95,9 +104,8 @@ class Pieces:
             push_span(self.spans, char, char + 1, PLAIN)
 
     def release(self) -> None:
-        for text in (self.text, self.spare_text):
-            text.chars.release()
-            text.origins.release()
+        self.text.release()
+        self.spare_text.release()
         self.spans.release()
         self.spare_spans.release()
 

@@ -15,7 +15,7 @@ from hfplug.engine import utf8
 from hfplug.engine.ints import zeros
 from hfplug.engine.lookup.char_table import BASIC_PLANE, CharTable, clamp
 from hfplug.engine.steps.graphemes import CONTROL, JOINING, PREPEND, grapheme_end
-from hfplug.engine.steps.pieces import Rewriter, Text, resolve_changes
+from hfplug.engine.steps.pieces import Pieces, Rewriter, Text, resolve_changes
 from hfplug.engine.tables import PrecompiledTable
 
 SHORT_GRAPHEME: Final = 5
@@ -36,6 +36,7 @@ class Precompiled(Rewriter):
         self.units: vec[u32] = table.units
         self.replacements = bytes(table.replacements) + bytes(4)
         self.kinds = CharTable(table.kinds)
+        self.forgot_deletion = False
         # A text of characters that have no entry, and join no grapheme, stays as it is.
         self.inert = zeros(BASIC_PLANE + 1)
         char = vec[i32]([0])
@@ -43,6 +44,11 @@ class Precompiled(Rewriter):
             char[0] = i32(code)
             is_alone = self.kinds.get(code) & (JOINING | PREPEND | CONTROL) == 0
             self.inert[code] = i32(is_alone and self._find(char, 0, 1) < 0)
+
+    def apply(self, pieces: Pieces) -> None:
+        self.forgot_deletion = False
+        super().apply(pieces)
+        pieces.shifts |= self.forgot_deletion
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         chars = text.chars.items
@@ -103,6 +109,8 @@ class Precompiled(Rewriter):
         last = out.size() - 1
         if written < replaced and last >= first:
             out.origins.put(last, out.origins.at(last) + written - replaced)
+        elif written < replaced:
+            self.forgot_deletion = True
 
 
 def _is_short_cluster(chars: vec[i32], start: i64, end: i64) -> bool:

@@ -63,7 +63,7 @@ def _pack(cases: list[Seams], joined_flags: Array, automaton: CutAutomaton) -> C
     last, first = (side.astype(np.int64) % UNKNOWN for side in (cases[0].last, cases[0].first))
     combines = np.any([case.combines for case in cases], axis=0)
     is_joined = joined_flags[joined_bits(last[:ASCII, None], first[None, :ASCII])]
-    safe = table.among(np.arange(ASCII)) > is_joined
+    verdicts = table.among(np.arange(ASCII))
 
     if (by_pairs := _by_pairs(automaton)) is None:
         automaton, by_pairs = NO_AUTOMATON, [np.zeros(0)] * 4
@@ -76,7 +76,8 @@ def _pack(cases: list[Seams], joined_flags: Array, automaton: CutAutomaton) -> C
         to_vec(table.verdicts[:, columns].ravel(), np.uint8),
         len(columns),
         to_vec(np.packbits(joined_flags, bitorder="little"), np.uint8),
-        to_vec(_by_two_bytes(safe), np.uint8),
+        to_vec(_by_two_bytes(verdicts > is_joined), np.uint8),
+        to_vec(_by_two_bytes(verdicts == cutter.ALWAYS), np.uint8),
         bool(combines[:ASCII].any()),
         to_vec((automaton.after << 1 | automaton.cuts)[:, classes].ravel(), np.uint16),
         *(to_vec(array, np.uint8) for array in by_pairs),
