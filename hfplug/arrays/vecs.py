@@ -11,7 +11,6 @@ from mypy_extensions import i32, i64, u8, u16, u32, u64
 from numpy.typing import ArrayLike, NDArray
 
 HUGE_PAGE = 1 << 21
-_BLOCK = np.zeros(1 << 12, np.uint64)
 _VECTORS: dict[str, Any] = {
     "uint8": vec[u8],
     "uint16": vec[u16],
@@ -35,22 +34,9 @@ def to_vec(values: ArrayLike, dtype: type[np.generic] = np.int32) -> Any:
     return extend(_starting(array[:1], len(array)), array[1:])
 
 
-class GrowingVec:
-    """Words that grow in place once they are many. Room that is not yet used costs no memory."""
-
-    def __init__(self, most: int) -> None:
-        self._most = most
-        self._capacity = 0
-        self._vector: Any = None
-
-    def at_least(self, count: int) -> Any:
-        """The vec that it gave last time with more words after it, or else a new one."""
-        if count > self._capacity:
-            self._capacity = count if count * _BLOCK.itemsize < HUGE_PAGE else self._most
-            self._vector = _starting(_BLOCK, self._capacity + len(_BLOCK))
-        while len(self._vector) < count:
-            self._vector = extend(self._vector, _BLOCK)
-        return self._vector
+def reserved_vec(dtype: str, capacity: int) -> Any:
+    """A vec of one zero, which grows in place. Room that is not yet used costs no memory."""
+    return _starting(np.zeros(1, dtype), capacity)
 
 
 def _starting(first: NDArray[Any], capacity: int) -> Any:

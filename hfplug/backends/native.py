@@ -2,7 +2,7 @@
 
 import json
 import os
-from functools import cached_property, partial
+from functools import cached_property
 from threading import Lock
 from typing import Any
 from weakref import WeakSet
@@ -10,9 +10,9 @@ from weakref import WeakSet
 import numpy as np
 
 from hfplug.arrays.flat import BARE, Alignment, Bytes, Int32s, Int64s, Rows, RowTemplate, Texts
-from hfplug.arrays.vecs import GrowingVec, from_vec, to_vec
+from hfplug.arrays.vecs import from_vec, reserved_vec, to_vec
 from hfplug.engine.aligner import Aligner
-from hfplug.engine.cache import BUCKET, MOST_BUCKETS, Cache
+from hfplug.engine.cache import BUCKET_BYTES, MOST_BUCKETS, Cache
 from hfplug.engine.encoder import new_encoder
 from hfplug.engine.models.base import MISSING
 from hfplug.engine.output import NO_LIMIT, Sink
@@ -25,12 +25,12 @@ class Engine:
     def __init__(self, tables: Tables, buckets: int) -> None:
         self._tables = tables
         self._buckets = buckets
-        self.encoder = new_encoder(tables, _new_cache(buckets, BUCKET // 2 * buckets))
+        self.encoder = new_encoder(tables, Cache(reserved_vec, buckets, 2 * buckets))
 
     @cached_property
     def aligner(self) -> Aligner:
-        # Its cache keeps little but records, so it has the same arena and an eighth of the slots.
-        cache = _new_cache(max(self._buckets // 8, 1), BUCKET // 2 * self._buckets)
+        # Records are long, so they fill the room for spilled ids with an eighth of the chunks.
+        cache = Cache(reserved_vec, max(self._buckets // 8, 1), 2 * self._buckets)
         return Aligner(self._tables, self.encoder.pipeline, cache)
 
 
@@ -102,7 +102,7 @@ class NativeBackend:
         """Grow the cache to this many bytes now, and not in the middle of a batch."""
         with self._lock:
             engine = self._take()
-            engine.encoder.cache.reserve(size // (8 * BUCKET))
+            engine.encoder.cache.reserve(size // BUCKET_BYTES)
             self._idle = engine
 
     def renew_lock(self) -> None:
@@ -155,15 +155,6 @@ class _IdBuffer:
             return self._ids[: self._size]
         self._ids.resize(self._size, refcheck=False)
         return self._ids
-
-
-def _new_cache(buckets: int, arena_size: int) -> Cache:
-    return Cache(partial(_slots, GrowingVec(BUCKET * (buckets + 1))), buckets, arena_size)
-
-
-def _slots(memory: GrowingVec, words: int) -> tuple[Any, int]:
-    slots = memory.at_least(words + BUCKET)
-    return slots, -from_vec(slots).ctypes.data % (8 * BUCKET) // 8
 
 
 def _discard(block: Any, count: int) -> None:

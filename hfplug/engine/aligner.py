@@ -31,6 +31,7 @@ WORDS: Final = 1
 FLAGS: Final = 2
 TOKENS: Final = 3
 TOKEN_FIELDS: Final = 4
+TOUCHED_AT_ONCE: Final = 256
 PLACE_MASK: Final = (1 << 31) - 1  # shows the C compiler that an index is not negative
 
 # The chunk's first piece, and its last, is no added token.
@@ -173,6 +174,7 @@ class AlignedOutput(Output):
         super().__init__(chunks, spilled, recorder)
         self.one_word = one_word
         self.columns = Columns(0)
+        self.touched: i32 = 0
         # Only for the rare document that must be aligned whole.
         self.whole = Recorder(recorder.pipeline)
         self.data = NO_DATA
@@ -204,6 +206,21 @@ class AlignedOutput(Output):
         self.row += 1
 
     def add_chunks(self, chunk: i64, stop: i64) -> None:
+        for first in range(chunk, stop, TOUCHED_AT_ONCE):
+            self._touch_records(first, min(first + TOUCHED_AT_ONCE, stop))
+            self._add_records(first, min(first + TOUCHED_AT_ONCE, stop))
+
+    def _touch_records(self, chunk: i64, stop: i64) -> None:
+        """So that they wait for memory together."""
+        values = self.chunks.values
+        cached = self.spilled.items
+        last = len(cached) - 1
+        touched: i32 = 0
+        for index in range(chunk, stop):
+            touched ^= cached[min(i64(values[index] & PLACE_MASK) + TOKENS, last)]
+        self.touched = touched
+
+    def _add_records(self, chunk: i64, stop: i64) -> None:
         values = self.chunks.values
         cached = self.spilled.items
         missed = self.misses.tokens.ids.items
@@ -255,7 +272,7 @@ class Aligner:
 
     def __init__(self, table: Tables, pipeline: Pipeline, cache: Cache) -> None:
         one_word: bool = table.one_word
-        self.output = AlignedOutput(Chunks(), cache.arena.numbers, Recorder(pipeline), one_word)
+        self.output = AlignedOutput(Chunks(), cache.spilled, Recorder(pipeline), one_word)
         # A cut that may or may not end a word would leave the words' numbers in doubt.
         cutter = Cutter(table.cuts, one_word)
         self.encoder = Encoder(cutter, cache, self.output, table.start_matters)

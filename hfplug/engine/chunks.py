@@ -4,7 +4,7 @@ Chunk i is `text[cuts[i]:cuts[i + 1]]`, and `values[i]` is one word that stands 
 four bits count up to three ids, which lie below them. Or they say that the ids are elsewhere:
 
     | 0 to 3  | third id | second id | first id |
-    | SPILLED |    their count | their start in the arena |
+    | SPILLED |    their count | their start in `spilled` |
     | MISSED  |              the number of the miss |
 """
 

@@ -11,7 +11,7 @@ from librt.vecs import vec
 from mypy_extensions import i64, u32, u64
 
 from hfplug.engine import utf8
-from hfplug.engine.cache import HASH_MASK, Cache
+from hfplug.engine.cache import Cache
 from hfplug.engine.chunks import CHUNKS, GROUP_SIZE, MISSED, Chunks
 from hfplug.engine.cutter import LOOKAHEAD, Cutter
 from hfplug.engine.ints import Boxed, Ints
@@ -189,10 +189,10 @@ class Encoder:
 
     def _fetch(self, chunk: i64, opening: bool) -> None:
         start, end = self.chunks.start(chunk), self.chunks.end(chunk)
-        value = self.cache.fetch(self.text, start, end, opening)
-        if value == MISSED:
-            code = i64(self.cache.hash & HASH_MASK)
-            value |= u64(self.misses.add(self.text, start, end, opening, code))
+        missed = MISSED | u64(self.misses.starts.size)
+        value = self.cache.fetch(self.text, start, end, opening, missed)
+        if value == missed:
+            self.misses.add(start, end, opening)
         self.chunks.values[chunk] = value
 
     def _flush(self) -> None:
@@ -213,9 +213,9 @@ class Encoder:
         output.add_chunks(done, self.chunks.count)
         self.chunks.count = self.looked_up = self.row_starts.size = 0
         if has_misses:
-            self.misses.move_to(self.cache, self.text)
+            self.misses.move_to(self.cache)
 
 
 def new_encoder(table: Tables, cache: Cache) -> Encoder:
-    output = Output(Chunks(), cache.arena.numbers, Misses(Pipeline(table)))
+    output = Output(Chunks(), cache.spilled, Misses(Pipeline(table)))
     return Encoder(Cutter(table.cuts, True), cache, output, table.start_matters)

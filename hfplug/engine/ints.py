@@ -12,6 +12,7 @@ Boxed = Any
 ALL_BITS: Final[u64] = 0xFFFF_FFFF_FFFF_FFFF
 LOW_HALF: Final[u64] = 0xFFFF_FFFF
 GOLDEN: Final[u64] = 0x9E37_79B9_7F4A_7C15
+SILVER: Final[u64] = 0xC2B2_AE3D_27D4_EB4F  # a second odd multiplier
 SMALL: Final = 64
 LARGE: Final = 1 << 18
 

@@ -10,7 +10,7 @@ from hfplug.backends.native import NativeBackend
 from hfplug.spec.source import Source
 
 
-def native(source, buckets=64):
+def native(source, buckets=256):
     """The engine for a Source or a live tokenizer. It raises rather than fall back."""
     source = source if isinstance(source, Source) else Source.from_live(source)
     return NativeBackend(load_tables(source), buckets)

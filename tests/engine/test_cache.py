@@ -1,4 +1,4 @@
-"""The cache grows, evicts and empties its arena, and the ids stay right."""
+"""The cache grows and evicts, and the ids stay right."""
 
 import random
 
@@ -7,10 +7,10 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import hfplug
 from hfplug.arrays.vecs import from_vec
-from hfplug.engine.cache import BUCKET, FIRST_BUCKETS, MOST_BUCKETS
+from hfplug.engine.cache import BUCKET_BYTES, ENTRY, FIRST_BUCKETS, MOST_BUCKETS, STEP, VALUE
 from hfplug.engine.chunks import ID_MASK
 from tests.engine import checks
-from tests.engine.test_misses import random_bpe, random_word, split_at_spaces
+from tests.engine.test_misses import LETTERS, random_bpe, random_word, split_at_spaces
 
 
 def cache_of(backend):
@@ -29,12 +29,13 @@ def test_it_grows_with_the_variety_up_to_its_bound(most_buckets):
     texts = [" ".join(rng.choices(words, k=count // 10)) for _ in range(20)]
     checks.assert_same_ids(backend, reference, texts)
     assert cache_of(backend).buckets == most_buckets or not hfplug.COMPILED
-    assert cache_of(backend).arena.numbers.size <= max(cache_of(backend).arena.capacity, 64)
+    cache = cache_of(backend)
+    taken = sum(from_vec(part).nbytes for part in (cache.entries, cache.index, cache.spilled.items))
+    assert taken < (BUCKET_BYTES + 8) * most_buckets + 20 * STEP
 
 
-def test_the_stated_bound_holds_even_while_the_arena_grows():
-    table = 8 * BUCKET * MOST_BUCKETS
-    assert table + table // 4 + table // 8 < 256e6
+def test_the_stated_bound():
+    assert (BUCKET_BYTES + 8) * MOST_BUCKETS == 160 << 20
 
 
 def test_it_grows_in_place_and_forgets_nothing():
@@ -43,22 +44,46 @@ def test_it_grows_in_place_and_forgets_nothing():
     backend = checks.native(reference, MOST_BUCKETS)
     texts = [" ".join(random_word(rng, rng.choice([3, 9, 30])) for _ in range(300))]
     checks.assert_same_ids(backend, reference, texts)
-    cache, addresses = cache_of(backend), []
-    used = cache.used
-    for size in (2 << 20, 4 << 20):
+    cache = cache_of(backend)
+    before = cache.count, from_vec(cache.entries).ctypes.data
+    for size in (1 << 18, 1 << 20):
         backend.reserve_cache(size)
-        addresses.append(from_vec(cache.slots).ctypes.data)
         checks.assert_same_ids(backend, reference, texts)
-        assert (8 * BUCKET * cache.buckets, cache.used) == (size, used)
-    assert addresses[0] == addresses[1]
+        assert BUCKET_BYTES * cache.buckets == size
+        assert (cache.count, from_vec(cache.entries).ctypes.data) == before
 
 
-def test_the_arena_only_doubles():
-    reference = split_at_spaces(models.BPE({"a": 0, "b": 1}, []))
-    backend = checks.native(reference, FIRST_BUCKETS)
-    words = ["a" * 300 + f"{n:b}".translate({48: "a", 49: "b"}) for n in range(99)]
-    checks.assert_same_ids(backend, reference, [" ".join(words)])
-    assert len(cache_of(backend).arena.numbers.items) <= cache_of(backend).arena.capacity
+def a_token_for_each_letter(longest_word=100):
+    vocab = {letter: id for id, letter in enumerate(LETTERS + "?")}
+    options = {"continuing_subword_prefix": "", "max_input_chars_per_word": longest_word}
+    return split_at_spaces(models.WordPiece(vocab, unk_token="?", **options))
+
+
+@pytest.mark.parametrize("longest_word", [1, 100], ids=["entries", "spilled ids"])
+def test_an_eviction_keeps_the_oldest_chunks(longest_word):
+    rng = random.Random(0)
+    reference = a_token_for_each_letter(longest_word)
+    backend = checks.native(reference, 256)
+    old = ["abc cab abcabc"]
+    checks.assert_same_ids(backend, reference, old)
+    cache, counts = cache_of(backend), []
+    for _ in range(30):
+        texts = [" ".join(random_word(rng, rng.choice([7, 20])) for _ in range(9))]
+        checks.assert_same_ids(backend, reference, texts * 2)
+        counts.append(cache.count)
+        checks.assert_same_ids(backend, reference, old)
+        assert cache.count == counts[-1]
+    assert counts != sorted(counts)
+
+
+def test_long_chunks_are_compared_whole():
+    reference = a_token_for_each_letter()
+    backend = checks.native(reference)
+    texts = ["a" * 30]
+    checks.assert_same_ids(backend, reference, texts)
+    entries = cache_of(backend).entries
+    entries[ENTRY + VALUE], entries[2 * ENTRY + 1] = 0, 0  # another chunk with the same hash
+    checks.assert_same_ids(backend, reference, texts)
 
 
 def test_chunks_that_differ_only_in_trailing_nulls():

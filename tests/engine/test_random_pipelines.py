@@ -34,7 +34,7 @@ def test_a_random_pipeline_gives_the_reference_ids(seed):
     while reference is None:
         reference = unless_it_panics(random_tokenizer, rng)
     try:
-        backend = checks.native(reference, buckets=rng.choice([1, 64]))
+        backend = checks.native(reference, buckets=rng.choice([1, 256, 1 << 14]))
     except UnsupportedError as error:
         assert re.search("normalize to nothing|too large|an assertion before", str(error))
         pytest.skip(str(error))

@@ -13,7 +13,7 @@ from hfplug.backends.native import Engine, NativeBackend
 from hfplug.engine.training.word_census import WordCensus
 from hfplug.spec.source import Source
 
-_CACHE_BUCKETS = 1 << 17  # at most 20 MB
+_CACHE_BUCKETS = 1 << 19  # at most 20 MB
 _LETTER_BYTES = 4
 
 
