@@ -22,6 +22,12 @@ class WordMapTable:
 
 
 @dataclass(frozen=True)
+class PerfectMapTable:
+    groups: vec[u32]
+    slots: vec[i64]
+
+
+@dataclass(frozen=True)
 class MatcherTable:
     classes: CharRuns
     starts: vec[i32]
@@ -61,8 +67,7 @@ class UnicodeFormTable:
     decompositions: MapCharsTable
     traits: CharRuns
     composes: bool
-    pairs: vec[u64]
-    composites: vec[i32]
+    composites: PerfectMapTable
 
 
 @dataclass(frozen=True)
@@ -113,8 +118,8 @@ StepTable = (
 
 @dataclass(frozen=True)
 class MergeTable:
-    ranks: vec[u64]
-    merged: vec[i32]
+    ranks: PerfectMapTable
+    merged: vec[i32]  # by rank; empty if each merge has the id of its result as its rank
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hfplug.arrays.vecs import from_vec, to_vec
-from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, number_pairs
+from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK
+from hfplug.engine.lookup.perfect_map import build_perfect_map
 from hfplug.engine.lookup.word_map import load_word_map
 from hfplug.engine.models.base import MISSING
 from hfplug.engine.models.merge_rules import find_last_merges, resolve_merges
@@ -126,10 +127,19 @@ def _merges(model: Bpe, words: Words) -> Array:
 
 
 def _merger(merges: Array) -> MergeTable:
-    ranks = number_pairs(to_vec(merges[0]), to_vec(merges[1]))
-    return MergeTable(to_vec(from_vec(ranks.slots), np.uint64), to_vec(merges[2]))
+    """Most vocabularies number their tokens in the order of their merges, so ids serve as ranks."""
+    merged = merges[2]
+    if (np.diff(merged, append=VALUE_MASK) > 0).all():
+        return _ranked(merges, merged, merged[:0])
+    return _ranked(merges, np.arange(len(merged)), merged)
+
+
+def _ranked(merges: Array, ranks: Array, merged: Array) -> MergeTable:
+    table = build_perfect_map(to_vec(merges[0]), to_vec(merges[1]), to_vec(ranks))
+    on_huge_pages = replace(table, slots=to_vec(from_vec(table.slots), np.int64))
+    return MergeTable(on_huge_pages, to_vec(merged))
 
 
 def _last_merges(merges: Array, words: Words) -> Array:
-    merger = Merger(_merger(merges))
+    merger = Merger(_ranked(merges, np.arange(merges.shape[1]), merges[2]))
     return from_vec(find_last_merges(merger, to_vec(words.units), to_vec(words.bounds)))

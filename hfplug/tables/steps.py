@@ -7,7 +7,7 @@ import numpy as np
 
 from hfplug.arrays.vecs import to_vec
 from hfplug.engine import tables
-from hfplug.engine.lookup.pair_map import number_pairs
+from hfplug.engine.lookup.perfect_map import build_perfect_map
 from hfplug.engine.pipeline import load_step
 from hfplug.engine.steps import added_tokens, graphemes
 from hfplug.engine.steps.edits import ITSELF
@@ -155,12 +155,12 @@ def _unicode_form(compatible: bool, composes: bool) -> tables.UnicodeFormTable:
     for char, parts in decompositions.items():
         traits[char] = COMBINES * (parts[0] in combining_chars) | CHANGES * (char not in unchanged)
     pairs = code_points("".join(compositions))
+    composites = code_points("".join(compositions.values()))
     return tables.UnicodeFormTable(
         _char_map(decompositions),
         sparse_table(traits, 0),
         composes,
-        number_pairs(to_vec(pairs[::2]), to_vec(pairs[1::2])).slots,
-        to_vec(code_points("".join(compositions.values()))),
+        build_perfect_map(to_vec(pairs[::2]), to_vec(pairs[1::2]), to_vec(composites)),
     )
 
 

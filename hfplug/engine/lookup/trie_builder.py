@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64, u8
 
 from hfplug.engine.ints import Boxed, Ints, bits_for, zeros
-from hfplug.engine.lookup.pair_map import ABSENT, empty_pair_map
+from hfplug.engine.lookup.pair_map import ABSENT, PairMap
 from hfplug.engine.lookup.trie import FIELD_BITS, FIELD_MASK, FREE, ROOT, make_cell
 
 NO_NODE: Final = 0  # as a child or sibling; the root, which has this number, is neither
@@ -40,7 +40,7 @@ class Tree:
         self._add_node(0, NO_NODE)
 
     def add_words(self, units: vec[i32], bounds: vec[i32], values: vec[i32]) -> bool:
-        edges = empty_pair_map(min(len(units), FIELD_MASK))
+        edges = PairMap(min(len(units), FIELD_MASK))
         for word in range(len(values)):
             node: i64 = 0
             for index in range(i64(bounds[word]), i64(bounds[word + 1])):

@@ -14,7 +14,8 @@ from mypy_extensions import i32, i64
 
 from hfplug.engine.ints import Ints, zeros
 from hfplug.engine.lookup.char_table import CharTable
-from hfplug.engine.lookup.pair_map import ABSENT, BATCH, KEY_BITS, VALUE_MASK, PairMap
+from hfplug.engine.lookup.pair_map import ABSENT, KEY_BITS, VALUE_MASK
+from hfplug.engine.lookup.perfect_map import BATCH, PerfectMap
 from hfplug.engine.models.merger import Merger
 
 NO_LANE: Final = 0  # a cell that belongs to no lane, and may be written
@@ -29,7 +30,7 @@ NO_PAIR: Final = NO_RANK << CELL_BITS
 SMALL_PAIRS: Final = 1 << 16
 
 
-def _rank_small_units(ranks: PairMap, alphabet: CharTable) -> vec[i32]:
+def _rank_small_units(ranks: PerfectMap, alphabet: CharTable) -> vec[i32]:
     """The rank of each pair of units below 256. Half of all pairs to be ranked are such."""
     grid = zeros(SMALL_PAIRS)
     for pair in range(i64(SMALL_PAIRS)):
@@ -77,7 +78,8 @@ class Lanes:
         before = self.before
         unranked = self.unranked
         entries = self.entries
-        assert len(symbols) == len(after) == len(before) == len(unranked) == len(entries) == CELLS
+        assert len(symbols) == CELLS and len(after) == CELLS and len(before) == CELLS
+        assert len(unranked) == CELLS and len(entries) == CELLS
         first_ranks = self.first_ranks
         assert len(first_ranks) == SMALL_PAIRS
         lane = cell = self.used & CELL_MASK
@@ -111,7 +113,8 @@ class Lanes:
         while self.active_count > 0:
             self._rank_pairs()
             self._merge_once_in_each()
-            self._name_merged()
+            if len(self.merged) > 0:
+                self._name_merged()
 
     def read(self, lane: i64, out: Ints) -> None:
         """Append the tokens of a merged lane."""
@@ -129,8 +132,8 @@ class Lanes:
         unranked = self.unranked
         entries = self.entries
         pairs = self.pairs
-        assert len(symbols) == len(after) == len(unranked) == len(entries) == CELLS
-        assert len(pairs) == BATCH
+        assert len(symbols) == CELLS and len(after) == CELLS and len(unranked) == CELLS
+        assert len(entries) == CELLS and len(pairs) == BATCH
         count = self.unranked_count & CELL_MASK
         for index in range(count):
             cell = i64(unranked[index]) & CELL_MASK
@@ -142,11 +145,11 @@ class Lanes:
             entries[cell] = (pairs[index] & VALUE_MASK) << CELL_BITS | cell
 
     def _name_merged(self) -> None:
-        """In a loop of its own, so that these loads too wait for memory together."""
+        """Turn ranks into ids. In a loop of its own, these loads too wait for memory together."""
         symbols = self.symbols
         chosen = self.chosen
         merged = self.merged
-        assert len(symbols) == len(chosen) == CELLS
+        assert len(symbols) == CELLS and len(chosen) == CELLS
         for index in range(self.active_count & CELL_MASK):
             symbols[chosen[index] & CELL_MASK] = merged[chosen[index] >> CELL_BITS & VALUE_MASK]
 
@@ -157,8 +160,10 @@ class Lanes:
         entries = self.entries
         active = self.active
         chosen = self.chosen
-        assert len(after) == len(before) == len(unranked) == len(entries) == CELLS
-        assert len(active) == len(chosen) == CELLS
+        symbols = self.symbols
+        assert len(after) == CELLS and len(before) == CELLS and len(unranked) == CELLS
+        assert len(entries) == CELLS and len(active) == CELLS and len(chosen) == CELLS
+        assert len(symbols) == CELLS
         still: i64 = 0
         count: i64 = 0
         for index in range(self.active_count & CELL_MASK):
@@ -175,6 +180,7 @@ class Lanes:
             cell = best & CELL_MASK
             gone = i64(after[cell]) & CELL_MASK
             right = i64(after[gone]) & CELL_MASK
+            symbols[cell] = i32(best >> CELL_BITS & VALUE_MASK)
             after[cell] = i32(right)
             before[right] = i32(cell)
             entries[cell] = entries[gone] = NO_PAIR

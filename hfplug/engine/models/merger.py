@@ -14,7 +14,8 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64
 
 from hfplug.engine.ints import LARGE, Ints, bits_for, zeros
-from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK, PairMap
+from hfplug.engine.lookup.pair_map import ABSENT, VALUE_MASK
+from hfplug.engine.lookup.perfect_map import PerfectMap
 from hfplug.engine.tables import MergeTable
 
 WINDOW: Final = 512
@@ -35,8 +36,8 @@ def _set_leaf(tree: vec[i64], node: i64, entry: i64) -> None:
 @final
 class Merger:
     def __init__(self, table: MergeTable) -> None:
-        self.ranks = PairMap(table.ranks)
-        self.merged: vec[i32] = table.merged  # by rank
+        self.ranks = PerfectMap(table.ranks)
+        self.merged: vec[i32] = table.merged
         self.tokens = Ints()  # the result,
         self.ends = Ints()  # and the symbol at which each of its tokens ends
         self.last_rank: i64 = ABSENT
@@ -114,7 +115,7 @@ class Merger:
         while tree[1] < NO_PAIR:
             at = tree[1] & POSITION_MASK
             self.last_rank = tree[1] >> POSITION_BITS
-            token = self.merged[self.last_rank]
+            token = self.merged[self.last_rank] if len(self.merged) else i32(self.last_rank)
             gone = i64(after[at])
             left = i64(before[at])
             right = i64(after[gone])

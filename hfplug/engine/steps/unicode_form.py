@@ -6,7 +6,8 @@ from librt.vecs import vec
 from mypy_extensions import i32, i64
 
 from hfplug.engine.lookup.char_table import CharTable
-from hfplug.engine.lookup.pair_map import ABSENT, PairMap
+from hfplug.engine.lookup.pair_map import ABSENT
+from hfplug.engine.lookup.perfect_map import PerfectMap
 from hfplug.engine.steps.pieces import Rewriter, Text, resolve_changes
 from hfplug.engine.tables import UnicodeFormTable
 
@@ -19,13 +20,10 @@ CHANGES: Final = 0x200  # it is not in this form by itself
 class UnicodeForm(Rewriter):
     def __init__(self, table: UnicodeFormTable) -> None:
         self.traits = CharTable(table.traits)  # the combining class, COMBINES and CHANGES
-        self.index = CharTable(
-            table.decompositions.index
-        )  # decompositions, laid out as in MapChars
+        self.index = CharTable(table.decompositions.index)  # laid out as in MapChars
         self.pool: vec[i32] = table.decompositions.pool
         self.composes: bool = table.composes
-        self.pairs = PairMap(table.pairs)  # gives an index into `composites`
-        self.composites: vec[i32] = table.composites
+        self.composites = PerfectMap(table.composites)
 
     def rewrite(self, text: Text, start: i64, end: i64, out: Text, resumed: bool) -> None:
         traits: i64 = 0
@@ -85,9 +83,9 @@ class UnicodeForm(Rewriter):
             change = out.origins.at(at)
             combining = self._class_at(out, at)
             if starter != ABSENT and blocking < combining:
-                pair = self.pairs.get(out.chars.at(starter), char)
-                if pair != ABSENT:
-                    out.chars.put(starter, i64(self.composites[pair]))
+                composite = self.composites.get(out.chars.at(starter), char)
+                if composite != ABSENT:
+                    out.chars.put(starter, composite)
                     out.origins.put(starter, out.origins.at(starter) + change - 1)
                     continue
             if combining == 0:
