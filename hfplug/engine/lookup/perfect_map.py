@@ -52,6 +52,7 @@ class PerfectMap:
         self.groups: vec[u32] = table.groups
         self.slots: vec[i64] = table.slots
         self.places = zeros(BATCH)
+        self.touched: i64 = 0
 
     def get(self, left: i64, right: i64) -> i64:
         key = left << KEY_BITS | right
@@ -66,11 +67,18 @@ class PerfectMap:
         places = self.places
         assert len(keys) == BATCH and len(places) == BATCH and count <= BATCH
         for index in range(count):
-            code = _hash(keys[index] & KEY_MASK)
-            group = i64(groups[_scaled(code, len(groups))])
-            places[index] = i32(_slot_to_read(code, group, len(slots)))
+            places[index] = i32(_scaled(_hash(keys[index] & KEY_MASK), len(groups)))
+        touched: i64 = 0
+        for index in range(count):
+            touched ^= i64(groups[i64(places[index]) & PLACE_MASK])
+        for index in range(count):
+            group = i64(groups[i64(places[index]) & PLACE_MASK])
+            places[index] = i32(_slot_to_read(_hash(keys[index] & KEY_MASK), group, len(slots)))
+        for index in range(count):
+            touched ^= slots[i64(places[index]) & PLACE_MASK]
         for index in range(count):
             keys[index] = _value(slots[i64(places[index]) & PLACE_MASK], keys[index])
+        self.touched = touched
 
 
 def build_perfect_map(lefts_: Boxed, rights_: Boxed, values_: Boxed) -> PerfectMapTable:

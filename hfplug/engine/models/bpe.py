@@ -68,7 +68,8 @@ class Bpe(Model):
             self._find_whole(queue)
         lanes = self.lanes
         taken = self.taken_lanes
-        is_plain = len(self.alphabets) == 1 and not out.aligned
+        is_plain = len(self.alphabets) == 1
+        lanes.touch_first_ranks(queue.units.items, queue.units.size)
         first: i64 = 0
         while first < queue.size():
             lanes.clear()
@@ -85,11 +86,14 @@ class Bpe(Model):
                     self.encode_piece(queue, first + index, out)
                 else:
                     lanes.read(taken.at(index), out.ids)
+                    if out.aligned:
+                        piece = first + index
+                        lanes.place(taken.at(index), queue.start(piece), queue.end(piece), out)
                     out.end_piece()
             first += taken.size
 
     def encode(self, units: vec[i32], start: i64, end: i64, out: Tokens) -> None:
-        """A piece that has no lane: it is long, has unknown characters, or is to be aligned."""
+        """A piece that has no lane: it is long, or has affixes or unknown characters."""
         self._find_symbols(units, start, end, out.aligned)
         merger = self.merger
         merger.merge(self.symbols)

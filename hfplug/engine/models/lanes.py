@@ -16,6 +16,7 @@ from hfplug.engine.ints import Ints, zeros
 from hfplug.engine.lookup.char_table import CharTable
 from hfplug.engine.lookup.pair_map import ABSENT, KEY_BITS, VALUE_MASK
 from hfplug.engine.lookup.perfect_map import BATCH, PerfectMap
+from hfplug.engine.models.base import Tokens
 from hfplug.engine.models.merger import Merger
 
 NO_LANE: Final = 0  # a cell that belongs to no lane, and may be written
@@ -61,6 +62,7 @@ class Lanes:
         self.unranked = zeros(CELLS)  # the cells whose pairs are new
         self.unranked_count: i64 = 0
         self.pairs = vec[i64]([0] * BATCH)
+        self.touched: i32 = 0
 
     def clear(self) -> None:
         self.used = GROUP
@@ -68,6 +70,17 @@ class Lanes:
 
     def has_room(self) -> bool:
         return self.used + LONGEST_LANE <= CELL_MASK
+
+    def touch_first_ranks(self, units: vec[i32], size: i64) -> None:
+        """So that `add` need not wait for them one by one."""
+        first_ranks = self.first_ranks
+        assert len(first_ranks) == SMALL_PAIRS
+        pair: i64 = 0
+        touched: i32 = 0
+        for at in range(size):
+            pair = pair << 8 & 0xFF00 | i64(units[at]) & 0xFF
+            touched ^= first_ranks[pair]
+        self.touched = touched
 
     def add(self, units: vec[i32], start: i64, end: i64) -> i64:
         """The lane of a piece, or NO_LANE if it is long or has a unit that is no token."""
@@ -125,6 +138,14 @@ class Lanes:
             size += 1
             lane = i64(self.after[lane])
         out.size = size
+
+    def place(self, lane: i64, start: i64, end: i64, out: Tokens) -> None:
+        """Append where those tokens start and end, given where their piece does."""
+        cell = lane
+        while cell != NO_LANE:
+            out.starts.push(start + cell - lane)
+            cell = i64(self.after[cell])
+            out.ends.push(end if cell == NO_LANE else start + cell - lane)
 
     def _rank_pairs(self) -> None:
         symbols = self.symbols
