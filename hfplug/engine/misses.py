@@ -32,7 +32,7 @@ class Misses:
         bounds.push(0)
         for miss in range(self.starts.size):
             continued = self.openings.at(miss) == 0
-            pipeline.enqueue(text, self.starts.at(miss), self.ends.at(miss), continued)
+            pipeline.enqueue_chunk(text, self.starts.at(miss), self.ends.at(miss), continued)
             bounds.push(pipeline.queue.size())
         pipeline.encode_queue(self.tokens)
         for index in range(bounds.size):  # from pieces to their ids

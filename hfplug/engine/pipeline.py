@@ -2,10 +2,11 @@
 
 from typing import Final, final
 
+from librt.strings import read_u32_le
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine import tables
+from hfplug.engine import tables, utf8
 from hfplug.engine.ints import LARGE
 from hfplug.engine.lookup.char_table import BASIC_PLANE, clamp
 from hfplug.engine.models.base import Model, Tokens
@@ -16,9 +17,10 @@ from hfplug.engine.models.unigram import Unigram
 from hfplug.engine.models.wordpiece import WordLevel, WordPiece
 from hfplug.engine.steps.added_tokens import AddedTokens
 from hfplug.engine.steps.edits import EnsurePrefix, MapChars, Prepend, Replace, Strip, ToBytes
+from hfplug.engine.steps.matcher import DEAD, Matcher
 from hfplug.engine.steps.pieces import PLAIN, SPAN_FIELDS, Pieces, Step, Text
 from hfplug.engine.steps.precompiled import Precompiled
-from hfplug.engine.steps.split import Split
+from hfplug.engine.steps.split import MATCH, Split
 from hfplug.engine.steps.unicode_form import UnicodeForm
 
 LAST_BIT: Final = 30  # of `triggers`, which all later steps share
@@ -57,6 +59,12 @@ class Pipeline:
         self.model: Model = MODELS[type(table.model)](table.model)
         self.pieces = Pieces()
         self.queue = Queue()
+        # The pattern of the last step, if a text that it matches whole is one piece.
+        self.pattern: Matcher | None = None
+        self.earlier_steps: i64 = (1 << min(max(len(self.steps) - 1, 0), LAST_BIT + 1)) - 1
+        for last in self.steps[-1:]:
+            if isinstance(last, Split) and last.dropped != MATCH and not len(last.matcher.backward):
+                self.pattern = last.matcher
 
     def _prepare(self, data: bytes, start: i64, end: i64, continued: bool) -> Pieces:
         """The pieces that the model will see. They last until the next call."""
@@ -91,6 +99,29 @@ class Pipeline:
             elif spans.at(at) < spans.at(at + 1):
                 self.queue.add(pieces.text.chars.items, spans.at(at), spans.at(at + 1), as_bytes)
         return pieces
+
+    def enqueue_chunk(self, data: bytes, start: i64, end: i64, continued: bool) -> None:
+        """The same. Most chunks are one piece that no step changes, and go straight there."""
+        if self.model.reads_bytes and self._is_one_piece(data, start, end):
+            self.queue.add_bytes(data, start, end)
+        else:
+            self.enqueue(data, start, end, continued)
+
+    def _is_one_piece(self, data: bytes, start: i64, end: i64) -> bool:
+        pattern = self.pattern
+        if pattern is None:
+            return False
+        triggers = self.triggers
+        assert len(triggers) == BASIC_PLANE + 1
+        state = pattern.first_state()
+        triggered: i32 = 0
+        while start < end and state != DEAD:
+            char, width = utf8.decode(i64(read_u32_le(data, start)))
+            triggered |= triggers[clamp(char)]
+            state = pattern.after(state, char)
+            start += width
+        is_unchanged = i64(triggered) & self.earlier_steps == 0
+        return is_unchanged and state != DEAD and pattern.matches_at_end(state)
 
     def encode_queue(self, out: Tokens) -> None:
         out.clear()

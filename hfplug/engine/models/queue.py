@@ -50,7 +50,18 @@ class Queue:
                     char >>= 8
             units[size] = i32(char)
             size += 1
-        units[size] = PIECE_END
+        self._end_piece(size)
+
+    def add_bytes(self, data: bytes, start: i64, end: i64) -> None:
+        size = self.units.size
+        units = self.units.reserve(size + end - start + 1)
+        for at in range(start, end):
+            units[size] = i32(data[at])
+            size += 1
+        self._end_piece(size)
+
+    def _end_piece(self, size: i64) -> None:
+        self.units.put(size, PIECE_END)
         self.units.size = size + 1
         self.starts.push(size + 1)
         self.tokens.push(ABSENT)

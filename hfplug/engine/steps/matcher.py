@@ -8,7 +8,7 @@ Longer look-aheads are answered first, by a second automaton that reads the piec
 it finds at a position is added to the class of the character there.
 """
 
-from typing import final
+from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i32, i64, u8
@@ -16,6 +16,8 @@ from mypy_extensions import i32, i64, u8
 from hfplug.engine.ints import Ints
 from hfplug.engine.lookup.char_table import BASIC_PLANE, CharTable, clamp
 from hfplug.engine.tables import MatcherTable
+
+DEAD: Final = 0
 
 
 @final
@@ -59,6 +61,17 @@ class Matcher:
                     return begin, stop
         return end, end
 
+    def first_state(self) -> i64:
+        """At the start of a piece."""
+        return i64(self.starts[len(self.starts) - 1])
+
+    def after(self, state: i64, char: i64) -> i64:
+        """The next state, for a pattern with no long look-ahead."""
+        return i64(self.moves[state + self.classes.get(char)]) >> 1
+
+    def matches_at_end(self, state: i64) -> bool:
+        return self.moves[state + self.edge] & 1 != 0
+
     def _class_before(self, chars: vec[i32], start: i64, at: i64) -> i64:
         if at == start:
             return len(self.starts) - 1
@@ -77,6 +90,6 @@ class Matcher:
             move = i64(moves[state + classes.get(i64(chars[index]))])
             best = max(best, index | ((move & 1) - 1))
             state = move >> 1
-            if state == 0:
+            if state == DEAD:
                 return best
-        return end if moves[state + self.edge] & 1 else best
+        return end if self.matches_at_end(state) else best
