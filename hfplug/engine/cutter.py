@@ -130,7 +130,7 @@ class Cutter:
         moves = self.pair_moves
         is_cut = self.is_cut
         # Known lengths and masked indices let the C compiler drop the bounds checks.
-        assert len(classes) == len(moves) == PAIRS and len(is_cut) == 2 * BYTE_VALUES
+        assert len(classes) == PAIRS and len(moves) == PAIRS and len(is_cut) == 2 * BYTE_VALUES
         assert len(cuts) == CUTS
         count = chunks.count
         state = self.state & 0xFF
