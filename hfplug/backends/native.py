@@ -25,7 +25,9 @@ class Engine:
     def __init__(self, tables: Tables, buckets: int) -> None:
         self._tables = tables
         self._buckets = buckets
-        self.encoder = new_encoder(tables, Cache(reserved_vec, buckets, 2 * buckets))
+        cache = Cache(reserved_vec, buckets, 2 * buckets)
+        cache.seed(tables.seeds)
+        self.encoder = new_encoder(tables, cache)
 
     @cached_property
     def aligner(self) -> Aligner:

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Final, final
 
 from librt.strings import read_u64_le
-from librt.vecs import extend, vec
+from librt.vecs import append, extend, vec
 from mypy_extensions import i32, i64, u32, u64
 
 from hfplug.engine.chunks import (
@@ -119,8 +119,29 @@ class Cache:
         self.hashes = vec[u32]([0] * GROUP_SIZE)
         self.places = zeros(GROUP_SIZE)
         self.touched: u64 = 0
-        self._make_room(ENTRY)
+        self.entries = extend(self.entries, vec[u64]([0] * (ENTRY - 1)))
         self._build_index(FIRST_BUCKETS)
+
+    def seeds(self) -> vec[u64]:
+        """The entries that hold their ids themselves."""
+        entries = self.entries
+        seeds = vec[u64]()
+        entry: i64 = ENTRY
+        while entry < self.end:
+            stop = entry + _entry_size(entries[entry])
+            if entries[entry + VALUE] < SPILLED:
+                for word in range(entry, stop):
+                    seeds = append(seeds, entries[word])
+            entry = stop
+        return seeds
+
+    def seed(self, seeds_: Boxed) -> None:
+        """Start a new cache with the `seeds` of another, unless they would take half its room."""
+        seeds: vec[u64] = seeds_
+        if 2 * (ENTRY + len(seeds)) <= self.most_words:
+            self.entries = extend(self.entries, seeds)
+            self.end = self.settled = self.kept_end = ENTRY + len(seeds)
+            self._build_index(max(2 * len(seeds) // ENTRY, FIRST_BUCKETS))
 
     def reserve(self, buckets: i64) -> None:
         """Touch the memory for so many chunks now."""

@@ -197,3 +197,4 @@ class Tables:
     widths: vec[i32]  # see hfplug.tables.widths
     composes: bool
     post_processor: str  # as JSON
+    seeds: vec[u64]  # see hfplug.tables.seeds

@@ -1,7 +1,11 @@
 """All the tables of one pipeline."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
+
+from librt.vecs import vec
+from mypy_extensions import u64
 
 from hfplug.arrays.vecs import to_vec
 from hfplug.engine.tables import ModelTable, Tables
@@ -10,6 +14,7 @@ from hfplug.tables.bpe import build_bpe, can_read_bytes
 from hfplug.tables.cuts.cutter import build_cutter
 from hfplug.tables.cuts.steps import minds_the_start
 from hfplug.tables.models import build_unigram, build_wordlevel, build_wordpiece
+from hfplug.tables.seeds import build_seeds
 from hfplug.tables.steps import build_step
 from hfplug.tables.triggers import build_triggers
 from hfplug.tables.widths import NFC, build_widths
@@ -35,7 +40,7 @@ def build_tables(pipeline: spec.Pipeline) -> Tables:
         for step in steps
     )
     processor = pipeline.post_processor
-    return Tables(
+    unseeded = Tables(
         tables,
         to_vec(build_triggers(tables)),
         model,
@@ -47,7 +52,9 @@ def build_tables(pipeline: spec.Pipeline) -> Tables:
         to_vec(build_widths(pipeline)),
         NFC in pipeline.steps,
         json.dumps(processor.description),
+        vec[u64](),
     )
+    return replace(unseeded, seeds=build_seeds(pipeline, unseeded))
 
 
 def _is_one_word(pipeline: spec.Pipeline) -> bool:

@@ -23,7 +23,7 @@ from hfplug.spec.installed import build_key
 from hfplug.spec.source import Source
 from hfplug.version import ENGINE_VERSION
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_FILES = 32
 SMALLEST_SOURCE = 100_000  # bytes; smaller tokenizers are mostly throwaways
 _CHECKSUM_BYTES = 16

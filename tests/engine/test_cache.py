@@ -9,6 +9,8 @@ import hfplug
 from hfplug.arrays.vecs import from_vec
 from hfplug.engine.cache import BUCKET_BYTES, ENTRY, FIRST_BUCKETS, MOST_BUCKETS, STEP, VALUE
 from hfplug.engine.chunks import ID_MASK
+from hfplug.spec.source import Source
+from tests import references
 from tests.engine import checks
 from tests.engine.test_misses import LETTERS, random_bpe, random_word, split_at_spaces
 
@@ -17,7 +19,7 @@ def cache_of(backend):
     return backend._idle.encoder.cache
 
 
-@pytest.mark.parametrize("most_buckets", [1, 16, 4 * FIRST_BUCKETS])
+@pytest.mark.parametrize("most_buckets", [1, 16, 2 * FIRST_BUCKETS])
 def test_it_grows_with_the_variety_up_to_its_bound(most_buckets):
     rng = random.Random(most_buckets)
     reference = random_bpe(rng)
@@ -76,13 +78,24 @@ def test_an_eviction_keeps_the_oldest_chunks(longest_word):
     assert counts != sorted(counts)
 
 
+@pytest.mark.skipif(not hfplug.COMPILED, reason="uncompiled, only a few seeds are made")
+@pytest.mark.parametrize("name", references.ONE_OF_EACH_FAMILY)
+def test_common_words_are_never_missed(name):
+    backend = checks.native(Source(references.tokenizer_path(name).read_bytes()), MOST_BUCKETS)
+    checks.assert_same_ids(backend, references.reference(name), ["It"])
+    count = cache_of(backend).count
+    checks.assert_same_ids(backend, references.reference(name), ["It was the People of that time"])
+    assert cache_of(backend).count == count
+
+
 def test_long_chunks_are_compared_whole():
     reference = a_token_for_each_letter()
     backend = checks.native(reference)
     texts = ["a" * 30]
     checks.assert_same_ids(backend, reference, texts)
-    entries = cache_of(backend).entries
-    entries[ENTRY + VALUE], entries[2 * ENTRY + 1] = 0, 0  # another chunk with the same hash
+    cache = cache_of(backend)
+    entry = cache.end - ENTRY - 3
+    cache.entries[entry + VALUE] = cache.entries[entry + ENTRY + 1] = 0  # another text, same hash
     checks.assert_same_ids(backend, reference, texts)
 
 

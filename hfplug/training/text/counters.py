@@ -1,11 +1,13 @@
 """Count the words of a pipeline in one process, and add up the counts of several."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from librt.vecs import vec
+from mypy_extensions import u64
 
 from hfplug.arrays.flat import BARE, Int32s, Int64s, Texts, bounds_of
 from hfplug.backends.loading import load_tables
@@ -32,7 +34,8 @@ class Words:
 class NativeCounter(NativeBackend):
     def __init__(self, source: Source) -> None:
         self._census = WordCensus()
-        super().__init__(load_tables(source), _CACHE_BUCKETS)
+        tables = replace(load_tables(source), seeds=vec[u64]())  # their ids are not the census's
+        super().__init__(tables, _CACHE_BUCKETS)
 
     def _new_engine(self) -> Engine:
         engine = super()._new_engine()
