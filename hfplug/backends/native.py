@@ -63,8 +63,8 @@ class NativeBackend:
             expected = min(expected, len(texts) * row_template.limit)
         ids = _IdBuffer(expected + special, out)
         bounds = self._run(texts, row_template, ids.append)
-        if row_template.limit is None:
-            self._note_density(texts, bounds)
+        if row_template.limit is None and texts.nbytes > 0:
+            self._ids_per_byte = min(bounds.item(-1) / texts.nbytes, 1.0)
         return Rows(ids.finish(), bounds)
 
     def count(self, texts: Texts) -> Int64s:
@@ -89,16 +89,16 @@ class NativeBackend:
     def align(self, texts: Texts) -> Alignment:
         """Whole documents' ids, with offsets and word numbers."""
         data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
-        expected = int(texts.nbytes * self._ids_per_byte * HEADROOM)
         with self._lock:
             engine = self._take()
-            found = engine.aligner.align(data, bounds, expected)
+            row_ends = from_vec(engine.aligner.align(data, bounds)).copy()
+            found = engine.aligner.output
+            columns = found.ids, found.starts, found.ends, found.words
+            ids, starts, ends, words = (from_vec(c.items)[: row_ends[-1]].copy() for c in columns)
+            spellings = found.spellings
+            found.release()
             self._idle = engine
-        row_ends = from_vec(found.row_ends).copy()
-        self._note_density(texts, row_ends)
-        columns = found.ids, found.starts, found.ends, found.words
-        ids, starts, ends, words = (from_vec(column)[: row_ends[-1]] for column in columns)
-        return Alignment(Rows(ids, row_ends), starts, ends, words, found.spellings)
+        return Alignment(Rows(ids, row_ends), starts, ends, words, spellings)
 
     def reserve_cache(self, size: int) -> None:
         """Grow the cache to this many bytes now, and not in the middle of a batch."""
@@ -109,10 +109,6 @@ class NativeBackend:
 
     def renew_lock(self) -> None:
         self._lock = Lock()
-
-    def _note_density(self, texts: Texts, bounds: Int64s) -> None:
-        if texts.nbytes > 0:
-            self._ids_per_byte = min(bounds.item(-1) / texts.nbytes, 1.0)
 
     def _run(self, texts: Texts, row_template: RowTemplate, sink: Sink) -> Int64s:
         data, bounds = texts.data.data, to_vec(texts.bounds, np.int64)
