@@ -1,5 +1,6 @@
 """Compare the engine with `tokenizers`, by every route that a text can take through it."""
 
+import json
 from itertools import pairwise
 
 import numpy as np
@@ -8,12 +9,23 @@ from hfplug.arrays.flat import RowTemplate, Texts
 from hfplug.backends.loading import load_tables
 from hfplug.backends.native import NativeBackend
 from hfplug.spec.source import Source
+from tests import references
 
 
 def native(source, buckets=256):
     """The engine for a Source or a live tokenizer. It raises rather than fall back."""
     source = source if isinstance(source, Source) else Source.from_live(source)
     return NativeBackend(load_tables(source), buckets)
+
+
+def untrimmed_reference(name):
+    """A reference whose post-processor leaves offsets alone. A large one is slow to load again."""
+    core = references.load(name)._core
+    if '"trim_offsets": true' not in json.dumps(core.backend.post_processor):
+        return references.reference(name)
+    reference = core.source.reference()
+    reference.post_processor = None
+    return reference
 
 
 def as_lists(values, bounds):

@@ -9,7 +9,6 @@ import hfplug
 from hfplug.arrays.vecs import from_vec
 from hfplug.engine.cache import BUCKET_BYTES, ENTRY, FIRST_BUCKETS, MOST_BUCKETS, STEP, VALUE
 from hfplug.engine.chunks import ID_MASK
-from hfplug.spec.source import Source
 from tests import references
 from tests.engine import checks
 from tests.engine.test_misses import LETTERS, random_bpe, random_word, split_at_spaces
@@ -81,7 +80,7 @@ def test_an_eviction_keeps_the_oldest_chunks(longest_word):
 @pytest.mark.skipif(not hfplug.COMPILED, reason="uncompiled, only a few seeds are made")
 @pytest.mark.parametrize("name", references.ONE_OF_EACH_FAMILY)
 def test_common_words_are_never_missed(name):
-    backend = checks.native(Source(references.tokenizer_path(name).read_bytes()), MOST_BUCKETS)
+    backend = checks.native(references.load(name)._core.source, MOST_BUCKETS)
     checks.assert_same_ids(backend, references.reference(name), ["It"])
     count = cache_of(backend).count
     checks.assert_same_ids(backend, references.reference(name), ["It was the People of that time"])

@@ -75,6 +75,7 @@ def test_cuts_by_a_random_pattern_are_safe(seed):
         pytest.skip(str(error))
     expected = checks.assert_same_ids(backend, reference, texts)
     assert [checks.encode_in_parts(backend, text) for text in texts[:8]] == expected[:8]
+    checks.assert_same_alignment(backend, reference, texts[:8])
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama3", "qwen3", "gptoss"])

@@ -4,7 +4,6 @@ import pytest
 
 import hfplug
 from hfplug.arrays.flat import RowTemplate
-from hfplug.spec.source import Source
 from tests import references
 from tests.engine import checks
 
@@ -37,7 +36,7 @@ def test_the_public_calls(name, hard_texts, add_special_tokens):
 
 
 def test_a_cache_that_evicts_and_every_way_to_divide(name, hard_texts):
-    backend = checks.native(Source(references.tokenizer_path(name).read_bytes()), buckets=4)
+    backend = checks.native(references.load(name)._core.source, buckets=16)
     texts = shortened(hard_texts) + references.library_texts(SAMPLE // 10)
     expected = checks.assert_same_ids(backend, references.reference(name), texts)
     assert [checks.encode_in_parts(backend, text) for text in texts] == expected
@@ -54,11 +53,8 @@ def test_prose_has_safe_cuts(name):
 
 
 def test_offsets_and_words(name, hard_texts):
-    reference = Source(references.tokenizer_path(name).read_bytes()).reference()
-    reference.post_processor = None
-    checks.assert_same_alignment(
-        references.load(name)._core.backend, reference, shortened(hard_texts)
-    )
+    backend, reference = references.load(name)._core.backend, checks.untrimmed_reference(name)
+    checks.assert_same_alignment(backend, reference, shortened(hard_texts))
 
 
 def test_every_code_point(name):
