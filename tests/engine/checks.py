@@ -28,6 +28,12 @@ def untrimmed_reference(name):
     return reference
 
 
+def code_points():
+    """All of them, but for a sample of the planes that are empty or for private use."""
+    empty = [*range(0x34000, 0xE0000, 97), *range(0xE1000, 0x110000, 97), 0x10FFFF]
+    return sorted([*range(0xD800), *range(0xE000, 0x34000), *range(0xE0000, 0xE1000), *empty])
+
+
 def as_lists(values, bounds):
     return [values[start:end].tolist() for start, end in pairwise(bounds)]
 

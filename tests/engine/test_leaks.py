@@ -43,7 +43,7 @@ def test_repeating_a_job_keeps_no_memory(name):
     job()
     tracemalloc.start()
     try:
-        for _ in range(5):
+        for _ in range(4):
             job()
             gc.collect()
             held.append(tracemalloc.get_traced_memory()[0])

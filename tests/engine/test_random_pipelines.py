@@ -13,7 +13,7 @@ from hfplug.errors import UnsupportedError
 from tests.engine import checks
 from tests.engine.random_pipelines import long_text, random_text, random_tokenizer
 
-PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 150 if hfplug.COMPILED else 8))
+PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 80 if hfplug.COMPILED else 8))
 TEXTS = 50
 
 

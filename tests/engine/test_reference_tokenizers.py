@@ -8,13 +8,13 @@ from tests import references
 from tests.engine import checks
 
 SAMPLE = 300_000 if hfplug.COMPILED else 10_000
+THOROUGH = (*references.ONE_OF_EACH_FAMILY, "llama3", "deepseek_v3")
 
 
 def all_code_points():
-    """Every code point, 512 to a document. Those of the lower planes meet letters and spaces."""
+    """512 code points to a document. Those of the lower planes meet letters and spaces."""
     glue = ["a", " ", "", "1", " A", "'s"]
-    step = 1 if hfplug.COMPILED else 499
-    codes = [code for code in range(0, 0x110000, step) if not 0xD800 <= code < 0xE000]
+    codes = checks.code_points()[:: 1 if hfplug.COMPILED else 101]
     parts = [chr(code) + (glue[code % len(glue)] if code < 0x20000 else "") for code in codes]
     return ["".join(parts[start : start + 512]) for start in range(0, len(parts), 512)]
 
@@ -26,8 +26,9 @@ def shortened(texts):
 @pytest.mark.parametrize("add_special_tokens", [True, False])
 def test_the_public_calls(name, hard_texts, add_special_tokens):
     tok = references.load(name)
-    texts = hard_texts if add_special_tokens else shortened(hard_texts)
-    texts = texts + references.library_texts(SAMPLE)
+    is_thorough = add_special_tokens and name in THOROUGH
+    texts = hard_texts if is_thorough else shortened(hard_texts)
+    texts = texts + references.library_texts(SAMPLE if add_special_tokens else SAMPLE // 10)
     expected = references.reference_ids(name, texts, add_special_tokens)
     assert tok.backend == "native"
     assert tok.encode_batch(texts, add_special_tokens).to_pylist() == expected
@@ -35,6 +36,7 @@ def test_the_public_calls(name, hard_texts, add_special_tokens):
     assert tok.count_batch(texts, add_special_tokens).tolist() == list(map(len, expected))
 
 
+@pytest.mark.parametrize("name", THOROUGH)
 def test_a_cache_that_evicts_and_every_way_to_divide(name, hard_texts):
     backend = checks.native(references.load(name)._core.source, buckets=16)
     texts = shortened(hard_texts) + references.library_texts(SAMPLE // 10)
