@@ -23,7 +23,7 @@ from hfplug.corpus.read import Fault, Part
 from hfplug.corpus.read.arrays import offsets_of
 from hfplug.corpus.read.faults import Places
 from hfplug.corpus.read.kept import labels
-from hfplug.corpus.read.selecting import Records, select
+from hfplug.corpus.read.selecting import Kind, Records, select
 from hfplug.errors import SourceError
 from hfplug.streaming import divide_stream
 from hfplug.tokenizer import chat_core_of
@@ -46,6 +46,7 @@ class DocumentBatch:
     chats: Rendered | None = None
     places: Places | None = None  # of the chats
     skipped: tuple[Fault, ...] = ()
+    kind: Kind = "text"
 
     @property
     def templated(self) -> bool:
@@ -74,6 +75,7 @@ class DocumentBatch:
             self.chats and self.chats.slice(start, stop),
             None if self.places is None else self.places[start:stop],
             () if start else self.skipped,
+            self.kind,
         )
 
 
@@ -197,7 +199,7 @@ def _render(
             None if each is None else each.take(chats.origins) for each in (groups, kept)
         )
     nulls = chats.nulls if chats.nulls.any() else None
-    return DocumentBatch(chats.texts, nulls, groups, kept, chats, places)
+    return DocumentBatch(chats.texts, nulls, groups, kept, chats, places, kind=records.kind)
 
 
 def _without_refused(batch: DocumentBatch) -> Iterator[DocumentBatch]:

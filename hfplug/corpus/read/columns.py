@@ -26,7 +26,8 @@ class Columns:
 
     main: ColumnPath  # the texts or chats, or the first of the `fields`
     others: dict[str, ColumnPath] = field(default_factory=dict)  # by the names that were asked for
-    context: tuple[str, ...] = ()  # read too where the documents are not plain text, such as tools
+    # Read too where the documents are not plain text, such as tools. Records may spell them freely.
+    context: tuple[str, ...] = ()
     fields: dict[str, ColumnPath] = field(default_factory=dict)  # such as prompt and completion
 
     @property
@@ -42,6 +43,16 @@ class Columns:
     def names(self) -> list[str]:
         """The top-level columns."""
         return list(dict.fromkeys(path[0] for path in self.paths))
+
+    def context_among(self, names: Iterable[Any]) -> dict[str, list[str]]:
+        """The spellings of each column of the context, the exact one first."""
+        wanted = set(map(_plain, self.context))
+        found: dict[str, list[str]] = {}
+        for name in sorted(name for name in names if isinstance(name, str)):
+            if (plain := _plain(name)) in wanted:
+                spellings = found.setdefault(plain, [])
+                spellings.insert(0 if name == plain else len(spellings), name)
+        return found
 
     @property
     def may_hold_json(self) -> bool:
@@ -75,7 +86,7 @@ class Projection:
         for name in self.required:
             if name not in others:
                 raise self.missing(name, known)
-        context = tuple(name for name in BESIDE_CHATS if name in names)
+        context = tuple(name for name in names if _plain(name) in BESIDE_CHATS)
         return Columns(main, others, context, fields if len(fields) > 1 else {})
 
     def find_in_schema(self, schema: pa.Schema) -> Columns:
@@ -121,6 +132,13 @@ class Projection:
             option = self.others[name]
             raise SourceError(f"{self.source} is {kind}, which has no columns for `{option}=`.")
         return Columns((self.main,))
+
+    def is_record(self, value: Any) -> bool:
+        """Whether a list's item has columns to read. A message is only a part of a document."""
+        is_mapping = isinstance(value, dict)
+        return (
+            is_mapping and bool(self.relevant(value)) and value.keys().isdisjoint(("role", "from"))
+        )
 
     def relevant(self, names: Iterable[Any]) -> list[Any]:
         """Those top-level columns that may hold anything to read."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ from hfplug.corpus.read.batch import Item
 from hfplug.corpus.read.formats.objects import Iterated
 from hfplug.corpus.read.kept import Kept
 from hfplug.corpus.read.part import Format, Part, gather
-from hfplug.corpus.read.selecting import Records, read_batches, select, select_from
+from hfplug.corpus.read.selecting import Kind, Records, read_batches, select, select_from
 
 _PARTS_SAMPLED = 8  # for the types of kept columns
 _BATCHES_PEEKED = 20  # at most, past bad records and null rows
@@ -78,32 +78,30 @@ class Corpus:
             )
         )
 
-    def peek(self) -> tuple["Corpus", Literal["text", "chats", "completions"]]:
-        """The corpus to go on with, and what its first documents are.
-
-        A stream cannot be read again, so the result holds the batches that were looked at.
-        """
-        if not self.parts:
-            return self, "text"
-        first, *rest = self.parts
-        listeners: list[Advance] = [ignore]
-        items, seen = read_batches(first, lambda amount: listeners[-1](amount)), []
-
-        def noting() -> Iterator[Item]:
-            for item in items:
-                seen.append(item)
-                yield item
-
-        def read_on(part: Part, advance: Advance) -> Iterator[Item]:
-            listeners.append(advance)
-            return chain(seen, items)
-
-        chats: dict[str, Any] = {}
-        for records in islice(select_from(first, noting()), _BATCHES_PEEKED):
-            if isinstance(records, Records) and not records.is_all_null:
-                chats = records.chats
+    def peek(self) -> tuple["Corpus", Kind]:
+        """The corpus to go on with, and what its first documents are. Later ones may differ."""
+        parts, first = list(self.parts), None
+        for index, part in enumerate(self.parts):
+            parts[index], first = _first_documents(part)
+            if first:
                 break
-        corpus = (
-            Corpus((replace(first, format=Format(read_on)), *rest)) if first.is_stream else self
-        )
-        return corpus, "completions" if "completion" in chats else "chats" if chats else "text"
+        return Corpus(tuple(parts)), first.kind if first else "text"
+
+
+def _first_documents(part: Part) -> tuple[Part, Records | None]:
+    """A stream cannot be read again, so the part that is returned holds what was looked at."""
+    listeners: list[Advance] = [ignore]
+    items, seen = read_batches(part, lambda amount: listeners[-1](amount)), []
+
+    def noting() -> Iterator[Item]:
+        for item in items:
+            seen.append(item)
+            yield item
+
+    def read_on(part: Part, advance: Advance) -> Iterator[Item]:
+        listeners.append(advance)
+        return chain(seen, items)
+
+    batches = islice(select_from(part, noting()), _BATCHES_PEEKED)
+    first = next((r for r in batches if isinstance(r, Records) and not r.is_all_null), None)
+    return replace(part, format=Format(read_on)) if part.is_stream else part, first

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, groupby
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import pyarrow as pa
 
@@ -41,6 +41,7 @@ _CAST_TO_TEXT = (*VIEWS, pa.binary(), pa.large_binary(), pa.null())
 _LONE_SURROGATE = Fault("the text has a lone surrogate, which is not a character")
 
 T = TypeVar("T")
+Kind = Literal["text", "chats", "completions"]
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Records:
     others: dict[str, Values]  # for `keep` and `group_by`
     places: Places
     unfinished: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return "completions" if "completion" in self.chats else "chats" if self.chats else "text"
 
     @property
     def is_all_null(self) -> bool:
@@ -187,11 +192,19 @@ def _check(part: Part, batch: Batch, columns: Columns) -> Iterator[Records | Fau
 
 
 def _context(batch: Batch, columns: Columns) -> dict[str, Values]:
-    if isinstance(batch.records, list):
-        found = {name: record_values(batch.records, (name,)) for name in columns.context}
-        return {name: each for name, each in found.items() if any(v is not None for v in each)}
-    names = set(batch.records.schema.names).intersection(columns.context)
-    return {name: _column(batch, (name,)) for name in names}
+    if not isinstance(batch.records, list):
+        found = columns.context_among(batch.records.schema.names)
+        return {name: _column(batch, (spellings[0],)) for name, spellings in found.items()}
+    keys = set().union(*(each for each in batch.records if isinstance(each, MAPPINGS)))
+    context: dict[str, Values] = {}
+    for name, (first, *others) in columns.context_among(keys).items():
+        values = record_values(batch.records, (first,))
+        for other in others:  # joined files may each have their own spelling
+            pairs = zip(values, record_values(batch.records, (other,)), strict=True)
+            values = [second if value is None else value for value, second in pairs]
+        if any(value is not None for value in values):
+            context[name] = values
+    return context
 
 
 def _documents(part: Part, batch: Batch, columns: Columns) -> Iterable[tuple[slice, Any]]:

@@ -55,10 +55,11 @@ class LengthLimit:
 
 @dataclass(frozen=True, kw_only=True)
 class DocumentEncoder:
-    core: Core
+    core: Core  # for plain text
+    chat_core: Core  # a template's special tokens are never split, and its pipeline may differ
     add_special_tokens: bool
     eos_id: int | None
-    labels: bool
+    labels: bool | None  # None if no one has said, and the first documents needed none
     validation: float | None
     whole: bool  # whether a long document must come in one piece
     min_tokens: int
@@ -118,7 +119,7 @@ class DocumentEncoder:
         if self.labels and texts.nbytes:  # rows that are all null do not say what they would be
             raise SourceError(
                 "Labels mark the assistant's turns, and this source holds plain text. Choose the "
-                "chats with `column=`, or leave out `return_labels=True`."
+                "chats with `column=`, or give `return_labels=False`."
             )
         if self.add_special_tokens:
             self.core.warn_of_second_start(texts, "`add_special_tokens=False`")
@@ -132,8 +133,14 @@ class DocumentEncoder:
     def _chats(self, batch: DocumentBatch) -> tuple[TokenBatch, Int64s]:
         assert batch.chats is not None
         for row, reason in batch.chats.unmasked.items():
-            raise SourceError(f"{batch.fault(row, reason)}. Leave out `return_labels=True`.")
-        rows, mask = batch.encoded_chats(self.core, self.add_special_tokens)
+            raise SourceError(f"{batch.fault(row, reason)}. Give `return_labels=False`.")
+        if self.labels is None and batch.kind == "completions":
+            cause = "prompts with completions get labels, but the corpus starts with other rows"
+            raise SourceError(
+                f"{batch.fault(0, cause)}. Give `return_labels=True` to label all rows, or "
+                "`return_labels=False` to train on the prompts too."
+            )
+        rows, mask = batch.encoded_chats(self.chat_core, self.add_special_tokens)
         chats = TokenBatch(rows, mask=mask)
         if self.eos_id is None:
             return chats, chats.lengths

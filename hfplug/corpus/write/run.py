@@ -125,7 +125,7 @@ def tokenize(
             raise ValueError(f"`{name}` {NEEDS_FILES}")
     corpus = corpus.keeping(asked.keep) if asked.keep else corpus
     corpus, kind = (_as_planned(corpus, given) if given else corpus).peek()
-    if return_labels is None and kind == "completions":
+    if return_labels is None and (kind == "completions" or format != "parquet"):
         return_labels = format == "parquet"
     asked = replace(
         asked, return_labels=bool(return_labels), overflow=overflow, drop_unlabeled=drop_unlabeled
@@ -138,14 +138,16 @@ def tokenize(
             "out for chats."
         )
     encoder = DocumentEncoder(
-        core=core.with_splitting(split_special_tokens) if kind == "text" else chat_core_of(core),
+        core=core.with_splitting(split_special_tokens) if kind == "text" else core,
+        # This may need the model's files, which a worker may not have.
+        chat_core=core if kind == "text" else chat_core_of(core),
         add_special_tokens=bool(add_special_tokens),
         eos_id=(
             core.eos_id(eos_token, "`eos_token=` (or give `append_eos=False`)")
             if asked.appends_eos
             else None
         ),
-        labels=asked.return_labels,
+        labels=None if return_labels is None else asked.return_labels,
         validation=float(validation) if validation else None,
         whole=asked.needs_whole_documents,
         min_tokens=int(min_tokens or 0),
@@ -209,9 +211,8 @@ def _describe_options(
         "add_special_tokens": encoder.add_special_tokens,
         "chat_template": digest_of(rendering_settings(core)) if has_template else None,
     }
-    source = encoder.core.source
-    if source.split_special_tokens != core.source.split_special_tokens:
-        options["split_special_tokens"] = source.split_special_tokens
-    elif source.digest != core.source.digest:
-        options["chat_tokenizer"] = source.digest
+    if (splits := encoder.core.source.split_special_tokens) != core.source.split_special_tokens:
+        options["split_special_tokens"] = splits
+    if (digest := encoder.chat_core.source.digest) != core.source.digest:
+        options["chat_tokenizer"] = digest
     return options | (chosen_options(corpus.parts[0]) if corpus.parts else {})

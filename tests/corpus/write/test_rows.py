@@ -17,6 +17,7 @@ import pytest
 import xxhash
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyarrow.csv import write_csv
 
 import hfplug
 from hfplug.cli.main import main
@@ -435,6 +436,52 @@ class TestChats:
         assert tok.decode([i for i in row["labels"] if i != -100]) == " blue.<|endoftext|>"
         plain = hfplug.tokenize(rows, tok, tmp_path / "b", return_labels=False)
         assert pq.read_table(plain.folder).to_pylist() == [{"input_ids": row["input_ids"]}]
+
+    @pytest.mark.parametrize("first", ["", '{"prompt": null, "completion": null}', "broken"])
+    def test_completions_after_a_file_without_any_get_labels(self, tok, tmp_path, out, first):
+        (folder := tmp_path / "data").mkdir()
+        (folder / "a.jsonl").write_text(first)
+        (folder / "b.jsonl").write_text('{"prompt": "The sky is", "completion": " blue."}')
+        hfplug.tokenize(folder, tok, out, skip_bad=True, workers=1)
+        labels = pq.read_table(out)["labels"].to_pylist()[-1]
+        assert tok.decode([i for i in labels if i != -100]) == " blue.<|endoftext|>"
+
+    def test_completions_after_other_rows_need_a_choice(self, tok, tmp_path):
+        paths = [tmp_path / "a.jsonl", tmp_path / "b.jsonl"]
+        paths[0].write_text(json.dumps({"messages": self.CHATS[0]}))
+        paths[1].write_text('{"prompt": "The sky is", "completion": " blue."}')
+        run = partial(hfplug.tokenize, paths, tok, workers=1)
+        with pytest.raises(SourceError, match="b.jsonl.*`return_labels=True`"):
+            run(tmp_path / "a")
+        rows = pq.read_table(run(tmp_path / "b", return_labels=True).folder)["labels"].to_pylist()
+        trained = [tok.decode([i for i in row if i != -100]) for row in rows]
+        assert trained == [" 0.<|endoftext|>", " blue.<|endoftext|>"]
+        assert run(tmp_path / "c", return_labels=False).documents == 2
+
+    def test_chats_among_texts_keep_their_special_tokens(self, tok, out):
+        rows = ["<|endoftext|>", self.CHATS[0]]
+        hfplug.tokenize(rows, tok, out, split_special_tokens=True, workers=1)
+        assert read_folder(out, "parquet") == [
+            tok(rows[0], split_special_tokens=True)["input_ids"],
+            tok.apply_chat_template(rows[1], return_dict=True)["input_ids"],
+        ]
+
+    @pytest.mark.parametrize("suffix", ["jsonl", "strings.jsonl", "json", "csv", "parquet"])
+    def test_a_system_column_in_any_letter_case(self, tok, tmp_path, out, suffix):
+        chat, path = self.CHATS[0], tmp_path / f"chats.{suffix}"
+        stored = json.dumps(chat) if suffix in ("strings.jsonl", "csv") else chat
+        names = ["System", "SYSTEM " if "json" in suffix else "System"]  # as in joined files
+        rows = [{"Messages": stored, name: f"Be {n}."} for n, name in enumerate(names)]
+        if "json" in suffix:
+            path.write_text(
+                json.dumps(rows) if suffix == "json" else "\n".join(map(json.dumps, rows))
+            )
+        else:
+            (pq.write_table if suffix == "parquet" else write_csv)(pa.Table.from_pylist(rows), path)
+        chats = [[{"role": "system", "content": f"Be {n}."}, *chat] for n in range(2)]
+        expected = tok.apply_chat_template(chats, return_dict=True)["input_ids"]
+        assert read_folder(hfplug.tokenize(path, tok, out).folder, "parquet") == expected
+        assert hfplug.stats(path, tok, workers=1).tokens == sum(map(len, expected))
 
     def test_the_turns_of_a_chat_are_held_out_together(self, tok, out):
         chats = [

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any
@@ -79,9 +80,7 @@ def _is_line_based(part: Part) -> bool:
     with suppress(BadJsonError, *READ_ERRORS):  # reading meets these again
         if (reader := JsonReader(peek_chunks(part))).peek() == "[":
             first = next(reader.values(), None)
-            if not (isinstance(first, dict) and part.projection.relevant(first)):
-                return True
-            return "role" in first or "from" in first  # a message: each line is a chat
+            return not part.projection.is_record(first)  # or else each line is a list
         return not next(line_blocks(peek_chunks(part)), b"").endswith(b"}\r")
     return True
 
@@ -152,9 +151,13 @@ def _schema_of(head: list[Item], columns: Columns) -> pa.Schema | None:
         return None
 
 
+def _has_context(block: bytes, columns: Columns) -> bool:
+    """Whether a record may have one of these columns, which the schema leaves out."""
+    return bool(re.search(rf'(?i)"\s*({"|".join(columns.context)})\s*"'.encode(), block))
+
+
 def _parse_block(block: bytes, schema: pa.Schema, columns: Columns) -> pa.Table | None:
-    context = columns.context if columns.may_hold_json else ()  # the schema leaves these out
-    if not block.startswith(b"{") or any(f'"{name}"'.encode() in block for name in context):
+    if not block.startswith(b"{") or (columns.may_hold_json and _has_context(block, columns)):
         return None
     try:
         table = pyarrow.json.read_json(
