@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from hfplug.corpus.names import MARKERS
 from hfplug.corpus.read.formats import format_by_content, format_by_suffix
 from hfplug.corpus.read.options import ReadOptions
 from hfplug.corpus.read.storage.files import File
@@ -49,6 +50,11 @@ def list_files(location: str, options: ReadOptions) -> Listing | None:
             f"The folder {name} has no files."
             if is_folder
             else f"No file matches {name}. Check the pattern; ** matches subfolders."
+        )
+    if any(file.path.rpartition("/")[2] in MARKERS for file in files):
+        raise SourceError(
+            f"{name} holds an output that hfplug has not finished. Run the command that wrote it "
+            "again."
         )
     return _choose_in_folder(name, files, options) if is_folder else Listing(files, is_folder=False)
 

@@ -196,6 +196,13 @@ def test_an_unfinished_folder_does_not_load(run, out, tmp_path, validation, monk
     assert sum(load().num_rows.values()) == len(pq.read_table(out)) == documents
 
 
+def test_an_unfinished_folder_is_no_source(run, out, tiny):
+    run(out, world_size=2, keep=["text"])
+    for source in (out, out / "*.parquet"):
+        with pytest.raises(SourceError, match="has not finished"):
+            hfplug.stats(source, tiny, skip_bad=True)
+
+
 def test_a_marker_cannot_be_mapped_as_ids(run, out):
     run(out, format="nanogpt", eos_token="$", world_size=2)
     with pytest.raises(ValueError, match="not a multiple"):
