@@ -51,7 +51,9 @@ def open_outputs(
         if not output or (has_tokenizer and "text" in output.manifest.options.get("keep", ())):
             return {}
         output.require_complete()
-        if not any(str(other.storage) == str(output.storage) for other in outputs.values()):
+        if not any(
+            other.storage.address() == output.storage.address() for other in outputs.values()
+        ):
             is_local = os.path.exists(os.path.expanduser(location))
             outputs[
                 os.fspath(location)

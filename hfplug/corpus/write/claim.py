@@ -16,6 +16,7 @@ from hfplug.corpus.names import (
     is_shard_name,
 )
 from hfplug.corpus.plan.plan import digest_of
+from hfplug.corpus.read.storage.urls import public_url
 from hfplug.corpus.write.inventory import (
     foreign_files,
     mark_unfinished,
@@ -154,13 +155,21 @@ def _require_idle(storage: Storage, locks: Locks) -> None:
 
 def _refuse_sources(storage: Storage, job: Job) -> None:
     """Stop if a source is among the files that a run might delete or replace."""
-    folder = storage.location()
-    if not isinstance(folder, Path) or not folder.exists():
-        return
-    inodes = {_inode(folder / name) for name in own_files(storage)} - {None}
-    for path in job.local_sources():
-        if Path(path).is_relative_to(folder / STATE) or _inode(path) in inodes:
-            raise OutputError(f"The output would replace the source {path}. Choose another folder.")
+    folder, names = storage.address(), own_files(storage)
+    if isinstance(folder, Path):
+        inodes = {_inode(folder / name) for name in names} - {None}
+        at_risk = [
+            path
+            for path in (job.source_paths() if folder.exists() else ())
+            if Path(path).is_relative_to(folder / STATE) or _inode(path) in inodes
+        ]
+    else:
+        urls = {public_url(f"{folder}/{name}") for name in names}
+        at_risk = sorted(urls.intersection(job.source_urls()))
+    if at_risk:
+        raise OutputError(
+            f"The output would replace the source {at_risk[0]}. Choose another folder."
+        )
 
 
 def _inode(path: str | Path) -> tuple[int, int] | None:

@@ -24,7 +24,7 @@ from hfplug.parallel.tasks.progress import report_progress
 @dataclass
 class CorpusJob(Job):
     corpus: Corpus
-    core: Core  # as the user gave it; the encoder's may split special tokens, or be that for chats
+    core: Core  # as the user gave it; the encoder's may split special tokens
     encoder: DocumentEncoder
     settings: Manifest  # with no sources yet
     options: RunOptions
@@ -35,8 +35,11 @@ class CorpusJob(Job):
 
     label = "Tokenizing"
 
-    def local_sources(self) -> Sequence[str]:
+    def source_paths(self) -> Sequence[str]:
         return self.corpus.local_paths
+
+    def source_urls(self) -> Sequence[str]:
+        return [part.source.name for part in self.corpus.parts]
 
     def start(self) -> Manifest:
         self._plans.clear()

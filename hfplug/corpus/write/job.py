@@ -91,8 +91,12 @@ class Job(ABC):
     label: str  # of its progress bar
     is_stream = False
 
-    def local_sources(self) -> Sequence[str]:
-        """The paths of files that must outlive the run."""
+    def source_paths(self) -> Sequence[str]:
+        """The local files that must outlive the run."""
+        return ()
+
+    def source_urls(self) -> Sequence[str]:
+        """The same in stores."""
         return ()
 
     @abstractmethod

@@ -67,6 +67,26 @@ def test_a_mix_reads_and_writes_s3(run, url, out, tmp_path, capsys):
     assert stored(f"{url}/mixed")["shard-000000.bin"] == local.files[0].read_bytes()
 
 
+def test_an_output_in_s3_never_replaces_its_source(run, url, tiny):
+    shard = run(url, keep=["text"]).files[0]
+    before = stored(url)
+    for source in (shard, f"{url}/"):
+        with pytest.raises(OutputError, match="would replace the source"):
+            hfplug.tokenize(source, tiny, url, overwrite=True)
+    with pytest.raises(OutputError, match="would replace the source"):
+        hfplug.mix(url, url.replace("s3:", "s3a:"), overwrite=True)
+    assert stored(url) == before
+
+
+def test_a_folder_is_the_same_under_a_url(run, out, tiny):
+    shard, url = run(out, keep=["text"]).files[0], f"local://{out}"
+    before = contents(out)
+    for attempt in (partial(hfplug.tokenize, shard, tiny), partial(hfplug.mix, out)):
+        with pytest.raises(OutputError, match="would replace the source"):
+            attempt(url, overwrite=True)
+    assert contents(out) == before
+
+
 def test_a_missing_bucket_is_named_and_not_made(run, s3):
     with pytest.raises(OSError, match="s3://missing/out.*Check the URL"):
         run("s3://missing/out")

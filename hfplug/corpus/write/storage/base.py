@@ -30,6 +30,10 @@ class Storage(ABC):
         """A file's path or URL, or the folder's, without a password."""
 
     @abstractmethod
+    def address(self) -> Path | str:
+        """The same for each spelling of the folder. It is a path if the files are on this disk."""
+
+    @abstractmethod
     def sizes(self, folder: str = "") -> dict[str, int]:
         """The size of each entry of a subfolder, if that exists. What is no file has -1."""
 

@@ -25,6 +25,9 @@ class LocalFolder(Storage):
     def location(self, name: str = "") -> Path:
         return self.path / name
 
+    def address(self) -> Path:
+        return self.path
+
     def sizes(self, folder: str = "") -> dict[str, int]:
         sizes = {}
         with suppress(FileNotFoundError), os.scandir(self.path / folder) as entries:

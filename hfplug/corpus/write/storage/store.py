@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from hfplug.corpus.names import RUNS
 from hfplug.corpus.read import redact_message
@@ -44,6 +45,11 @@ class StoreFolder(Storage):
 
     def location(self, name: str = "") -> str:
         return f"{_SECRETS.sub('', self.url).rstrip('/')}/{name}".removesuffix("/")
+
+    def address(self) -> Path | str:
+        with self._asking() as (store, root):
+            is_on_disk = isinstance(store, LocalFileSystem)
+            return Path(root).resolve() if is_on_disk else str(store.unstrip_protocol(root))
 
     @contextmanager
     def _asking(self, name: str = "") -> Iterator[tuple[Any, str]]:
