@@ -167,6 +167,10 @@ class Manifest:
         return "shuffle" in self.options
 
     @property
+    def is_mix(self) -> bool:
+        return "max_epochs" in self.options
+
+    @property
     def pools_tails(self) -> bool:
         return "block_size" in self.options and "return_labels" not in self.options
 
@@ -193,7 +197,7 @@ class Manifest:
 
     def source_totals(self) -> tuple[list[dict[str, Any]], dict[str, dict[str, Any]]]:
         """The sources with their totals, and the sums for each folder, glob or URL as given."""
-        if "max_epochs" in self.options:  # a mix knows them from its start
+        if self.is_mix:  # it knows them from its start
             return self.sources, {s["name"]: {key: s[key] for key in _MIXED} for s in self.sources}
         if any(shard.documents and not shard.parts for shard in self.shards if shard.bytes):
             return self.sources, {}  # they were not recorded

@@ -1,7 +1,7 @@
 """`mix`: finished outputs into a new, shuffled one, by weight, without tokenizing again."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from fractions import Fraction
@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from hfplug.corpus.plan.plan import MAX_SHARDS, TARGET_BYTES, Sizing, digest_of, whole_number
 from hfplug.corpus.read import redact_url
+from hfplug.corpus.write.held_out import HeldOut
 from hfplug.corpus.write.job import RunOptions, TaskRunner
 from hfplug.corpus.write.manifest import Increment, Manifest
 from hfplug.corpus.write.mix_job import BYTES_A_TOKEN, MixJob, Pool, quotas_of
@@ -59,8 +60,9 @@ def mix(
     - `tokens`: how many to write for training. By default, the most that the weights allow.
     - `max_epochs`: how often a document may be repeated. A source that is too small is an error.
 
-    Every held-out document goes once to the validation split. The other options are those of
-    `tokenize`, and calling it again does only what is missing.
+    Every held-out document goes once to the validation split, and is not trained on even if
+    another source has it too. The other options are those of `tokenize`, and calling it again does
+    only what is missing.
     """
     weights = _weights_of(sources)
     if not (isinstance(max_epochs, Real) and 0 < max_epochs < float("inf")):
@@ -89,11 +91,14 @@ def mix(
     eos_id = _eos_id(outputs, asked, tokenizer)
     options = asked.recorded(tokenizer["size"], eos_id) | {"max_epochs": float(max_epochs)}
     options["add_special_tokens"] = any(o.manifest.options["add_special_tokens"] for o in outputs)
-    if shares := [o.manifest.options.get("validation") for o in outputs if _has_held_out(o)]:
-        options["validation"] = max(shares)
+    if share := max(each.held_out_share for each in outputs):
+        options["validation"] = share
 
     runner = TaskRunner(executor, workers, not progress)
-    pools = [Pool.of(each, eos_id, asked, runner) for each in outputs]
+    for each in outputs:
+        each.require_undamaged(runner)
+    held_out = HeldOut.of(outputs, eos_id, runner)
+    pools = [Pool.of(each, eos_id, asked, held_out, runner) for each in outputs]
     quotas = quotas_of(pools, [weight for _, weight in weights], tokens, Fraction(max_epochs))
     tasks, entries = [], []
     for number, (pool, quota) in enumerate(zip(pools, quotas, strict=True)):
@@ -109,11 +114,19 @@ def mix(
     )
     job = MixJob(replace(settings, increments=[increment]), tasks, asked.limit)
     result = carry_out(job, storage, RunOptions(runner, merge, overwrite))
+    return replace(result, notes=(*result.notes, *_omissions(outputs, asked, entries)))
+
+
+def _omissions(
+    outputs: list[StoredOutput], asked: OutputOptions, entries: list[dict[str, Any]]
+) -> Iterator[str]:
     kept = {name for each in outputs for name in each.manifest.options.get("keep", ())}
     if left_out := sorted(kept.difference(asked.keep)):
-        note = f"Left out {left_out}: Parquet documents keep the columns that all sources share."
-        return replace(result, notes=(*result.notes, note))
-    return result
+        yield f"Left out {left_out}: Parquet documents keep the columns that all sources share."
+    for entry in entries:
+        if count := entry["held_out_elsewhere"]:
+            name = entry["name"]
+            yield f"Left out {count:,} document(s) of {name} that another source holds out."
 
 
 def _weights_of(sources: Any) -> list[tuple[Location, float | None]]:
@@ -135,11 +148,11 @@ def _weights_of(sources: Any) -> list[tuple[Location, float | None]]:
 def _open_sources(locations: list[Location], target: Storage) -> list[StoredOutput]:
     outputs: list[StoredOutput] = []
     for storage in map(storage_at, locations):
-        if str(storage) == str(target):
+        if storage.address() == target.address():
             raise OutputError(
                 f"The output would replace the source {storage}. Choose another folder."
             )
-        if any(str(storage) == str(other.storage) for other in outputs):
+        if any(storage.address() == other.storage.address() for other in outputs):
             raise ValueError(
                 f"{storage} is named twice. Name it once, with the sum of its weights."
             )
@@ -154,10 +167,6 @@ def _open_sources(locations: list[Location], target: Storage) -> list[StoredOutp
             )
         outputs.append(output)
     return outputs
-
-
-def _has_held_out(output: StoredOutput) -> bool:
-    return bool(output.manifest.totals["validation_documents"])
 
 
 def _have_labels(outputs: list[StoredOutput], format: str) -> bool:

@@ -15,7 +15,7 @@ from hfplug.arrays.flat import Int64s
 from hfplug.corpus.plan.plan import digest_of
 from hfplug.corpus.read import redact_url
 from hfplug.corpus.write.encoder import LengthLimit
-from hfplug.corpus.write.inventory import find_damaged
+from hfplug.corpus.write.held_out import HeldOut
 from hfplug.corpus.write.job import ConflictError, Job, Producer, Resumption, Task, TaskRunner
 from hfplug.corpus.write.manifest import Increment, Manifest, ShardInfo
 from hfplug.corpus.write.options import OutputOptions
@@ -26,6 +26,9 @@ from hfplug.errors import OutputError
 from hfplug.parallel.tasks.progress import report_progress
 
 BYTES_A_TOKEN = 4  # of text, about; so `target_bytes` gives shards like those of `tokenize`
+# In place of the length of a document that is not drawn:
+_TOO_LONG = -1
+_HELD_OUT_ELSEWHERE = -2
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class _Draw:
     piece: Piece
     epochs: int
     once_more: bytes  # a bit for each document
+    never: bytes  # likewise
     eos_id: int | None  # to append
 
 
@@ -45,21 +49,23 @@ class Pool:
     output: StoredOutput
     eos_id: int | None  # to append
     pieces: list[Piece]
-    lengths: list[Int64s]  # -1 for a row that `overflow` drops
+    lengths: list[Int64s]  # negative for a document that is not drawn
 
     @classmethod
     def of(
-        cls, output: StoredOutput, eos_id: int | None, asked: OutputOptions, runner: TaskRunner
+        cls,
+        output: StoredOutput,
+        eos_id: int | None,
+        asked: OutputOptions,
+        held_out: HeldOut,
+        runner: TaskRunner,
     ) -> "Pool":
-        for name in find_damaged(output.storage, output.files, runner):
-            raise OutputError(
-                f"{output.storage.location(name)} is damaged. Run the command that wrote it again."
-            )
         eos_id = eos_id if output.manifest.options["eos_id"] is None else None
         pieces = [_keeping(piece, asked.keep) for piece in output.pieces()]
-        if all(piece.index_file for piece in pieces):  # quicker than starting workers
-            runner = replace(runner, executor="local", workers=1)
-        total, work = sum(piece.tokens for piece in pieces), partial(_lengths, eos_id, asked.limit)
+        if all(piece.index_file and not held_out.concerns(piece) for piece in pieces):
+            runner = replace(runner, executor="local", workers=1)  # quicker than starting workers
+        total = sum(piece.tokens for piece in pieces)
+        work = partial(_lengths, eos_id, asked.limit, held_out)
         return cls(output, eos_id, pieces, runner.run("Measuring", total, work, pieces))
 
     def tokens(self, *, held_out: bool = False) -> int:
@@ -80,7 +86,9 @@ class Pool:
             )
             start += len(own)
             if times or bits.any():
-                draw = _Draw(piece, times, np.packbits(bits).tobytes(), self.eos_id)
+                draw = _Draw(
+                    piece, times, _packed(bits), _packed(own == _HELD_OUT_ELSEWHERE), self.eos_id
+                )
                 tasks.append(Task("", piece.tokens * BYTES_A_TOKEN * max(times, 1), draw))
         tokens = epochs * available + int(lengths[chosen].sum())
         manifest = self.output.manifest
@@ -93,7 +101,16 @@ class Pool:
             "tokens": tokens,
             "epochs": tokens / available,
             "validation_tokens": self.tokens(held_out=True),
+            "held_out_elsewhere": int((lengths == _HELD_OUT_ELSEWHERE).sum()),
         }
+
+
+def _packed(flags: Flags) -> bytes:
+    return np.packbits(flags).tobytes()
+
+
+def _unpacked(bits: bytes) -> Flags:
+    return np.unpackbits(np.frombuffer(bits, np.uint8)).view(np.bool_)
 
 
 def _keeping(piece: Piece, keep: Sequence[str]) -> Piece:
@@ -101,18 +118,21 @@ def _keeping(piece: Piece, keep: Sequence[str]) -> Piece:
     return replace(piece, layout=replace(piece.layout, options=options))
 
 
-def _lengths(eos_id: int | None, limit: LengthLimit | None, piece: Piece) -> Int64s:
+def _lengths(
+    eos_id: int | None, limit: LengthLimit | None, held_out: HeldOut, piece: Piece
+) -> Int64s:
     index = piece.index()
     lengths = index.lengths + (0 if eos_id is None else index.last_ids != eos_id)
+    if held_out.concerns(piece):
+        lengths[held_out.found_in(piece)] = _HELD_OUT_ELSEWHERE
     report_progress(piece.tokens)
     if limit is None or limit.overflow == "split" or lengths.max() <= limit.length:
         return lengths
     if limit.overflow == "error":
         place = piece.storage.location(piece.name)
         raise OutputError(f"A chat in {place} {limit.explain(int(lengths.max()))}.")
-    return np.where(
-        lengths > limit.length, -1 if limit.overflow == "drop" else limit.length, lengths
-    )
+    instead = _TOO_LONG if limit.overflow == "drop" else limit.length
+    return np.where(lengths > limit.length, instead, lengths)
 
 
 def _sample(lengths: Int64s, tokens: int, random: np.random.PCG64) -> Flags:
@@ -177,12 +197,11 @@ class MixJob(Job):
 def _drawn(
     limit: LengthLimit | None, has_validation: bool, draw: _Draw, shard: ShardInfo
 ) -> Iterator[TokenBatch]:
-    once_more, start = np.unpackbits(np.frombuffer(draw.once_more, np.uint8)).view(np.bool_), 0
+    once_more, start = _unpacked(draw.once_more), 0
+    is_drawn = ~_unpacked(draw.never) if draw.epochs else once_more
     for stored in draw.piece.read():
-        batch, own = stored, once_more[start : start + len(stored.rows)]
-        start += len(own)
-        if not draw.epochs:
-            batch, own = batch.where(own), own[own]
+        rows = slice(start, start := start + len(stored.rows))
+        batch, own = stored.where(is_drawn[rows]), once_more[rows][is_drawn[rows]]
         if draw.eos_id is not None:
             batch = batch.ending_with(draw.eos_id)
         if has_validation:

@@ -15,7 +15,8 @@ from hfplug.corpus.write.formats import FORMATS
 from hfplug.corpus.write.formats.base import Span
 from hfplug.corpus.write.formats.files import Checksum
 from hfplug.corpus.write.index import Index
-from hfplug.corpus.write.inventory import Inventory
+from hfplug.corpus.write.inventory import Inventory, find_damaged
+from hfplug.corpus.write.job import TaskRunner
 from hfplug.corpus.write.manifest import Manifest, ShardInfo
 from hfplug.corpus.write.shard_writer import ShardWriter
 from hfplug.corpus.write.storage import Storage, storage_at
@@ -132,6 +133,16 @@ class StoredOutput:
     def require_complete(self) -> None:
         if not self.complete:
             raise OutputError(f"{self.storage} is not finished, or lacks a file. {_MEND}")
+
+    def require_undamaged(self, runner: TaskRunner) -> None:
+        if damaged := find_damaged(self.storage, self.files, runner):
+            raise OutputError(f"{self.storage.location(damaged[0])} is damaged. {_MEND}")
+
+    @property
+    def held_out_share(self) -> float:
+        """Its `validation=`, or 0 if no document is held out."""
+        has_any = self.manifest.totals["validation_documents"]
+        return float(self.manifest.options["validation"]) if has_any else 0
 
     def pieces(self) -> list[Piece]:
         """Those that hold documents, for training first."""

@@ -93,6 +93,26 @@ def test_held_out_documents_stay_so_and_keep_their_columns(outputs, tiny, tmp_pa
     assert numbers_in(table["input_ids"]) == list(map(int, table["text"]))
 
 
+@pytest.mark.parametrize("other", [{}, {"validation": 0.1, "format": "llmc", "eos_token": "$"}])
+@pytest.mark.parametrize("max_epochs", [0.5, 2])
+def test_what_one_source_holds_out_no_other_trains_on(tiny, tmp_path, out, other, max_epochs):
+    run = partial(hfplug.tokenize, tok=tiny, workers=1)
+    source = save_numbers(tmp_path / "a.jsonl", range(100, 200))
+    a = run(source, output=tmp_path / "a", validation=0.4).folder
+    source = save_numbers(tmp_path / "b.jsonl", range(150, 250))
+    b = run(source, output=tmp_path / "b", min_shards=2, **other).folder
+    result = mix([a, b], out, max_epochs=max_epochs)
+    train, held_out = (
+        set(numbers_in(read_parquet(out / f"{split}-000000.parquet")))
+        for split in ("train", "validation")
+    )
+    assert held_out >= set(numbers_in(read_parquet(a / "validation-000000.parquet")))
+    assert not train & held_out and "another source holds out" in result.notes[-1]
+    assert max_epochs < 1 or train | held_out == set(range(100, 250))
+    drawn = sum(source["tokens"] for source in result.sources.values())
+    assert drawn == result.tokens - result.validation_tokens
+
+
 def test_workers_and_kills_change_no_byte(outputs, out, undisturbed):
     run = partial(mix, dict.fromkeys(outputs, 1), block_size=16, format="megatron", min_shards=3)
     expected = undisturbed(partial(run, workers=2))
