@@ -26,6 +26,9 @@ _BUILDERS = {
     "blocks of a stream": "hfplug.integrations.datasets.packed_stream:packed_blocks",
     "plan": "hfplug.corpus.plan.plan:restore_plan",
     "output": "hfplug.corpus.write.result:Output",
+    "verification": "hfplug.verification.comparison:Verification",
+    "comparison with AutoTokenizer": "hfplug.verification.comparison:AutoComparison",
+    "mismatch": "hfplug.verification.mismatch:Mismatch",
     "set BPE": "hfplug.training.sets.model:restore_set_bpe",
 }
 _KEYS = {place: key for key, place in _BUILDERS.items()}

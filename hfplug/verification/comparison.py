@@ -12,6 +12,7 @@ from hfplug.arrays.flat import Texts
 from hfplug.core import Core
 from hfplug.inputs import as_texts
 from hfplug.inputs.containers import as_rows, is_arrow
+from hfplug.pickling import reduced
 from hfplug.tokenizer import core_of
 from hfplug.verification.mismatch import Mismatch, locate_mismatch
 from hfplug.verification.references import Reference, auto_tokenizer_of, reference_of
@@ -29,6 +30,9 @@ class AutoComparison:
     differing: int = 0
     mismatches: list[Mismatch] = field(default_factory=list)  # the first few
     error: str | None = None  # why the comparison did not start, or did not finish
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(type(self), **vars(self))
 
     def __str__(self) -> str:
         if self.error is not None:
@@ -53,6 +57,9 @@ class Verification:
     mismatches: list[Mismatch]
     reference: str = "tokenizers"
     auto_tokenizer: AutoComparison | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(type(self), **vars(self))
 
     @property
     def ok(self) -> bool:

@@ -1,8 +1,10 @@
 """Describe where two rows of ids part."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from hfplug.core import Core
+from hfplug.pickling import reduced
 
 _CONTEXT_CHARACTERS = 40
 _SHOWN_IDS = 8
@@ -18,6 +20,9 @@ class Mismatch:
     expected: list[int]  # the next few ids of the reference, from `position` on
     actual: list[int]  # and those of hfplug
     reference: str = "tokenizers"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(type(self), **vars(self))
 
     def __str__(self) -> str:
         return (

@@ -10,6 +10,8 @@ import pytest
 
 import hfplug
 from hfplug.migrations.pickles import restore_function
+from hfplug.verification.comparison import AutoComparison, Verification
+from hfplug.verification.mismatch import Mismatch
 from tests.compat import cases, pickled
 
 STORED = sorted(cases.V1.parent.glob("v[2-9]/pickles/*.pickle"))
@@ -19,7 +21,6 @@ NEEDS = {
     "patched": ("transformers", "5."),
     "packed_stream": ("datasets", "5."),
 }
-NAMED_BY_THEIR_CLASS = ("plan", "plan-totals", "output", "verification", "packed_stream")
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
@@ -53,7 +54,8 @@ def test_new_pickles_name_one_module(tmp_path, monkeypatch):
             named.add(f"{module}:{name}")
             return super().find_class(module, name)
 
-    for name, value in pickled.make_all().items():
-        if name not in NAMED_BY_THEIR_CLASS:
-            Recorder(io.BytesIO(pickle.dumps(value))).load()
+    failed = Verification(1, 2, "native", [Mismatch(0, 1, "a", [2], [3])], "x", AutoComparison(1))
+    assert pickle.loads(pickle.dumps(failed)) == failed
+    for value in (failed, *pickled.make_all().values()):
+        Recorder(io.BytesIO(pickle.dumps(value))).load()
     assert {name for name in named if name.startswith("hfplug")} == {"hfplug.pickling:restore"}
