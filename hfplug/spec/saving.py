@@ -6,7 +6,7 @@ import uuid
 from dataclasses import replace
 from pathlib import Path
 
-from hfplug.spec.document import Json, parse_head
+from hfplug.spec.document import Json, parse, parse_head, parse_model_options
 from hfplug.spec.loading.config import Config, chat_templates, named_tokens
 from hfplug.spec.loading.files import (
     SETTINGS_FILE,
@@ -16,7 +16,7 @@ from hfplug.spec.loading.files import (
     Folder,
 )
 from hfplug.spec.loading.overrides import STANDARD_TOKENS
-from hfplug.spec.loading.settings import apply_settings, read_json
+from hfplug.spec.loading.settings import EXACT_SCORES, apply_settings, read_json
 from hfplug.spec.source import Source
 from hfplug.spec.vocabulary import read_vocabulary
 
@@ -32,6 +32,11 @@ def save_tokenizer(source: Source, config: Config, path: str | Path) -> None:
         raise ValueError(
             f"A {TOKENIZER_FILE} alone cannot keep split_special_tokens, so it would give other "
             "ids. Save to a folder, or to a path that ends with a slash."
+        )
+    elif _reading_rounds_scores(source):
+        raise ValueError(
+            f"A {TOKENIZER_FILE} alone cannot keep this Unigram model's scores: reading it rounds "
+            "them, which changes some ids. Save to a folder, or to a path that ends with a slash."
         )
     replace_file(target, source.text)
 
@@ -59,25 +64,32 @@ def _check_added_ids(source: Source) -> None:
                 )
 
 
+def _reading_rounds_scores(source: Source) -> bool:
+    if not source.live or parse_model_options(source.text)["type"] != "Unigram":
+        return False
+    read_back = parse(replace(source, live=False).reference().model.__getstate__())
+    return bool(read_back["vocab"] != parse(source.text)["model"]["vocab"])
+
+
 def _settings_files(source: Source, config: Config, folder: Folder) -> dict[str, str]:
     """The text of each file of settings, or nothing if those in the folder will do."""
     stated = read_json(folder, SETTINGS_FILE)
-    plain = Source(source.text, source.live)
+    needs_exact = _reading_rounds_scores(source)
+    plain = Source(source.text, source.live and not needs_exact)
     found, found_config = apply_settings(plain, parse_head(source.text), folder, stated)
-    keeps_ids = (
-        found.digest == replace(plain, split_special_tokens=source.split_special_tokens).digest
-    )
+    keeps_ids = found.digest == Source(source.text, source.live, source.split_special_tokens).digest
     if keeps_ids and (not config or (stated and found_config == config)):
         return {}
-    if not config and not source.split_special_tokens:
+    if not config and not source.split_special_tokens and (stated or not needs_exact):
         stored = folder.find(TOKENIZER_FILE)
-        if stored and stored.read_bytes() == source.text:
+        if stored and stored.read_bytes() == source.text and not needs_exact:
             return {}
         raise ValueError(
             f"{folder.path} holds the settings of another tokenizer, which would change this "
             "one's ids. Save it to another folder."
         )
-    files = {SETTINGS_FILE: json.dumps(_settings(source, config), indent=2) + "\n"}
+    settings = _settings(source, config) | ({EXACT_SCORES: True} if needs_exact else {})
+    files = {SETTINGS_FILE: json.dumps(settings, indent=2) + "\n"}
     for name, template in chat_templates(config).items():
         file = TEMPLATE_FILE if name == "default" else f"{TEMPLATES_FOLDER}/{Path(name).name}.jinja"
         files[file] = template

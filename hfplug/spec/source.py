@@ -89,7 +89,7 @@ class Source:
             model = parse(self.text)["model"]
             pieces = [(piece, score) for piece, score in model["vocab"]]
             reference.model = tokenizers.models.Unigram(
-                pieces, model["unk_id"], model["byte_fallback"]
+                pieces, model["unk_id"], model.get("byte_fallback", False)
             )
         reference.no_padding()
         reference.no_truncation()

@@ -1,10 +1,16 @@
 """A saved tokenizer loads with the same ids and settings."""
 
+from pathlib import Path
+
 import pytest
+import tokenizers
+import transformers
 from transformers import AutoTokenizer
 
 import hfplug
+from hfplug.spec.source import Source
 from hfplug.tokenizer import core_of
+from tests.references import tokenizer_path
 from tests.spec.folders import tiny_bpe, write
 from tests.spec.test_settings import TEXTS, comparable
 
@@ -76,3 +82,23 @@ def test_the_settings_of_another_tokenizer_are_no_place_for_a_bare_one(tmp_path)
     write(tmp_path, {"bare.json": tiny_bpe() | {"normalizer": {"type": "Lowercase"}}})
     with pytest.raises(ValueError, match="settings of another tokenizer"):
         hfplug.Tokenizer.from_file(tmp_path / "bare.json").save(model(tmp_path / "model"))
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_running_unigram_keeps_its_scores(tmp_path, bare):
+    live = Source(Path(tokenizer_path("t5")).read_bytes(), live=True).reference()
+    text = "------- ......."
+    expected = live.encode(text).ids
+    wrapped = live
+    if not bare:
+        wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=live, eos_token="</s>")
+        wrapped.backend_tokenizer.model = live.model
+    tok = hfplug.Tokenizer.from_hf(wrapped)
+    with pytest.raises(ValueError, match="Unigram model's scores.*Save to a folder"):
+        tok.save(tmp_path / "alone.json")
+    for _ in range(2):
+        tok.save(tmp_path)
+        tok = hfplug.Tokenizer.from_pretrained(tmp_path)
+        assert tok.encode(text) == expected
+    rounded = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    assert rounded.encode(text).ids != expected

@@ -20,6 +20,7 @@ from hfplug.spec.loading.overrides import (
 from hfplug.spec.source import Source
 from hfplug.spec.vocabulary import with_head_and_tokens
 
+EXACT_SCORES = "hfplug_exact_scores"  # Unigram's, which `tokenizers` would round on reading
 _EXTRA, _OLD_EXTRA = "extra_special_tokens", "additional_special_tokens"
 _SPECIFIC = "model_specific_special_tokens"
 _FOR_ANY_CLASS = ("add_bos_token", "add_eos_token", "fix_mistral_regex")
@@ -47,6 +48,8 @@ def apply_settings(
     source: Source, head: Json, folder: Folder, stated: Json, repo: str = ""
 ) -> tuple[Source, Config]:
     """`stated` is the tokenizer_config.json. A source that it does not change keeps its bytes."""
+    if stated.get(EXACT_SCORES):
+        source = replace(source, live=True)
     model = read_json(folder, "config.json")
     cls = tokenizer_class(stated, model, is_byte_level(head), repo)
     settings = _normalized(stated)
