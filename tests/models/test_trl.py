@@ -182,6 +182,22 @@ def test_preferences(build, name, kind):
     assert_prepared_alike(build, name, make_rows(kind), max_length=150 if "tools" in kind else 70)
 
 
+@pytest.mark.parametrize("name", ["SFT", "DPO", "Reward", pytest.param("KTO", marks=newest)])
+def test_late_texts_that_have_their_start_token(build, name):
+    def tokenizer():
+        made = make_tokenizer()
+        made.bos_token = END
+        around = processors.TemplateProcessing(f"{END} $A {END}", special_tokens=[(END, 0)])
+        made.backend_tokenizer.post_processor = around
+        return made
+
+    prompts = ["a"] * 5 + [END + "a", "", END, "a" + END]
+    answers = ("completion",) if name == "SFT" else ("chosen", "rejected")
+    columns = dict.fromkeys(answers, ["b"] * 6 + [END + "b"] * 3)
+    rows = datasets.Dataset.from_dict({"prompt": prompts} | columns)
+    assert_prepared_alike(build, name, rows, tokenizer=tokenizer)
+
+
 @newest
 @pytest.mark.parametrize(("kind", "processes"), [("rated", None), ("rated text", 2)])
 def test_kto(build, kind, processes):

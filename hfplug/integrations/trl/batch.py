@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,9 +54,12 @@ class Batch:
             raise UnsupportedError(f"a null in the column {name!r}")
         return column
 
-    def mentions(self, name: str) -> bool:
-        """Whether TRL's function holds this name or string, which tells its releases apart."""
-        code = self.function.__code__
+    def mentions(self, name: str, helper: str | None = None) -> bool:
+        """Whether TRL's function, or its `helper`, holds this name or string.
+
+        That tells TRL's releases apart.
+        """
+        code = (self.function.__globals__[helper] if helper else self.function).__code__
         return name in code.co_names or name in code.co_consts
 
     def note(self, kind: str, rows: Any) -> None:
@@ -127,12 +131,14 @@ class Encoder:
         """All that decides the ids, for a fingerprint."""
         return repr((self._core.source.digest, self._processor, self._core.config))
 
-    def texts(self, *columns: Any, add_special_tokens: bool = True) -> Pending[list[Rows]]:
-        around = single_template(self.tokenizer.backend_tokenizer) if add_special_tokens else [TEXT]
+    def special_tokens(self) -> RowTemplate:
+        around = single_template(self.tokenizer.backend_tokenizer)
         at = around.index(TEXT)
         if TEXT in around[at + 1 :]:
             raise UnsupportedError("a post-processor that repeats the text")
-        template = RowTemplate(tuple(around[:at]), tuple(around[at + 1 :]))
+        return RowTemplate(tuple(around[:at]), tuple(around[at + 1 :]))
+
+    def texts(self, columns: Sequence[Any], template: RowTemplate) -> Pending[list[Rows]]:
         parts = [self._core.scheduler.submit_encode(as_texts(one), template) for one in columns]
         return Pending(lambda: [part.result() for part in parts])
 

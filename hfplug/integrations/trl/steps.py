@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hfplug.arrays.arrow import list_array
-from hfplug.arrays.flat import Int64s, Rows, Texts, bounds_of
+from hfplug.arrays.flat import BARE, Int64s, Rows, Texts, bounds_of
 from hfplug.chat.masks import Mask
 from hfplug.chat.prompts import after, shared_lengths
 from hfplug.chat.renderer import Rendered
@@ -245,8 +245,8 @@ def _tokenize_rendered_preferences(
     max_completion_length: int | None,
     add_special_tokens: bool,
 ) -> Columns:
-    texts = (batch[name] for name in ("prompt", *_ANSWERS))
-    encoded = processing_class.texts(*texts, add_special_tokens=False).result()
+    texts = [batch[name] for name in ("prompt", *_ANSWERS)]
+    encoded = processing_class.texts(texts, BARE).result()
     prompts, *answers = map(_array, encoded)
     excess = np.maximum(_lengths(prompts) - (max_prompt_length or 1 << 31), 0)
     batch.note("long prompt", excess > 0)
@@ -265,7 +265,8 @@ def _encode(
 ) -> tuple[Pending[list[Rows]], list[Rendered]]:
     """For each of `joins`, the ids of those columns joined row by row, and its rendered chats."""
     if batch.is_text(joins[0][0]):
-        return encoder.texts(*(_joined(*(batch[name] for name in join)) for join in joins)), []
+        texts = [_joined(*(batch[name] for name in join)) for join in joins]
+        return _encode_texts(batch, encoder, texts), []
     variables = batch.variables()
     asking = {"chat_template": options.get("chat_template"), "add_generation_prompt": True}
     rendered = [
@@ -273,6 +274,26 @@ def _encode(
         for join in joins
     ]
     return encoder.chats(*rendered), rendered
+
+
+def _encode_texts(batch: Batch, encoder: Encoder, columns: list[Any]) -> Pending[list[Rows]]:
+    """Since TRL 1.21, a text that has its start token already gets no special tokens."""
+    template, start = encoder.special_tokens(), encoder.tokenizer.bos_token
+    ids = encoder.texts(columns, template)
+    if start is None:
+        return ids
+    started = [pc.starts_with(one, start).to_numpy(zero_copy_only=False) for one in columns]
+    batch.note("start token", np.any(started, axis=0))
+    if not (batch.mentions("_tokenize") and batch.mentions("bos_token", helper="_tokenize")):
+        return ids
+
+    def without_special_tokens(rows: Rows, chosen: Mask) -> Rows:
+        if not chosen.any():
+            return rows
+        ends = np.diff(rows.bounds) - chosen * len(template.suffix)
+        return _rows(_after(_before(_array(rows), ends), chosen * len(template.prefix)))
+
+    return ids.then(lambda parts: list(map(without_special_tokens, parts, started)))
 
 
 def _prompt_lengths(batch: Batch, prompts: Rows, *wholes: Rows) -> Int64s:
