@@ -3,8 +3,9 @@
 Serializing one takes milliseconds, and it has no version number and no hooks. So:
 
 - The normalizer, the pre-tokenizer and the model's options are small, and are read each time.
-- Added tokens and the vocabulary change only through a few methods. Attributes on the one
-  instance shadow those methods and count the calls.
+- A Precompiled normalizer has 300 kB, so it is read only after some normalizer was replaced.
+- Added tokens and the vocabulary change only through a few methods. Importing this module wraps
+  those on their class, to count the calls. What they do stays the same.
 - Each `tokenizer.model` is a new Python handle, whose first field points to the shared model. That
   pointer tells whether the model was replaced. On a release that the tests do not cover, the whole
   model is compared, which is slow.
@@ -14,7 +15,8 @@ Nothing is written to the model: Rust threads may be reading it.
 
 import ctypes
 import weakref
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 from operator import attrgetter
 from typing import Any
 
@@ -28,8 +30,15 @@ _MODEL_OPTIONS = (
     *("unk_token", "continuing_subword_prefix", "end_of_word_suffix", "max_input_chars_per_word"),
     *("dropout", "fuse_unk", "byte_fallback", "ignore_merges", "nbest_size", "alpha"),
 )
-# SentencePiece's rule sets (NFKC, with or without NMT's rules and case folding) differ on these.
-_CHARACTER_MAP_PROBE = "A\t\x01\u200b\uff5e\ufb01"
+
+
+class _Edits:
+    count = 0
+
+
+# By the id of each backend, for as long as a snapshot of it is held.
+_vocabulary_edits: weakref.WeakValueDictionary[int, _Edits] = weakref.WeakValueDictionary()
+_normalizer_edits = _Edits()  # of all backends, since a Sequence does not know its own
 
 
 class Snapshot:
@@ -37,12 +46,14 @@ class Snapshot:
 
     def __init__(self, backend: Any) -> None:
         # This is held so that the counting goes on.
-        self._edits = _edit_counts.get(id(backend)) or _EditCount(backend)
+        self._edits = _vocabulary_edits.setdefault(id(backend), _Edits())
         self._backend = backend
         self._model = backend.model  # while this is held, no other model can have its address
         self._identify = _address if addresses_identify_models() else _serialized
         options = [name for name in _MODEL_OPTIONS if hasattr(self._model, name)]
         self._read_options = attrgetter("__class__", *options)  # it takes one name at least
+        self._normalizer: Any = None
+        self._normalizer_read_at = -1
         self._state = self._read()
 
     def matches(self, backend: Any) -> bool:
@@ -50,12 +61,15 @@ class Snapshot:
 
     def _read(self) -> tuple[Any, ...]:
         backend = self._backend
-        edits = _edit_counts.get(id(backend))  # another thread's, if both began counting at once
+        if (count := _normalizer_edits.count) != self._normalizer_read_at:
+            self._normalizer, self._normalizer_read_at = component_state(backend.normalizer), count
+        edits = _vocabulary_edits.get(id(backend))  # another thread's, if both began at once
         return (
             edits and (edits, edits.count),
             self._identify(backend.model),
             self._read_options(self._model),
-            component_state(backend.normalizer),
+            self._normalizer,
+            _settable_state(backend.normalizer),
             component_state(backend.pre_tokenizer),
         )
 
@@ -78,12 +92,6 @@ def addresses_identify_models() -> bool:
     return has_field and _address(first) == _address(again) != _address(another)
 
 
-def own_attributes(backend: Any) -> dict[str, Any]:
-    """What others have set on the instance."""
-    own = {n: v.shadowed if isinstance(v, _Counted) else v for n, v in vars(backend).items()}
-    return {name: value for name, value in own.items() if value is not None}
-
-
 def processor_state(backend: Any) -> bytes:
     """The post-processor's JSON."""
     processor = backend.post_processor
@@ -93,49 +101,39 @@ def processor_state(backend: Any) -> bytes:
 def component_state(component: Any) -> Any:
     if component is None:
         return None
-    kind = type(component)
-    if kind is normalizers.Precompiled:  # 300 kB that cannot be edited, only replaced
-        return component.normalize_str(_CHARACTER_MAP_PROBE)
-    if kind is normalizers.Sequence:
-        return [component_state(component[index]) for index in range(len(component))]
     try:
         return component.__getstate__()
     except Exception:  # written in Python; tokenizers raises no narrower type
         return "custom"
 
 
-class _EditCount:
-    """Counts the calls that edit a backend, for as long as a snapshot of it is held."""
-
-    def __init__(self, backend: Any) -> None:
-        self.count = 0
-        _edit_counts[id(backend)] = self
-        for name in _EDITING_METHODS:
-            vars(backend)[name] = method = _Counted(backend, name)
-            # Version 0.22 never frees a backend that one of its own attributes refers to.
-            weakref.finalize(self, method.remove)
+def _settable_state(normalizer: Any) -> Any:
+    """Without any Precompiled one, which has no field to set."""
+    kind = type(normalizer)
+    if kind is normalizers.Sequence:
+        return [_settable_state(normalizer[index]) for index in range(len(normalizer))]
+    return None if kind is normalizers.Precompiled else component_state(normalizer)
 
 
-_edit_counts: weakref.WeakValueDictionary[int, _EditCount] = weakref.WeakValueDictionary()
-
-
-class _Counted:
-    def __init__(self, backend: Any, name: str) -> None:
-        self.shadowed = own_attributes(backend).get(name)
-        self._backend = backend
-        self._name = name
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        method = self.shadowed or getattr(type(self._backend), self._name).__get__(self._backend)
+def _counting(method: Any, edits_of: Callable[[int], _Edits | None]) -> Any:
+    @wraps(method)
+    def counted(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            return method(*args, **kwargs)
+            return method(self, *args, **kwargs)
         finally:
-            if edits := _edit_counts.get(id(self._backend)):
+            if edits := edits_of(id(self)):
                 edits.count += 1
 
-    def remove(self) -> None:
-        attributes = vars(self._backend)
-        if attributes.get(self._name) is self:
-            del attributes[self._name]
-            if self.shadowed:
-                attributes[self._name] = self.shadowed
+    return counted
+
+
+def _count_edits(backend_class: Any, sequence_class: Any) -> None:
+    for name in _EDITING_METHODS:
+        setattr(backend_class, name, _counting(getattr(backend_class, name), _vocabulary_edits.get))
+    field = backend_class.normalizer
+    setter = _counting(field.__set__, lambda _: _normalizer_edits)
+    backend_class.normalizer = property(field.__get__, setter, doc=field.__doc__)
+    sequence_class.__setitem__ = _counting(sequence_class.__setitem__, lambda _: _normalizer_edits)
+
+
+_count_edits(Tokenizer, normalizers.Sequence)

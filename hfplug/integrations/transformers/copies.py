@@ -40,7 +40,6 @@ def shallow_copy(tokenizer: Any, state: dict[str, Any]) -> Any:
 
 def deep_copy(tokenizer: Any, state: dict[str, Any], copies: Copies) -> Any:
     """A deep copy, with copies of `state` as its attributes."""
-    from hfplug.integrations.tokenizers_internals import own_attributes
     from hfplug.integrations.transformers.fingerprints import mark_leftovers
 
     backend = tokenizer.backend_tokenizer
@@ -48,7 +47,7 @@ def deep_copy(tokenizer: Any, state: dict[str, Any], copies: Copies) -> Any:
     copies[id(tokenizer)] = copied = object.__new__(type(tokenizer))
     mark_leftovers(state)
     vars(copied).update(_rebound_all(copy.deepcopy(state, copies), copies))
-    vars(copied_backend).update(_rebound_all(own_attributes(backend), copies))
+    vars(copied_backend).update(_rebound_all(vars(backend), copies))
     return copied
 
 

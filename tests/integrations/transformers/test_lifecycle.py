@@ -4,9 +4,11 @@ import copy
 import gc
 import json
 import pickle
+import struct
 import subprocess
 import sys
 import warnings
+import weakref
 
 import datasets
 import pyarrow as pa
@@ -52,6 +54,7 @@ CHANGES = {
     "add_tokens": lambda t: t.add_tokens(["b,a"]),
     "add_special_tokens": lambda t: t.add_special_tokens({"pad_token": "[PAD]"}),
     "flags of a token": lambda t: backend_of(t).add_tokens([AddedToken("<x>", lstrip=True)]),
+    "through the class": lambda t: tokenizers.Tokenizer.add_tokens(backend_of(t), ["b,a"]),
     "padding_side": lambda t: setattr(t, "padding_side", "left"),
     "input names": lambda t: setattr(t, "model_input_names", ["input_ids", "token_type_ids"]),
     "add_bos_token": lambda t: setattr(t, "add_bos_token", True),
@@ -97,6 +100,28 @@ def test_follows_a_new_model_with_the_same_size_and_options(model):
     assert_follows(tiny(model), lambda t: setattr(backend_of(t), "model", MODELS[model](True)))
 
 
+def replacing_z(new):
+    """SentencePiece's compiled form of one rule: a double-array trie, and then the new text."""
+    units = [0] * 512
+    units[0] = 256 << 10  # the root's children
+    units[256 ^ ord("Z")] = 1 << 10 | 1 << 8 | ord("Z")  # it has a leaf, in the next unit
+    units[256 ^ ord("Z") ^ 1] = 1 << 31
+    return normalizers.Precompiled(struct.pack("<513I", 2048, *units) + new.encode() + b"\0")
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_follows_other_precompiled_rules(in_place):
+    original = tiny()
+    backend_of(original).normalizer = normalizers.Sequence([replacing_z("a")])
+    plugged = hfplug.plug(original)
+    assert plugged("Z").input_ids == [VOCAB["a"]]
+    if in_place:
+        backend_of(plugged).normalizer[0] = replacing_z("b")
+    else:
+        backend_of(plugged).normalizer = normalizers.Sequence([replacing_z("b")])
+    assert plugged("Z").input_ids == [VOCAB["b"]]
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_calls_leave_the_backend_and_the_engine_as_they_were(model):
     plugged = hfplug.plug(tiny(model))
@@ -105,6 +130,7 @@ def test_calls_leave_the_backend_and_the_engine_as_they_were(model):
     plugged(TEXT, truncation=True, max_length=3)
     plugged.add_bos_token = True
     plugged.add_bos_token = False
+    backend_of(plugged).normalizer = backend_of(tiny()).normalizer
     assert hook.core(False) is engine
     assert backend_of(plugged).to_str() == state
 
@@ -143,10 +169,11 @@ def test_the_original_is_left_alone():
 
 def test_a_plugged_tokenizer_that_is_dropped_lets_go_of_its_backend():
     plugged = hfplug.plug(tiny())
-    backend = backend_of(plugged)
-    del plugged
+    backend_of(plugged).marker = marker = set()  # a backend takes no weak reference itself
+    held = weakref.ref(marker)
+    del plugged, marker
     gc.collect()
-    assert not vars(backend)
+    assert held() is None
 
 
 def test_fingerprint_is_stable_and_follows_the_settings():
