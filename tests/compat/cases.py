@@ -39,6 +39,7 @@ URLS = {
     "signed": "/tagged/corpus.jsonl?X-Amz-Expires=60&X-Amz-Signature=0123abcd",
     "untagged": "/corpus.jsonl",  # has a Last-Modified header, but no ETag
 }
+LISTED = ("a.jsonl", "b.jsonl")  # on the index page /listed/
 PLANNED = ("file", "dataset", "chat", *URLS)
 SHARDS = 3
 
@@ -133,6 +134,8 @@ def statistics(tok):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
+        if self.path.rstrip("/") == "/listed":
+            return self._index_page()
         asked = self.headers.get("Range")
         first, _, last = (asked or "bytes=0-").removeprefix("bytes=").partition("-")
         start = int(first)
@@ -148,6 +151,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         return body
+
+    def _index_page(self):
+        page = "".join(f'<a href="/listed/{name}">{name}</a>' for name in LISTED).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Length", str(len(page)))
+        self.end_headers()
+        return page
 
     def do_GET(self):
         self.wfile.write(self.do_HEAD())
