@@ -63,8 +63,9 @@ def tables_of(
     results: list[Measurement], max_lengths: Sequence[int], most_rows: int
 ) -> list[TextTable]:
     totals = _TOTALS | (_ASSISTANT if _has_chats(results) else {})
-    if results[0].figures.is_from_ids:
-        totals = {name: show for name, show in totals.items() if name not in _OF_TEXTS}
+    if (figures := results[0].figures).is_from_ids:
+        unknown = _OF_TEXTS + (() if figures.bytes else ("bytes", "bytes per token"))
+        totals = {name: show for name, show in totals.items() if name not in unknown}
     tables = [_estimate(results)] if results[0].estimate else []
     tables.append(_side_by_side("Sample" if tables else "Totals", results, totals))
     if results[0].figures.documents:

@@ -135,9 +135,19 @@ def measure_outputs(
             # The ids that filled no block are still part of their documents.
             sums = (int(p.index().lengths.sum()) if output.block_size else p.tokens for p in pieces)
             whole = Figures(sum(piece.documents for piece in pieces), tokens=sum(sums))
-        parts.append(as_one_source(replace(whole, bytes=output.manifest.totals["bytes"]), name))
-    labelled = partial(replace, vocabulary=info, add_special_tokens=True in special)
-    return map_parts(checked_total(parts), labelled)
+        parts.append(as_one_source(replace(whole, bytes=_bytes_of(output)), name))
+    whole = checked_total(parts)
+    if any(part.documents and not part.bytes for part in parts):
+        whole = replace(whole, bytes=0)
+    return map_parts(whole, partial(replace, vocabulary=info, add_special_tokens=True in special))
+
+
+def _bytes_of(output: "StoredOutput") -> int:
+    """The size of its documents' text, or 0 if that is unknown. A manifest counts all it read."""
+    totals, options = output.manifest.totals, output.manifest.options
+    is_cut = totals["too_long"] and options["overflow"] != "split"
+    lacks_rows = totals["too_short"] or (totals["unlabeled"] and "drop_unlabeled" in options)
+    return 0 if is_cut or lacks_rows else totals["bytes"]
 
 
 def _tasks(folder: str, pieces: list["Piece"], max_files: int) -> Iterator[_Task]:

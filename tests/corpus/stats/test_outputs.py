@@ -87,6 +87,15 @@ def test_the_commands_need_no_tokenizer(source, tmp_path, ids, capsys, command):
     assert main([command, str(source)]) == 2 and "--tokenizer" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("options", [{"min_tokens": 20}, {"max_length": 20, "overflow": "drop"}])
+def test_text_that_was_left_out_gives_no_bytes_per_token(source, tmp_path, gpt2, options):
+    part, whole = written(source, tmp_path / "a", gpt2, **options), written(source, tmp_path / "b")
+    stats = hfplug.stats([part, whole], gpt2, **QUIET)
+    assert 0 < stats.by_source[str(part)].documents < len(ROWS)
+    assert stats.bytes == stats.by_source[str(part)].bytes == 0 < stats.by_source[str(whole)].bytes
+    assert "bytes per token" not in repr(stats)
+
+
 def test_what_is_refused(source, out, gpt2, bert, capsys):
     written(source, out, gpt2)
     with pytest.raises(ValueError, match="this one differs"):
