@@ -6,7 +6,6 @@ examples:
 """
 
 import argparse
-import os
 from contextlib import suppress
 from inspect import signature
 
@@ -16,10 +15,12 @@ from hfplug.cli.tokenize import add_block_arguments, add_file_arguments, report
 
 
 def _weighted(text: str) -> tuple[str, float | None]:
+    from hfplug.corpus.write.stored import open_output
+
     location, _, weight = text.rpartition("=")
-    with suppress(ValueError):
-        if location and not os.path.isdir(text):  # a folder may be named like year=2024
-            return location, float(weight)
+    if location and not open_output(text):  # a folder may be named like year=2024
+        with suppress(ValueError):
+            return location, float(weight[:-1]) / 100 if weight.endswith("%") else float(weight)
     return text, None
 
 
@@ -27,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sources",
         nargs="+",
-        type=_weighted,
         metavar="FOLDER[=WEIGHT]",
         help="an output of tokenize, and its share of the tokens (default: by its size)",
     )
@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from hfplug.corpus.write.mix import mix
 
-    weights = dict(args.sources)
+    weights = dict(map(_weighted, args.sources))
     if len(weights) < len(args.sources):
         raise ValueError("A folder is named twice. Name it once, with the sum of its weights.")
     if len({weight is None for weight in weights.values()}) > 1:

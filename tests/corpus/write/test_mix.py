@@ -162,7 +162,7 @@ def test_a_mix_is_measured_and_mixed_again(gpt2, source, tmp_path):
 
 
 def test_the_command(outputs, out, capsys):
-    words = ["mix", f"{outputs[0]}=2", f"{outputs[1]}=1", "-o", str(out), "--workers=1"]
+    words = ["mix", f"{outputs[0]}=0.5", f"{outputs[1]}=25%", "-o", str(out), "--workers=1"]
     assert main([*words, "--tokens", "9e3"]) == 2 and "--max-epochs" in capsys.readouterr().err
     assert main([*words, "--tokens", "0.9k"]) == 0
     assert "/b: 50 documents, 300 tokens, 0.5 epochs" in capsys.readouterr().out

@@ -13,6 +13,7 @@ import hfplug
 from hfplug.cli.main import main
 from hfplug.corpus.write.shard_writer import ShardWriter
 from hfplug.corpus.write.storage.store import StoreFolder
+from hfplug.corpus.write.stored import open_output
 from hfplug.errors import OutputError
 from tests.corpus.write.readers import contents
 from tests.corpus.write.s3 import BUCKET, s3_server
@@ -119,6 +120,20 @@ def memory():
     yield (url := f"memory://{uuid.uuid4().hex}")
     store, root = fsspec.url_to_fs(url)
     store.rm(root, recursive=True)
+
+
+def test_a_name_that_matches_another_folder_is_refused(run, memory):
+    before = stored(run(f"{memory}/set1").folder)
+    for name in ("set[1]", "set*"):
+        with pytest.raises(OutputError, match="as a pattern"):
+            run(f"{memory}/{name}", overwrite=True)
+    assert stored(f"{memory}/set1") == before
+
+
+def test_a_url_may_end_like_a_weight(run, memory, out):
+    tokens = run(url := f"{memory}/year=2024").tokens
+    assert main(["mix", url, "-o", str(out), "--workers=1"]) == 0
+    assert open_output(out).manifest.totals["tokens"] == tokens
 
 
 def test_an_interrupted_upload_never_looks_like_a_shard(run, memory, undisturbed, monkeypatch):

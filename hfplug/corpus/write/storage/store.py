@@ -1,6 +1,7 @@
 """An output in a store that fsspec opens. The store's library finds credentials, and retries."""
 
 import errno
+import glob
 import re
 import shutil
 import tempfile
@@ -140,6 +141,12 @@ class StoreFolder(Storage):
 
     @contextmanager
     def working(self, owner: str) -> Iterator[Self]:
+        with self._asking() as (_, root):
+            is_pattern = glob.has_magic(root)
+        if is_pattern:  # fsspec would move and delete the files of every folder that matches
+            raise OutputError(
+                f"A store reads {self} as a pattern. Choose a name without *, ? or [."
+            )
         scratch = Path(tempfile.mkdtemp(prefix="hfplug-"))
         try:
             yield replace(self, scratch=scratch)
