@@ -199,8 +199,8 @@ class CorpusJob(Job):
         if unlabeled and not labeled and increment == manifest.increments[0]:
             raise OutputError(
                 f"None of the {unlabeled:,} row(s) has a label, so a model would learn nothing. "
-                "See with hfplug head whether the chats have an assistant's turn that is trained. "
-                "Then run again with `overwrite=True`."
+                "See with hfplug head whether the chats have a trained turn that no truncation cuts "
+                "off. Then run again with `overwrite=True`."
             )
 
     def _compare(
