@@ -13,11 +13,11 @@ from hfplug.corpus.read import Corpus, Part
 from hfplug.corpus.write.encoder import DocumentEncoder, Parts
 from hfplug.corpus.write.inventory import Inventory
 from hfplug.corpus.write.job import ConflictError, Job, Producer, Resumption, RunOptions, Task
+from hfplug.corpus.write.labels import require_labels
 from hfplug.corpus.write.manifest import Increment, Manifest, ShardInfo
 from hfplug.corpus.write.matching import Source, match_sources, source_of, steps_of
 from hfplug.corpus.write.storage import Storage
 from hfplug.corpus.write.text_checksum import TextChecksum
-from hfplug.errors import OutputError
 from hfplug.parallel.tasks.progress import report_progress
 
 
@@ -193,15 +193,8 @@ class CorpusJob(Job):
         # Nothing but its text shows a change of the same size in a source without an identity.
         if not self.is_stream and (unsure := {n for n in parts if not parts[n].is_identified}):
             self._compare(manifest, increment, shards, unsure)
-        unlabeled = sum(shard.unlabeled for shard in shards.values())
-        kept = sum(shard.documents for shard in shards.values())
-        labeled = kept if self.encoder.drop_unlabeled else kept - unlabeled
-        if unlabeled and not labeled and increment == manifest.increments[0]:
-            raise OutputError(
-                f"None of the {unlabeled:,} row(s) has a label, so a model would learn nothing. "
-                "See with hfplug head whether the chats have a trained turn that no truncation cuts "
-                "off. Then run again with `overwrite=True`."
-            )
+        if increment == manifest.increments[0]:
+            require_labels(shards.values(), are_dropped=self.encoder.drop_unlabeled)
 
     def _compare(
         self,

@@ -9,12 +9,12 @@ import xxhash
 
 from hfplug.arrays.flat import Int64s, Texts
 from hfplug.chat import ChatOptions
-from hfplug.chat.masks import row_any
 from hfplug.core import Core
 from hfplug.corpus.documents import DocumentBatch, read_documents
 from hfplug.corpus.progress import Advance
 from hfplug.corpus.read import Part
 from hfplug.corpus.write.kept_types import without_views
+from hfplug.corpus.write.labels import count_unlabeled
 from hfplug.corpus.write.manifest import PartInfo, ShardInfo
 from hfplug.corpus.write.text_checksum import TextChecksum
 from hfplug.corpus.write.tokens import Flags, TokenBatch
@@ -108,11 +108,7 @@ class DocumentEncoder:
             encoded = encoded.where(own_lengths >= self.min_tokens)
         if self.limit:
             encoded = self.limit.apply(encoded, shard)
-        if encoded.mask is not None:
-            has_label = row_any(encoded.mask, encoded.rows.bounds)
-            shard.unlabeled += int((~has_label).sum())
-            encoded = encoded.where(has_label) if self.drop_unlabeled else encoded
-        return encoded
+        return count_unlabeled(encoded, shard, drop=self.drop_unlabeled)
 
     def _texts(self, texts: Texts) -> tuple[TokenBatch, Int64s]:
         """The rows, and their lengths without an appended end-of-text id."""

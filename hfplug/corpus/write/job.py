@@ -114,7 +114,8 @@ class Job(ABC):
     @abstractmethod
     def producer(self, manifest: Manifest) -> Producer: ...
 
-    def check_finished(  # noqa: B027 (a mix has checked all at its start)
+    @abstractmethod
+    def check_finished(
         self, manifest: Manifest, increment: Increment, shards: dict[int, ShardInfo]
     ) -> None:
         """Raise if what all tasks wrote must not be called complete."""

@@ -17,6 +17,7 @@ from hfplug.corpus.read import redact_url
 from hfplug.corpus.write.encoder import LengthLimit
 from hfplug.corpus.write.held_out import HeldOut
 from hfplug.corpus.write.job import ConflictError, Job, Producer, Resumption, Task, TaskRunner
+from hfplug.corpus.write.labels import count_unlabeled, require_labels
 from hfplug.corpus.write.manifest import Increment, Manifest, ShardInfo
 from hfplug.corpus.write.options import OutputOptions
 from hfplug.corpus.write.storage import Storage
@@ -193,6 +194,11 @@ class MixJob(Job):
     def producer(self, manifest: Manifest) -> Producer:
         return partial(_drawn, self.limit, "validation" in manifest.options)
 
+    def check_finished(
+        self, manifest: Manifest, increment: Increment, shards: dict[int, ShardInfo]
+    ) -> None:
+        require_labels(shards.values())
+
 
 def _drawn(
     limit: LengthLimit | None, has_validation: bool, draw: _Draw, shard: ShardInfo
@@ -208,5 +214,5 @@ def _drawn(
             batch = replace(batch, held_out=np.full(len(own), draw.piece.held_out))
         for copy in [batch] * draw.epochs + ([batch.where(own)] if own.any() else []):
             if len((fitted := limit.apply(copy, shard) if limit else copy).rows):
-                yield fitted
+                yield count_unlabeled(fitted, shard)
         report_progress(len(stored.rows.ids) * BYTES_A_TOKEN * max(draw.epochs, 1))

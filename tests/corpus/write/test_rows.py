@@ -430,6 +430,14 @@ class TestChats:
             self.written(tok, out, chats=self.CHATS[-1:], drop_unlabeled=drop)
         assert (out / "UNFINISHED.parquet").exists()
 
+    def test_a_mix_knows_of_labels_that_truncation_cuts_off(self, tok, tmp_path, out, expected):
+        self.written(tok, out)
+        mix = partial(hfplug.mix, out, overflow="truncate", workers=1)
+        assert mix(tmp_path / "a", block_size=12).unlabeled == 1
+        first_label = [label != -100 for _, label in expected[0]].index(True)
+        with pytest.raises(OutputError, match="None of the 13 row.* has a label"):
+            mix(tmp_path / "b", block_size=first_label)
+
     def test_completions_get_labels_unasked(self, tok, tmp_path):
         rows = [{"prompt": "The sky is", "completion": " blue."}]
         [row] = pq.read_table(hfplug.tokenize(rows, tok, tmp_path / "a").folder).to_pylist()
