@@ -5,6 +5,8 @@ from typing import Any
 
 from hfplug.pickling import builder
 
+_REBATCHED = "RebatchedArrowExamplesIterable"
+
 
 def upgrade_state(state: dict[str, Any]) -> None:
     """Version 1 counted blocks from the start of the stream, and had no checkpoint.
@@ -13,6 +15,25 @@ def upgrade_state(state: dict[str, Any]) -> None:
     the rest of that epoch is read in the same way.
     """
     state.update(type="PackedBlocks", checkpoint=json.dumps({"as_lists": True}))
+
+
+def fit_to_steps(state: Any, step: Any) -> Any:
+    """The saved state of `step`, with a level for each step that version 1 did not have.
+
+    Version 1 did not know its features. `datasets` rebatches a stream that does in more places.
+    """
+    if state is None:
+        return None
+    kind, source = type(step).__name__, getattr(step, "ex_iterable", None)
+    if state.get("type") != kind:
+        state = state if source is None else fit_to_steps(state, source)
+        return {"type": kind, "examples_iterable": state} if kind == _REBATCHED else state
+    fitted = dict(state)
+    for key in state.keys() & {"examples_iterable", "previous_state"}:
+        fitted[key] = fit_to_steps(state[key], source)
+    for key in state.keys() & {"ex_iterables", "previous_states"}:
+        fitted[key] = list(map(fit_to_steps, state[key], step.ex_iterables))
+    return fitted
 
 
 class DerivedTables:

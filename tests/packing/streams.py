@@ -37,8 +37,18 @@ def source(kind, rows=ROWS, shards=4, function=with_ids, before=lambda stream: s
     return stream.map(function, batched=True, batch_size=300)
 
 
-def packed(kind, form, epoch):
-    stream = hfplug.pack(source(kind), 64, progress=False)
+# `datasets` makes other steps of these, with other states, when a stream knows its features.
+LATER_STEPS = {
+    None: lambda stream: stream,
+    "filter": lambda stream: stream.filter(lambda block: block["input_ids"][0] % 7 > 0),
+    "select": lambda stream: stream.select_columns("input_ids"),
+    "remove": lambda stream: stream.remove_columns("seq_lengths"),
+    "interleave": lambda stream: datasets.interleave_datasets([stream, stream.take(90)]),
+}
+
+
+def packed(kind, form, epoch, later=None):
+    stream = LATER_STEPS[later](hfplug.pack(source(kind), 64, progress=False))
     stream = stream.with_format(form) if form else stream
     stream.set_epoch(epoch)
     return stream
@@ -57,9 +67,10 @@ if __name__ == "__main__":
         ("typed", "numpy", 1),
         ("arrow", None, 2),
         ("lists", "numpy", 0),
+        *[("typed", None, 0, later) for later in LATER_STEPS if later],
     ]:
         stream = packed(*case)
         blocks = iter(stream)
-        list(islice(blocks, 130))
+        list(islice(blocks, 130 if len(case) == 3 else 70))
         cases.append({"case": case, "state": stream.state_dict(), "rest": digest(blocks)})
     print("[\n" + ",\n".join(map(json.dumps, cases)) + "\n]")

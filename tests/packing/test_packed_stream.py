@@ -117,18 +117,39 @@ def test_a_resume_reads_at_most_two_buffers_again(kind, form):
     assert 0 < sum(read) <= 2 * buffered.BUFFER_ROWS
 
 
-@pytest.mark.parametrize("form", [None, "numpy"])
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_shuffled_source_loses_only_what_datasets_loses(kind, form):
-    def make():
-        stream = streams.source(kind, before=lambda rows: rows.shuffle(seed=0, buffer_size=20))
-        return pack(stream).with_format(form)
+def shuffled(stream):
+    return stream.shuffle(seed=0, buffer_size=60)
 
-    blocks = with_stops(make, [70])
-    assert blocks[:100] == ids_of(islice(make(), 100))  # to the end of the second buffer
-    rows = [id // 10 for ids in blocks for id in ids if id % 10 == 0]
-    # `datasets` fills its buffer anew, and so may also repeat a few rows.
-    assert streams.ROWS - 30 <= len(set(rows)) >= len(rows) - 10
+
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_shuffled_source_resumes_exactly(kind, is_first):
+    def source():
+        return streams.source(kind, before=shuffled) if is_first else shuffled(streams.source(kind))
+
+    blocks = with_stops(lambda: pack(source(), "concatenate"), [60, 3, 80])
+    assert sum(blocks, []) == ids_in([row["number"] for row in source().with_format(None)])
+
+
+def test_a_shuffled_source_has_a_small_state_and_is_not_read_from_its_start():
+    read = []
+
+    def counted(batch):
+        read.append(len(batch["number"]))
+        return streams.with_ids(batch)
+
+    def make():
+        return pack(shuffled(streams.source("lists", 7000, 1, counted)))
+
+    stopped, stream = make(), make()
+    running = iter(stopped)
+    list(islice(running, 300))
+    assert len(json.dumps(state := stopped.state_dict())) < 5000
+    expected = ids_of(islice(running, 1))
+    stream.load_state_dict(state)
+    read.clear()
+    assert ids_of(islice(stream, 1)) == expected
+    assert sum(read) <= 3 * buffered.BUFFER_ROWS
 
 
 @pytest.mark.parametrize("step", ["map", "filter"])

@@ -9,12 +9,8 @@ from typing import Any
 import pyarrow as pa
 from datasets import DatasetInfo, Features, IterableDataset
 
-from hfplug.integrations.datasets.stream_internals import (
-    DerivedIterable,
-    SourceReader,
-    gives_arrow,
-    has_shuffle_buffer,
-)
+from hfplug.integrations.datasets.source_internals import SourceReader, as_json
+from hfplug.integrations.datasets.stream_internals import DerivedIterable, gives_arrow
 from hfplug.packing.buffered import BufferedPacker, buffers
 from hfplug.packing.columns import IDS, NO_ROWS, TokenColumns
 from hfplug.packing.options import PackOptions
@@ -28,7 +24,7 @@ _READ_ROWS = 250
 
 def pack_stream(stream: IterableDataset, options: PackOptions, quiet: bool) -> IterableDataset:
     blocks = packed_blocks(stream, options, quiet)
-    return IterableDataset(blocks, DatasetInfo(features=blocks.features), stream.split)
+    return IterableDataset(blocks, DatasetInfo(features=blocks.row_features), stream.split)
 
 
 def packed_blocks(stream: IterableDataset, options: PackOptions, quiet: bool) -> "PackedBlocks":
@@ -68,7 +64,8 @@ class PackedBlocks(DerivedIterable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = asdict(self._options), self._names, self._left_out, self._quiet
-        return reduced(PackedBlocks, self.source, self.features, *settings)
+        made = reduced(PackedBlocks, self.source, self.row_features, *settings)
+        return *made, {"hides_features": self.hides_features}
 
     def tables(self, checkpoint: str | None) -> Iterator[tuple[pa.Table, str]]:
         saved = json.loads(checkpoint or "{}")
@@ -77,22 +74,16 @@ class PackedBlocks(DerivedIterable):
         summary = PackSummary(self._options, self._quiet, tuple(self._left_out))
         held = _decoded(saved["held"]) if "held" in saved else NO_ROWS
         packer = BufferedPacker(summary, self._names, held, saved.get("rows_read", 0))
-        schema, count = self.features.arrow_schema, 0
+        schema, count = self.row_features.arrow_schema, 0
 
-        def step(blocks: pa.Table, **flags: bool) -> tuple[pa.Table, str]:
+        def step(blocks: pa.Table) -> tuple[pa.Table, str]:
             nonlocal count
             count += len(blocks)
             state = {"source": source.state(), "rows_read": packer.rows_read, "as_lists": as_lists}
-            state |= {"held": _encoded(packer.held), **flags}
-            return _cast(blocks, schema), json.dumps(state, default=int)
+            return _cast(blocks, schema), as_json(state | {"held": _encoded(packer.held)})
 
-        if saved.get("is_full"):
-            yield step(packer.take())
         for buffer in buffers(map(_as_table, source)):
             packer.add(buffer)
-            if has_shuffle_buffer(self.source):
-                # Such a source does not give these rows again, so the checkpoint holds them all.
-                yield step(schema.empty_table(), is_full=True)
             yield step(packer.take())
         yield step(packer.take(is_last=True))
         summary.report(count)

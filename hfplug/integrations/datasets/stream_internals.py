@@ -4,10 +4,11 @@
 and `from_generator` has one shard and no epochs. So this leans on an undocumented class.
 """
 
+import sys
 from collections.abc import Iterator
 from copy import copy, deepcopy
-from functools import cache, partial
-from itertools import islice
+from functools import cache
+from types import FrameType
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from hfplug.integrations.datasets.batches import python_column
 
 STATE_VERSION = 2
 _BYTES_AS_LISTS = 1 << 20  # converted at a time
+_STATE_LOADERS = ("_prepare_ex_iterable_for_iteration", "_iter_pytorch")
 
 
 class DerivedIterable(iterables.ArrowExamplesIterable):  # type: ignore[misc]
@@ -28,10 +30,12 @@ class DerivedIterable(iterables.ArrowExamplesIterable):  # type: ignore[misc]
     the one that is there.
     """
 
+    hides_features = False
+
     def __init__(self, source: IterableDataset, features: Features, settings: str) -> None:
         """A state loads only where `settings` are those that it was saved with."""
         super().__init__(None, {})
-        self.source, self._features, self._settings = source, features, settings
+        self.source, self.row_features, self._settings = source, features, settings
 
     def tables(self, checkpoint: str | None) -> Iterator[tuple[pa.Table, str]]:
         """The tables from a checkpoint on, each with the checkpoint that follows it."""
@@ -39,17 +43,27 @@ class DerivedIterable(iterables.ArrowExamplesIterable):  # type: ignore[misc]
 
     @property
     def is_typed(self) -> bool:
-        return _can_filter_typed_streams()
+        return not self.hides_features and _can_filter_typed_streams()
 
     @property
-    def features(self) -> Features:
-        return self._features
+    def features(self) -> Features | None:
+        return None if self.hides_features else self.row_features
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """`interleave_datasets` and `concatenate_datasets` make such a copy.
+
+        Without features they read it in tables, which is what their stored states count.
+        """
+        other = self._with_source(deepcopy(self.source, memo))
+        other.hides_features = True
+        return other
 
     @property
     def num_shards(self) -> int:
         return int(self.source.num_shards)
 
     def _init_state_dict(self) -> dict[str, Any]:
+        _fit_older_state()
         state: dict[str, Any] = super()._init_state_dict()
         state.update(version=STATE_VERSION, settings=self._settings, checkpoint=None)
         return state
@@ -67,7 +81,7 @@ class DerivedIterable(iterables.ArrowExamplesIterable):  # type: ignore[misc]
     def _iter_arrow(self) -> Iterator[tuple[int, pa.Table]]:
         state = self._state_dict or self._init_state_dict()
         for key, (table, following) in enumerate(self._unread_tables(state)):
-            if not self.is_typed:
+            if not _can_filter_typed_streams():
                 # A later map or filter then takes rows from tables, and saves no place in one.
                 for row in range(len(table) - 1):
                     state["shard_example_idx"] += 1
@@ -131,6 +145,24 @@ class DerivedIterable(iterables.ArrowExamplesIterable):  # type: ignore[misc]
         return self._with_source(self.source.reshard())
 
 
+def _fit_older_state() -> None:
+    """Upgrade the state that `datasets` is about to load, before a later step refuses its keys.
+
+    No step is told of the stream that holds it, so this finds that stream on the call stack.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name not in _STATE_LOADERS:
+        frame = frame.f_back
+    if frame is None:
+        return
+    stream, steps = frame.f_locals["self"], frame.f_locals["ex_iterable"]
+    if "DerivedTables" in repr(state := stream._starting_state_dict):
+        from hfplug.migrations.packed_streams import fit_to_steps
+
+        fitted = fit_to_steps(state["examples_iterable"], steps)
+        stream._starting_state_dict = state | {"examples_iterable": fitted}
+
+
 @cache
 def _can_filter_typed_streams() -> bool:
     """In `datasets` 3, `filter` fails on a stream that says that its rows have their types."""
@@ -144,93 +176,6 @@ def _can_filter_typed_streams() -> bool:
 
 def gives_arrow(stream: IterableDataset) -> bool:
     return bool(stream._ex_iterable.iter_arrow)
-
-
-def has_shuffle_buffer(stream: IterableDataset) -> bool:
-    return _has_step(stream, iterables.BufferShuffledExamplesIterable)
-
-
-class SourceReader:
-    """Reads a stream in batches, from a state of its own.
-
-    Streams made from one another share their states, so reading one spoils that of the other.
-    """
-
-    def __init__(self, stream: IterableDataset, in_arrow: bool, rows: int, state: Any) -> None:
-        source = stream.with_format("arrow" if in_arrow else None)
-        source.set_epoch(stream.epoch)
-        self._steps = _resumable_copy(source._prepare_ex_iterable_for_iteration(batch_size=rows))
-        self._steps._init_state_dict()
-        if state:
-            self._steps.load_state_dict(state)
-        self._in_arrow, self._rows = in_arrow, rows
-
-    def state(self) -> Any:
-        return self._steps.state_dict()
-
-    def __iter__(self) -> Iterator[Any]:
-        """Tables if it is `in_arrow`, and else dicts of lists."""
-        steps = self._steps
-        if self._in_arrow:
-            read = steps.iter_arrow or partial(iterables._convert_to_arrow, steps, self._rows)
-            yield from (table for _, table in read())
-            return
-        examples = (example for _, example in steps)
-        while batch := list(islice(examples, self._rows)):
-            yield iterables._examples_to_batch(batch)
-
-
-class _ExactBatches(iterables.RebatchedArrowExamplesIterable):  # type: ignore[misc]
-    """The base class miscounts after a resume in `datasets` 3, and its state lags by a table."""
-
-    def _init_state_dict(self) -> dict[str, Any]:
-        self._state_dict: dict[str, Any] = {"before_table": None, "rows_given": 0}
-        self._state_dict["source"] = self.ex_iterable._init_state_dict()  # for reading by rows
-        return self._state_dict
-
-    def _iter_arrow(self) -> Iterator[tuple[int, pa.Table]]:
-        state, source = self._state_dict, self.ex_iterable
-        if state["before_table"]:
-            source.load_state_dict(state["before_table"])
-        before, skipped = source.state_dict(), state["rows_given"]
-        parts: list[pa.Table] = []
-        size = 0
-        for _, table in source.iter_arrow():
-            at, skipped = min(skipped, len(table)), max(skipped - len(table), 0)
-            while at < len(table):
-                parts.append(table.slice(at, self.batch_size - size))
-                at, size = at + len(parts[-1]), size + len(parts[-1])
-                if size == self.batch_size:
-                    ended = at == len(table)
-                    state["before_table"] = source.state_dict() if ended else before
-                    state["rows_given"] = 0 if ended else at
-                    yield 0, pa.concat_tables(parts)
-                    parts, size = [], 0
-            before = source.state_dict()
-        state.update(before_table=before, rows_given=0)
-        if parts and not self.drop_last_batch:
-            yield 0, pa.concat_tables(parts)
-
-
-def _resumable_copy(step: Any) -> Any:
-    """The same rows, from steps whose states count the rows that they have given."""
-    step = copy(step)
-    if hasattr(step, "ex_iterables"):
-        step.ex_iterables = list(map(_resumable_copy, step.ex_iterables))
-    if not hasattr(step, "ex_iterable"):
-        return step
-    source = step.ex_iterable = _resumable_copy(step.ex_iterable)
-    size = getattr(step, "batch_size", None) if getattr(step, "batched", True) else 1
-    if not size or size < 0:
-        return step
-    if isinstance(step, iterables.RebatchedArrowExamplesIterable) and source.iter_arrow:
-        return _ExactBatches(source, size, step.drop_last_batch)
-    if isinstance(source, iterables.FormattedExamplesIterable) and not step.iter_arrow:
-        # In `datasets` 3, a map takes rows from whole tables, and a resume loses a table's rest.
-        tables = source.ex_iterable
-        if tables.iter_arrow and not isinstance(tables, iterables.RebatchedArrowExamplesIterable):
-            source.ex_iterable = _ExactBatches(tables, size)
-    return step
 
 
 def _has_step(stream: IterableDataset, *kinds: type) -> bool:
