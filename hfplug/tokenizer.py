@@ -15,11 +15,12 @@ from hfplug.inputs import Nulls, as_texts, one_text
 from hfplug.inputs.checks import check_nulls_option, encode_text
 from hfplug.inputs.containers import as_builtin, is_instance
 from hfplug.pickling import reduced
+from hfplug.spec.chat_pipeline import load_for_chats
 from hfplug.spec.loading.config import Config
 from hfplug.spec.loading.files import TOKENIZER_FILE, Location
 from hfplug.spec.loading.live import describe, prepare_for_copying
 from hfplug.spec.loading.rebuilding import transformers_departs
-from hfplug.spec.loading.stored import load, load_for_chats, named_in_errors
+from hfplug.spec.loading.stored import load, named_in_errors
 from hfplug.spec.saving import save_tokenizer
 from hfplug.spec.source import Source
 
@@ -268,16 +269,21 @@ def core_of(tok: Any) -> Core:
     return core
 
 
+def quiet_core_of(tok: Any) -> Core:
+    """`core_of`, without the warning that concerns only plain text."""
+    if isinstance(tok, str | os.PathLike) and not str(tok).startswith(_TIKTOKEN):
+        tok = _load(Tokenizer, Location(tok if isinstance(tok, str) else Path(tok)))
+    return core_of(tok)
+
+
 def chat_core_of(tok: Any) -> Core:
     """The core for rendered chats, whose ids are those of `apply_chat_template`.
 
     It is `core_of(tok)`, unless that was loaded from files whose pipeline transformers replaces.
     """
-    if isinstance(tok, str | os.PathLike) and not str(tok).startswith(_TIKTOKEN):
-        tok = _load(Tokenizer, Location(tok if isinstance(tok, str) else Path(tok)))
-    core = core_of(tok)
+    core = quiet_core_of(tok)
     if core not in _chat_cores:
-        source = load_for_chats(core.source, core.location)
+        source = load_for_chats(core.source, core.config, core.location)
         _chat_cores[core] = None if source is core.source else _with_source(core, source)
     return _chat_cores[core] or core
 

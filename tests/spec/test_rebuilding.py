@@ -16,6 +16,7 @@ import hfplug
 from hfplug.integrations.transformers.translation import target_core_of
 from hfplug.migrations.digests import earlier_digests
 from hfplug.spec import installed
+from hfplug.spec.loading import rebuilding
 from hfplug.tokenizer import chat_core_of, core_of, tokenizer_of
 from tests.spec.folders import tiny_bpe, write
 
@@ -90,7 +91,10 @@ def test_plain_text_keeps_the_files_ids_and_the_user_is_told_once(tmp_path):
 def test_chats_follow_any_release_of_transformers(tmp_path, monkeypatch):
     if transformers.__version__ >= "5":
         monkeypatch.setattr(installed, "transformers_version", lambda: "5.999.0")
-    assert ids(chat_core_of(splitting_digits(tmp_path))) == auto_ids(tmp_path)
+        monkeypatch.setattr(rebuilding, "with_class_pipeline", lambda source: source)
+    tok = hfplug.Tokenizer.from_pretrained(splitting_digits(tmp_path))
+    for each in (tmp_path, pickle.loads(pickle.dumps(tok))):
+        assert ids(chat_core_of(each)) == auto_ids(tmp_path)
 
 
 @newest

@@ -23,7 +23,7 @@ from hfplug.corpus.write.steps import carry_out
 from hfplug.corpus.write.storage import storage_at
 from hfplug.corpus.write.streamed import StreamJob
 from hfplug.parallel.tasks.executors import NEEDS_FILES, executor_named
-from hfplug.tokenizer import chat_core_of, core_of
+from hfplug.tokenizer import chat_core_of, core_of, quiet_core_of
 
 
 def tokenize(
@@ -131,7 +131,7 @@ def tokenize(
         asked, return_labels=bool(return_labels), overflow=overflow, drop_unlabeled=drop_unlabeled
     )
 
-    core = core_of(tok)
+    core = core_of(tok) if kind == "text" else quiet_core_of(tok)
     if kind != "text" and split_special_tokens:
         raise ValueError(
             "`split_special_tokens=True` would split the tokens of the chat template too. Leave it "

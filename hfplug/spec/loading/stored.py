@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from hfplug.errors import TokenizerFileError
-from hfplug.spec import installed
 from hfplug.spec.document import damage_explained, parse_head
 from hfplug.spec.loading import rebuilding
 from hfplug.spec.loading.config import Config, named_tokens
@@ -31,19 +30,6 @@ def load(location: Location) -> tuple[Source, Config]:
     with named_in_errors(location), damage_explained():
         source = rebuilding.with_stated_pipeline(source)
     return replace(source, fill_token=named_tokens(config).get("fill_token", "")), config
-
-
-def load_for_chats(source: Source, location: Location | None) -> Source:
-    """The pipeline with which the installed transformers would encode a rendered chat."""
-    if not source.class_settings or installed.has_transformers_4():
-        return source
-    if location and installed.transformers_version() and not rebuilding.is_predictable(source):
-        rebuilt = describe(location.auto_tokenizer())[0]
-    else:
-        rebuilt = rebuilding.with_class_pipeline(source)
-    if rebuilt is source:
-        return source
-    return replace(source, text=rebuilt.text, live=rebuilt.live, file_digest="", class_settings={})
 
 
 def load_files(location: Location) -> tuple[Source, Config]:

@@ -96,6 +96,16 @@ def test_text_that_was_left_out_gives_no_bytes_per_token(source, tmp_path, gpt2,
     assert "bytes per token" not in repr(stats)
 
 
+def test_only_plain_text_is_told_of_another_pipeline(tmp_path, monkeypatch):
+    told = []
+    monkeypatch.setattr("hfplug.tokenizer.transformers_departs", lambda source: True)
+    monkeypatch.setattr("hfplug.tokenizer._tell_once_of_other_ids", told.append)
+    hfplug.tokenize(CHATS[2:], MODEL, tmp_path / "chats", **QUIET)
+    assert not told
+    hfplug.tokenize(["12"], MODEL, tmp_path / "text", **QUIET)
+    assert len(told) == 1
+
+
 def test_what_is_refused(source, out, gpt2, bert, capsys):
     written(source, out, gpt2)
     with pytest.raises(ValueError, match="this one differs"):
