@@ -146,6 +146,28 @@ def test_what_a_symbol_cannot_follow_is_not_unrolled(expression):
     assert program.unroll({}, dialogue("7", "a"), False, False) is None
 
 
+def test_an_unrolled_template_is_reused_only_where_it_fits():
+    body = "{{ note }}{{ m.role }}{% if 'x' in c %}!{% endif %}{{ c }}{{ add_generation_prompt }}"
+    source = for_each_message(body)
+    unroll = compile_template(source).unroll
+    first = unroll({"note": 1}, dialogue("a", "b"), False, False)
+    assert unroll({"note": 1}, dialogue("c", "d"), False, False) is first
+    for note, chat, prompted in [
+        (True, dialogue("a", "b"), False),
+        (1, dialogue("a", "x"), False),
+        (1, [user("a"), user("b")], False),
+        (1, dialogue("a", "b"), True),
+    ]:
+        found = unroll({"note": note}, chat, prompted, False).render(*(m["content"] for m in chat))
+        assert found[:2] == sandbox.render(source, {"note": note}, False, chat, prompted)
+
+
+def test_an_unrolled_template_does_not_keep_the_date():
+    program = compile_template("{{ strftime_now('%Y') }}" + for_each_message("{{ c }}"))
+    first, again = (program.unroll({}, dialogue("a", "b"), False, False) for _ in range(2))
+    assert first is not again
+
+
 @pytest.mark.parametrize("body", LEFT_TO_JINJA)
 def test_what_is_left_to_jinja(body):
     assert compare(for_each_message(body), CHATS[:3]) == 0

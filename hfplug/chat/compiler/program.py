@@ -3,6 +3,7 @@
 import gc
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from types import FunctionType
@@ -21,6 +22,7 @@ Output = tuple[str, list[int], list[Part]]
 
 _PLAIN_TYPES = frozenset([str, int, float, bool, type(None), list, tuple, dict])
 _USUAL_DEPTH, _MOST_DEPTH = 12, 100
+_MOST_UNROLLED = 256
 
 
 class Unrolled(NamedTuple):
@@ -37,6 +39,7 @@ class Program:
         self._function, self._tree = function, tree
         self._constants = {**constants, "tools": None, "documents": None}
         self.is_checked = False  # whether it has given the same as Jinja for some chat
+        self._unrolled: dict[str, Unrolled] = {}  # kept for later batches
 
     def bind(self, variables: Variables) -> Callable[[Chat, bool], Output]:
         """A function of a chat and `add_generation_prompt`, for one thread."""
@@ -58,8 +61,23 @@ class Program:
         self, variables: Variables, chat: Chat, add_generation_prompt: bool, with_parts: bool
     ) -> Unrolled | None:
         """The template for chats like this one, which has only roles and strings."""
-        if self._is_random:
+        if not self._mentioned.isdisjoint(("random", "lipsum")):
             return None
+        shape = [message | {"content": None} for message in chat]
+        key = repr((dict(variables), shape, add_generation_prompt, with_parts))
+        with suppress(Exception):
+            if (known := self._unrolled[key]).render(*(message["content"] for message in chat)):
+                return known
+        unrolled = self._unroll(variables, chat, add_generation_prompt, with_parts)
+        if unrolled and "strftime_now" not in self._mentioned:  # or it holds today's date
+            if len(self._unrolled) >= _MOST_UNROLLED:
+                self._unrolled.clear()
+            self._unrolled.setdefault(key, unrolled)
+        return unrolled
+
+    def _unroll(
+        self, variables: Variables, chat: Chat, add_generation_prompt: bool, with_parts: bool
+    ) -> Unrolled | None:
         recorder, scope = Recorder(chat), self._scope(variables)
         scope["messages"], scope["add_generation_prompt"] = recorder.chat, add_generation_prompt
         function = FunctionType(self._function.__code__, self._function.__globals__ | SYMBOLIC)
@@ -84,9 +102,10 @@ class Program:
         )
 
     @cached_property
-    def _is_random(self) -> bool:
+    def _mentioned(self) -> set[str]:
+        """The names of the template's variables, functions and filters."""
         named: list[Any] = [*_names([self._tree]), *self._tree.find_all(nodes.Filter)]
-        return any(node.name in ("random", "lipsum") for node in named)
+        return {node.name for node in named}
 
     def _scope(self, variables: Variables) -> dict[str, Any]:
         return defaultdict(lambda: MISSING, self._constants, **variables)
