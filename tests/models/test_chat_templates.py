@@ -17,6 +17,7 @@ FOLDER = Path(find_spec("trl").origin).parent / "chat_templates"
 TEMPLATES = {path.stem: path.read_text("utf-8") for path in sorted(FOLDER.glob("*.jinja"))}
 MARK = re.compile(r"{%-?\s*generation\s*-?%}")
 REASONING = re.compile(r"[^<]*</think>$")
+UNMARKED_REASONING = ("qwen3_5_nothink", "minicpmv4_7")  # which their prompts turn off
 PAIRS = [n for n in TEMPLATES if f"{n}_training" in TEMPLATES and not MARK.search(TEMPLATES[n])]
 
 CITY = {"city": {"type": "string", "description": "Where"}}
@@ -128,7 +129,7 @@ def check_turns(name):
     for (text, places), (marked_text, marks) in zip(found, marked, strict=True):
         if text == marked_text:  # some training templates write the history otherwise
             extra = runs(text, places - marks)
-            assert not extra or (name == "qwen3_5_nothink" and all(map(REASONING.match, extra)))
+            assert not extra or (name in UNMARKED_REASONING and all(map(REASONING.match, extra)))
             assert runs(text, marks - places) <= only_in_marks(name)
 
 
