@@ -278,6 +278,14 @@ def test_a_subclass_keeps_its_own_method(build):
     assert_left_to_trl(build, "Reversing, which has its own", make_rows("chat"), trainer=Reversing)
 
 
+def test_an_unknown_option_is_left_to_trl(build, monkeypatch):
+    def pack_dataset(dataset, *args):
+        return dataset.map(lambda row: row, keep_in_memory=True)
+
+    monkeypatch.setattr(trl.trainer.sft_trainer, "pack_dataset", pack_dataset)
+    assert_left_to_trl(build, "the option keep_in_memory", make_rows("text"), packing=True)
+
+
 @newest
 def test_a_users_transform_is_left_to_trl(build):
     rows = make_rows("text pair").with_transform(lambda batch: batch)

@@ -79,7 +79,7 @@ class _Loop:
     def compare_unusual(self, job: Preparation) -> None:
         if kinds := sorted(self.unusual.keys() - self.compared):
             self.compared.update(kinds)
-            rows = pa.concat_tables(_table(self.unusual[k], self.before.features) for k in kinds)
+            rows = pa.concat_tables(_table(self.unusual[k], self.before) for k in kinds)
             self.compare(_dataset_like(self.before, _columns(rows)), job)
 
 
@@ -136,8 +136,9 @@ class DeferredDataset:
     def _add(self, loop: _Loop) -> Any:
         if loop.options.get("batched"):  # its result depends on where each batch starts
             self.finish()
-        is_arrow = self._whole.format["type"] == "arrow"
-        if is_arrow or not len(self._whole) or steps.stays_with_trl(loop.function, self._first()):
+        if self._whole.format["type"] != "arrow" and len(self._whole):
+            loop.before = self._first()
+        if loop.before is None or steps.stays_with_trl(loop.function, loop.before):
             return self._deferring(loop.by_trl(self.finish()))
         try:
             self._check(loop)
@@ -164,7 +165,6 @@ class DeferredDataset:
             name: Encoder(value) if name in ("processing_class", "tokenizer") else value
             for name, value in loop.options.get("fn_kwargs", {}).items()
         }
-        loop.before = self._first()
         loop.compare(loop.before, self._job)
 
     def _by_trl(self, dataset: Any, loops: tuple[_Loop, ...], error: Exception) -> Any:
@@ -186,17 +186,17 @@ class DeferredDataset:
         return _formatted_like(after, datasets.concatenate_datasets(done) if count > 1 else done[0])
 
     def _map(self, source: Any, batch_size: int) -> Any:
-        features = self._loops[-1].after.features
+        after = self._loops[-1].after
         started: list[Pending[Columns]] = []
 
         def prepare(table: Any, indices: list[int]) -> Any:
             """It returns the batch before this one, so that the workers never wait."""
             started.append(_through(self._loops, _columns(table), self._job))
             count = len(started) - (indices[-1] + 1 < len(source))
-            tables = [_table(started.pop(0).result(), features) for _ in range(count)]
+            tables = [_table(started.pop(0).result(), after) for _ in range(count)]
             for loop in self._loops:
                 loop.compare_unusual(self._job)
-            return pa.concat_tables(tables or [features.arrow_schema.empty_table()])
+            return pa.concat_tables(tables or [after.data.schema.empty_table()])
 
         name = self._fingerprint(source)
         with _one_rank_at_a_time(source, name, self._job.config):
@@ -205,7 +205,7 @@ class DeferredDataset:
                 batched=True,
                 with_indices=True,
                 batch_size=batch_size,
-                features=features,
+                features=after.features,
                 new_fingerprint=name,
                 desc="Preparing the dataset with hfplug",
             )
@@ -241,8 +241,8 @@ def _columns(table: Any) -> Columns:
     return {name: whole[name].chunk(0) for name in whole.column_names}
 
 
-def _table(columns: Columns, features: Any) -> Any:
-    schema = features.arrow_schema
+def _table(columns: Columns, model: Any) -> Any:
+    schema = model.data.schema
     return pa.table([_cast(columns[each.name], each.type) for each in schema], schema=schema)
 
 
@@ -266,10 +266,8 @@ def _field_names(kind: Any) -> set[str]:
 
 
 def _dataset_like(model: Any, columns: Columns) -> Any:
-    info = DatasetInfo(features=model.features)
-    return _formatted_like(
-        model, Dataset(_table(columns, model.features), info, fingerprint="rows")
-    )
+    info = DatasetInfo(features=model.info.features)  # `model.features` makes a deep copy
+    return _formatted_like(model, Dataset(_table(columns, model), info, fingerprint="rows"))
 
 
 def _formatted_like(model: Any, dataset: Any) -> Any:
