@@ -13,6 +13,7 @@ from hfplug.arrays.flat import Int32s, Int64s
 from hfplug.core import Core
 from hfplug.inputs import Nulls, as_texts, one_text
 from hfplug.inputs.checks import check_nulls_option, encode_text
+from hfplug.inputs.column_method import column_method
 from hfplug.inputs.containers import as_builtin, is_instance
 from hfplug.pickling import reduced
 from hfplug.spec.chat_pipeline import load_for_chats
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
     from hfplug.streaming import Chunks
 else:
-    ListArray = Any  # DuckDB evaluates a function's annotations, and pyarrow is slow to import
+    ListArray = Any  # annotations can be evaluated, and pyarrow is slow to import
 
 # Below this size, building buffers for the scheduler costs more than it can save.
 _SHORT_TEXT_BYTES = 8192
@@ -156,13 +157,15 @@ class Tokenizer:
         ids: list[int] = self._core.encode(one_text(data), row_template).ids.tolist()
         return ids
 
+    @column_method
     def encode_batch(
         self, texts: Iterable[str], add_special_tokens: bool = True, *, nulls: Nulls = "error"
     ) -> ListArray:
         """The ids of each text, as an Arrow list array of int32.
 
         `texts` is a list or iterable of `str`, an Arrow string array, a `datasets` column, or a
-        pandas or polars series. With `nulls="empty"`, a null is encoded as an empty text.
+        pandas or polars series. `add_special_tokens=False` gives the bare ids. With
+        `nulls="empty"`, a null is encoded as an empty text.
         """
         from hfplug.arrays.arrow import list_array
 
@@ -206,10 +209,14 @@ class Tokenizer:
             return len(self._core.backend.encode_one(data, row_template))
         return int(self._core.count(one_text(data), row_template)[0])
 
+    @column_method
     def count_batch(
         self, texts: Any, add_special_tokens: bool = True, *, nulls: Nulls = "error"
     ) -> Int64s:
-        """The number of ids in each text, as a numpy int64 array. No id is stored."""
+        """The number of ids in each text, as a numpy int64 array. No id is stored.
+
+        It takes `add_special_tokens` and `nulls` as `encode_batch` does.
+        """
         check_nulls_option(nulls)
         return self._core.count(as_texts(texts, nulls), self._core.row_template(add_special_tokens))
 

@@ -5,6 +5,7 @@ import inspect
 import io
 import json
 import re
+from types import MethodType
 
 import hfplug
 from hfplug.cli.main import main
@@ -25,6 +26,8 @@ UNDOCUMENTED = {
 
 def parameters(function):
     """The name, kind and default of each parameter."""
+    if inspect.ismethod(function):  # what it takes, and not what it shows to DuckDB
+        function = MethodType(inspect.unwrap(function.__func__), function.__self__)
     return [
         [p.name, p.kind.name, "required" if p.default is p.empty else repr(p.default)]
         for p in inspect.signature(function).parameters.values()
