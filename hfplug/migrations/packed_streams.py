@@ -25,6 +25,8 @@ def fit_to_steps(state: Any, step: Any) -> Any:
     if state is None:
         return None
     kind, source = type(step).__name__, getattr(step, "ex_iterable", None)
+    if kind == "InterleavedShardsExamplesIterable":  # its state is that of a step that it makes
+        source = step._interleave_shards()  # noqa: SLF001
     if state.get("type") != kind:
         state = state if source is None else fit_to_steps(state, source)
         return {"type": kind, "examples_iterable": state} if kind == _REBATCHED else state

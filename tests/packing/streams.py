@@ -45,6 +45,8 @@ LATER_STEPS = {
     "remove": lambda stream: stream.remove_columns("seq_lengths"),
     "interleave": lambda stream: datasets.interleave_datasets([stream, stream.take(90)]),
 }
+if not datasets.__version__.startswith("3."):  # there, even this buffer loses a row on a resume
+    LATER_STEPS["shuffle"] = lambda stream: stream.shuffle(seed=0, buffer_size=1)
 
 
 def packed(kind, form, epoch, later=None):
