@@ -18,6 +18,7 @@ import xxhash
 
 from hfplug.arrays.vecs import from_vec, to_vec
 from hfplug.engine import tables as table_types
+from hfplug.engine.build_info import COMPILED
 from hfplug.engine.tables import Tables
 from hfplug.spec.installed import build_key
 from hfplug.spec.source import Source
@@ -33,7 +34,8 @@ _OUR_NAME = re.compile(r"tables-\d+-[0-9a-f]{16}-(.+-)?[0-9a-f]{64}\.(npz|bin)")
 def _path(source: Source) -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(os.environ.get("HFPLUG_CACHE") or Path(home, "hfplug"))
-    return folder / f"tables-{FORMAT_VERSION}-{ENGINE_VERSION}-{build_key()}-{source.digest}.bin"
+    build = build_key() + ("" if COMPILED else "-uncompiled")  # which makes few seeds
+    return folder / f"tables-{FORMAT_VERSION}-{ENGINE_VERSION}-{build}-{source.digest}.bin"
 
 
 def _checksum(path: Path, body: bytes | memoryview) -> bytes:

@@ -38,6 +38,22 @@ def test_tables_are_kept_by_content_and_engine_version(folder, source, monkeypat
     assert store.read_tables(source) is None
 
 
+def test_a_compiled_engine_does_not_take_the_few_seeds_of_another(folder, source, monkeypatch):
+    monkeypatch.setattr(store, "COMPILED", False)
+    load_tables(source)
+    monkeypatch.setattr(store, "COMPILED", True)
+    assert store.read_tables(source) is None
+
+
+def test_encoded_text_leaves_no_trace_in_the_tables(folder, source):
+    backend = checks.native(source)
+    [path] = folder.iterdir()
+    stored = path.read_bytes()
+    checks.assert_same_ids(backend, references.reference("bert"), [TEXT])
+    store.write_tables(source, backend._tables)
+    assert [file.read_bytes() for file in folder.iterdir()] == [stored]
+
+
 @pytest.mark.parametrize(
     "damage",
     [
