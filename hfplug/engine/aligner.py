@@ -16,6 +16,7 @@ from hfplug.engine.ints import LOW_HALF, Boxed, Ints, zeros
 from hfplug.engine.output import NO_LIMIT, Output
 from hfplug.engine.pipeline import Pipeline
 from hfplug.engine.records import (
+    CHARS,
     CLOSES_PLAIN,
     FLAGS,
     HEADER,
@@ -39,7 +40,7 @@ class AlignedOutput(Output):
 
     def __init__(self, chunks: Chunks, spilled: Ints, recorder: Recorder, one_word: bool) -> None:
         super().__init__(chunks, spilled, recorder)
-        self.one_word = one_word
+        self.one_word = one_word  # whether only added tokens end a word
         self.ids = Ints()
         self.starts = Ints()
         self.ends = Ints()
@@ -57,7 +58,7 @@ class AlignedOutput(Output):
         self.first_token: i64 = 0
         self.char_count: i32 = 0
         self.word_count: i32 = 0
-        self.in_word: i32 = 0
+        self.in_word: i32 = 0  # 1 if the next plain piece continues the last word
         self.flags: i32 = 0
 
     def start_row(self, special: bool) -> None:
@@ -66,7 +67,7 @@ class AlignedOutput(Output):
         self.char_count = self.word_count = self.in_word = self.flags = 0
 
     def end_row(self, special: bool) -> None:
-        if self.flags & SHIFTS:
+        if self.flags & SHIFTS:  # start over, with the document as one chunk
             for token in range(self.first_token, self.total):
                 self.spellings.pop(token, None)
             self.total = self.first_token
@@ -145,7 +146,7 @@ class AlignedOutput(Output):
                 self.word_count -= self.in_word & flags & OPENS_PLAIN
                 self.in_word = i32(flags & CLOSES_PLAIN != 0)
             chars_before, words_before = self.char_count, self.word_count
-            self.char_count += records[at]
+            self.char_count += records[at + CHARS]
             self.word_count += records[at + WORDS]
             self.flags |= flags
             at += HEADER

@@ -37,6 +37,7 @@ from hfplug.engine.ints import ALL_BITS, GOLDEN, LOW_HALF, SILVER, Boxed, Ints, 
 # Gives a vec of one zero, of the type with this name, that grows in place to so many items.
 Reserve = Callable[[str, int], Boxed]
 
+# The words of an entry. The first is the key's `high` word.
 LOW: Final = 1
 VALUE: Final = 2
 ENTRY: Final = 3  # words
@@ -54,7 +55,7 @@ STEP: Final = 1 << 12  # items by which the vecs grow
 
 SHORT: Final = 15
 LONGEST_CHUNK: Final = 512
-# A key's first word ends in the byte 0xFF, or in 0xFE if the chunk is long.
+# The top byte of a key's `high` word is 0xFF, or 0xFE if the chunk is long.
 LONG: Final[u64] = 0xFE << 56
 IS_SHORT: Final[u64] = 1 << 56
 OPENING: Final[u64] = 0x20 << 56  # flipped for a document's first chunk, whose ids may differ
@@ -185,7 +186,7 @@ class Cache:
                     index[slot] = index[bucket + 1]
                     index[bucket + 1] = u32(found)
                 return entries[entry + VALUE]
-            if slot == bucket + PROBES - 1:
+            if slot == bucket + PROBES - 1:  # the new entry takes this slot from an old one
                 break
             slot += 1
         entry = self._add_entry(low, high, text, start, end)
@@ -295,12 +296,13 @@ class Cache:
             if difference | high & IS_SHORT == 0:
                 start, end = chunks.start(chunk), chunks.end(chunk)
                 difference = u64(not _has_text(entries, entry, text, start, end))
+            # The hot cache takes a hit of up to eight bytes whose ids are settled.
             keep(hot, low, value, difference | (high ^ ALL_BITS) | value & MISSED_BIT == 0)
             values[chunk] = value
             absent[still & GROUP_MASK] = u32(chunk)
             still += i64(difference != 0)
             places[spills & GROUP_MASK] = i32(value & SLOT_MASK)
-            spills += i64(value >> 62 == 2)
+            spills += i64(value >> 62 == 2)  # SPILLED, and not MISSED
         chunks.absent_count = still
         return spills
 

@@ -16,15 +16,16 @@ from hfplug.engine.models.base import Tokens
 from hfplug.engine.pipeline import Pipeline
 from hfplug.engine.steps.pieces import PLAIN, SPAN_FIELDS, Text, push_span
 
-HEADER: Final = 4
+CHARS: Final = 0
 WORDS: Final = 1
 FLAGS: Final = 2
 TOKENS: Final = 3
+HEADER: Final = 4
+EARLY_FIELDS: Final = 3  # of the header, which are known before the model runs
 TOKEN_FIELDS: Final = 4
 
-# The chunk's first piece, and its last, is no added token.
-OPENS_PLAIN: Final = 1
-CLOSES_PLAIN: Final = 2
+OPENS_PLAIN: Final = 1  # the chunk's first piece is not an added token
+CLOSES_PLAIN: Final = 2  # nor is its last
 SHIFTS: Final = 4  # it may move the offsets of other chunks; see `Pieces.shifts`
 
 
@@ -38,7 +39,7 @@ class Recorder(Misses):
         # The text and the pieces that the steps made of all the chunks.
         self.text = Text()
         self.spans = Ints()
-        self.headers = Ints()  # for each chunk: its characters, its pieces, and its flags so far
+        self.headers = Ints()  # the early fields of each chunk
         self.spellings = Ints()
 
     def encode(self, text: bytes) -> None:
@@ -66,7 +67,7 @@ class Recorder(Misses):
         self.text.copy(pieces.text, 0, pieces.text.size())
         origins = self.text.origins.items
         for at in range(first, self.text.size()):
-            origins[at] -= i32(continued)
+            origins[at] -= i32(continued)  # `Pieces.load` counts continued text from 1
         spans = pieces.spans
         for at in range(0, spans.size, SPAN_FIELDS):
             push_span(self.spans, first + spans.at(at), first + spans.at(at + 1), spans.at(at + 2))
@@ -84,10 +85,10 @@ class Recorder(Misses):
         records.size = self.bounds.size = 0
         self.bounds.push(0)
         piece: i64 = 0
-        for header in range(0, self.headers.size, TOKENS):
+        for header in range(0, self.headers.size, EARLY_FIELDS):
             words = self.headers.at(header + WORDS)
             first = self.placed.bounds.at(piece)
-            records.extend(self.headers.items, header, header + TOKENS)
+            records.extend(self.headers.items, header, header + EARLY_FIELDS)
             records.push(self.placed.bounds.at(piece + words) - first)
             self.spellings.size = 0
             for word in range(words):
@@ -99,6 +100,7 @@ class Recorder(Misses):
         self.placed.release()
         self.text.release()
         self.spans.release()
+        self.spellings.release()
 
     def _record_piece(self, piece: i64, word: i64, first_token: i64) -> None:
         placed = self.placed

@@ -5,8 +5,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer, models
 
 import hfplug
+from hfplug.arrays.flat import Texts
+from hfplug.engine.ints import LARGE
 from hfplug.spec.source import Source
 from tests import references
 from tests.engine import checks
@@ -50,3 +53,16 @@ def test_repeating_a_job_keeps_no_memory(name):
     finally:
         tracemalloc.stop()
     assert min(np.diff(held)) < 4000
+
+
+def test_a_huge_unknown_run_is_not_kept():
+    reference = Tokenizer(models.Unigram([("<unk>", 0.0), ("a", -1.0)], 0, False))
+    backend, texts = checks.native(reference), Texts.from_strings(["?" * 2 * LARGE])
+    checks.assert_same_alignment(backend, reference, ["a?"])
+    tracemalloc.start()
+    try:
+        backend.align(texts)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < LARGE
