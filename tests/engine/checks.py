@@ -1,6 +1,7 @@
 """Compare the engine with `tokenizers`, by every route that a text can take through it."""
 
 import json
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -30,8 +31,10 @@ def untrimmed_reference(name):
 
 def code_points():
     """All of them, but for a sample of the planes that are empty or for private use."""
-    empty = [*range(0x34000, 0xE0000, 97), *range(0xE1000, 0x110000, 97), 0x10FFFF]
-    return sorted([*range(0xD800), *range(0xE000, 0x34000), *range(0xE0000, 0xE1000), *empty])
+    used = [*range(0xD800), *range(0xE000, 0x34000), *range(0xE0000, 0xE1000)]
+    # A plane ends in two noncharacters, so the classes change there.
+    plane_edges = [plane << 16 | at for plane in range(17) for at in (0, 0xFFFD, 0xFFFE, 0xFFFF)]
+    return sorted({*used, *plane_edges, *range(0x34000, 0x110000, 97)})
 
 
 def as_lists(values, bounds):
@@ -68,18 +71,25 @@ def assert_same_ids(backend, reference, texts):
 def assert_same_alignment(backend, reference, texts):
     """`reference` must not trim offsets: that is left to the caller of `align`."""
     expected = reference.encode_batch(texts, add_special_tokens=False)
-    for _ in ("first pass", "from the cache"):
-        _assert_aligned_as(backend.align(Texts.from_strings(texts)), expected, reference, texts)
+    aligned, from_the_cache = (backend.align(Texts.from_strings(texts)) for _ in range(2))
+    _assert_aligned_as(aligned, expected, reference, texts)
+    assert from_the_cache.spellings == aligned.spellings
+    assert np.array_equal(from_the_cache.rows.bounds, aligned.rows.bounds)
+    assert np.array_equal(_columns(from_the_cache), _columns(aligned))
+
+
+def _columns(aligned):
+    return aligned.rows.ids, aligned.starts, aligned.ends, aligned.words
 
 
 def _assert_aligned_as(aligned, expected, reference, texts):
-    columns = (aligned.rows.ids, aligned.starts, aligned.ends, aligned.words)
-    rows = zip(*(as_lists(column, aligned.rows.bounds) for column in columns), strict=True)
+    bounds = aligned.rows.bounds.tolist()
+    rows = zip(*(as_lists(column, bounds) for column in _columns(aligned)), strict=True)
+    spell = cache(reference.model.id_to_token)
     for row, (ids, starts, ends, words) in enumerate(rows):
-        text, right, first = ascii(texts[row][:300]), expected[row], aligned.rows.bounds[row]
+        text, right, first = ascii(texts[row][:300]), expected[row], bounds[row]
         assert ids == right.ids, text
         assert words == right.word_ids, text
         assert list(zip(starts, ends, strict=True)) == right.offsets, text
-        spell = reference.model.id_to_token
         tokens = [aligned.spellings.get(first + at) or spell(id) for at, id in enumerate(ids)]
         assert tokens == right.tokens, text

@@ -9,6 +9,8 @@ import hfplug
 from hfplug.arrays.vecs import from_vec
 from hfplug.engine.cache import BUCKET_BYTES, ENTRY, FIRST_BUCKETS, MOST_BUCKETS, STEP, VALUE
 from hfplug.engine.chunks import ID_MASK
+from hfplug.engine.lookup.pair_map import KEY_LIMIT
+from hfplug.engine.models.lanes import LONGEST_LANE
 from tests import references
 from tests.engine import checks
 from tests.engine.test_misses import LETTERS, random_bpe, random_word, split_at_spaces
@@ -87,6 +89,18 @@ def test_common_words_are_never_missed(name):
     assert cache_of(backend).count == count
 
 
+def test_the_seeds_outlive_an_eviction():
+    rng = random.Random(0)
+    reference = a_token_for_each_letter()
+    backend = checks.native(reference, 64)
+    cache = cache_of(backend)
+    seeds = from_vec(cache.entries)[: cache.end].tolist()
+    assert cache.count > 0
+    words = [random_word(rng, 3) + random_word(rng, 7) for _ in range(200)]
+    checks.assert_same_ids(backend, reference, [" ".join([*words, *LETTERS])])
+    assert from_vec(cache.entries)[: cache.end].tolist() == seeds
+
+
 def test_long_chunks_are_compared_whole():
     reference = a_token_for_each_letter()
     backend = checks.native(reference)
@@ -108,6 +122,16 @@ def test_ids_too_large_for_a_slot():
     vocab = {"a": ID_MASK, "b": ID_MASK + 1, "c": 0}
     reference = split_at_spaces(models.BPE(vocab, []))
     checks.assert_same_ids(checks.native(reference), reference, ["a b ab ca cb aaa"] * 2)
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["ids as ranks", "ranks of their own"])
+def test_merges_of_the_largest_ids(step):
+    tokens = ["a", "b", "c", "ab", "abc", "cab"][::step]
+    vocab = {token: id for id, token in enumerate(tokens, KEY_LIMIT - len(tokens) - (step > 0))}
+    reference = split_at_spaces(models.BPE(vocab, [("a", "b"), ("ab", "c"), ("c", "ab")]))
+    backend, texts = checks.native(reference), ["abc cab ba " + "cabc" * LONGEST_LANE]
+    checks.assert_same_ids(backend, reference, texts)
+    checks.assert_same_alignment(backend, reference, texts)
 
 
 @pytest.mark.parametrize("word", ["ab", "abcabcabc", "abc" * 9])

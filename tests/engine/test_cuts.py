@@ -21,7 +21,7 @@ from tests.engine.random_pipelines import (
 )
 from tests.engine.test_random_pipelines import unless_it_panics
 
-PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 70 if hfplug.COMPILED else 4))
+PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 100 if hfplug.COMPILED else 4))
 
 
 def chunks(backend, text):

@@ -13,7 +13,7 @@ from hfplug.errors import UnsupportedError
 from tests.engine import checks
 from tests.engine.random_pipelines import long_text, random_text, random_tokenizer
 
-PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 80 if hfplug.COMPILED else 8))
+PIPELINES = int(os.environ.get("HFPLUG_TEST_PIPELINES", 150 if hfplug.COMPILED else 8))
 TEXTS = 50
 
 
@@ -39,8 +39,8 @@ def test_a_random_pipeline_gives_the_reference_ids(seed):
         assert re.search("normalize to nothing|too large|an assertion before", str(error))
         pytest.skip(str(error))
     texts = [random_text(rng) for _ in range(TEXTS)]
-    # These cross the engine's spans of 4 KB and its blocks of 64 KB.
-    texts += [long_text(rng, 5000), long_text(rng, 70_000 * (hfplug.COMPILED and seed % 5 == 0))]
+    # This crosses the engine's spans of 4 KB, or even its blocks of 64 KB.
+    texts += [long_text(rng, 70_000 if hfplug.COMPILED and seed % 10 == 0 else 5000)]
     texts = [text for text in texts if unless_it_panics(reference.encode, text) is not None]
 
     expected = checks.assert_same_ids(backend, reference, texts)

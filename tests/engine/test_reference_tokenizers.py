@@ -4,6 +4,8 @@ import pytest
 
 import hfplug
 from hfplug.arrays.flat import RowTemplate
+from hfplug.backends.native import NativeBackend
+from hfplug.engine.encoder import SPAN
 from tests import references
 from tests.engine import checks
 
@@ -19,16 +21,18 @@ def all_code_points():
     return ["".join(parts[start : start + 512]) for start in range(0, len(parts), 512)]
 
 
-def shortened(texts):
-    return [text[: SAMPLE // 100] for text in texts]
+def shortened(texts, size=SAMPLE // 100):
+    return [text[:size] for text in texts]
 
 
 @pytest.mark.parametrize("add_special_tokens", [True, False])
 def test_the_public_calls(name, hard_texts, add_special_tokens):
     tok = references.load(name)
-    is_thorough = add_special_tokens and name in THOROUGH
-    texts = hard_texts if is_thorough else shortened(hard_texts)
-    texts = texts + references.library_texts(SAMPLE if add_special_tokens else SAMPLE // 10)
+    if add_special_tokens:
+        texts = hard_texts if name in THOROUGH else shortened(hard_texts, 2 * SPAN)
+        texts = texts + references.library_texts(SAMPLE)
+    else:
+        texts = shortened(hard_texts) + references.library_texts(SAMPLE // 10)
     expected = references.reference_ids(name, texts, add_special_tokens)
     assert tok.backend == "native"
     assert tok.encode_batch(texts, add_special_tokens).to_pylist() == expected
@@ -36,10 +40,11 @@ def test_the_public_calls(name, hard_texts, add_special_tokens):
     assert tok.count_batch(texts, add_special_tokens).tolist() == list(map(len, expected))
 
 
-@pytest.mark.parametrize("name", THOROUGH)
 def test_a_cache_that_evicts_and_every_way_to_divide(name, hard_texts):
-    backend = checks.native(references.load(name)._core.source, buckets=16)
+    backend = NativeBackend(references.load(name)._core.backend._tables, buckets=16)
     texts = shortened(hard_texts) + references.library_texts(SAMPLE // 10)
+    if name not in THOROUGH:
+        texts = shortened(texts, 300)
     expected = checks.assert_same_ids(backend, references.reference(name), texts)
     assert [checks.encode_in_parts(backend, text) for text in texts] == expected
     for limit in (0, 1, 700):
