@@ -41,6 +41,8 @@ def objects(tok, tmp_path_factory):
 
 def assert_takes_the_same_calls(name, old, new):
     old = [[key, kind, CHANGED_DEFAULTS.get((name, key), default)] for key, kind, default in old]
+    required = {key for key, _, default in old if default == "required"}  # may gain a default
+    new = [[key, kind, "required" if key in required else default] for key, kind, default in new]
     positional = [parameter for parameter in old if "POSITIONAL" in parameter[1]]
     assert new[: len(positional)] == positional, name
     assert [parameter for parameter in old if parameter not in new] == [], name
