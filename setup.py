@@ -29,7 +29,7 @@ def compiled_engine() -> list[Extension]:
     modules = [path.as_posix() for path in paths if path.name not in ("__init__.py", "tables.py")]
     # One unit, so that calls between the engine's modules are plain C calls.
     options = ["--config-file=", "--follow-imports=skip"]
-    return mypycify([*options, *modules], group_name="hfplug.engine.compiled")
+    return mypycify([*options, *modules], group_name="hfplug.engine.compiled", debug_level="0")
 
 
 class BuildEngine(build_ext):

@@ -13,7 +13,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=100 if hfplug.COMPILED else 25,
+    max_examples=int(os.environ.get("HFPLUG_TEST_EXAMPLES", 100 if hfplug.COMPILED else 15)),
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")

@@ -26,8 +26,8 @@ NEEDS = {
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
 def test_a_stored_pickle(path):
     name = path.stem
-    if name == "datatrove":
-        pytest.importorskip("datatrove")
+    if library := {"datatrove": "datatrove", "packed_stream": "torch"}.get(name):
+        pytest.importorskip(library)
     if name in NEEDS and not version(NEEDS[name][0]).startswith(NEEDS[name][1]):
         pytest.skip(f"made with another major release of {NEEDS[name][0]}")
     expected = json.loads(path.with_name("observed.json").read_bytes())[name]

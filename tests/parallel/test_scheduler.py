@@ -61,6 +61,7 @@ def assert_shared(scheduler, texts, expected):
     assert 0 < scheduler.backend.nbytes < 0.8 * texts.nbytes
 
 
+@pytest.mark.parametrize("name", [*references.ONE_OF_EACH_FAMILY, "roberta", "llama3"])
 def test_ids_do_not_depend_on_the_schedule(name, documents, texts):
     tok, workers = references.load(name), 3 if name == "roberta" else 2
     scheduler, row_template = watched_scheduler(tok, workers), tok._core.backend.row_template

@@ -6,10 +6,9 @@ expanded, so that nearly every look-up is one load.
 
 from typing import Final, final
 
-from librt.vecs import vec
+from librt.vecs import extend, vec
 from mypy_extensions import i32, i64
 
-from hfplug.engine.ints import zeros
 from hfplug.engine.tables import CharRuns
 
 BASIC_PLANE: Final = 0x10000
@@ -25,12 +24,10 @@ class CharTable:
     def __init__(self, table: CharRuns) -> None:
         edges: vec[i32] = table.edges
         values: vec[i32] = table.values
-        basic = zeros(min(i64(edges[len(edges) - 1]), BASIC_PLANE))
-        run: i64 = 0
-        for char in range(len(basic)):
-            while i64(edges[run + 1]) <= char:
-                run += 1
-            basic[char] = values[run]
+        basic = vec[i32]()
+        for run in range(len(edges) - 1):
+            size = min(i64(edges[run + 1]), BASIC_PLANE) - len(basic)
+            basic = extend(basic, vec[i32]([values[run]] * size))
         self.edges = edges
         self.values = values
         self.basic = basic

@@ -14,7 +14,7 @@ from mypy_extensions import i32, i64
 
 from hfplug.engine.ints import Ints, zeros
 from hfplug.engine.lookup.char_table import CharTable
-from hfplug.engine.lookup.pair_map import ABSENT, KEY_BITS, VALUE_MASK
+from hfplug.engine.lookup.pair_map import KEY_BITS, VALUE_MASK
 from hfplug.engine.lookup.perfect_map import BATCH, PerfectMap
 from hfplug.engine.models.base import Tokens
 from hfplug.engine.models.merger import Merger
@@ -33,14 +33,12 @@ SMALL_PAIRS: Final = 1 << 16
 
 def _rank_small_units(ranks: PerfectMap, alphabet: CharTable) -> vec[i32]:
     """The rank of each pair of units below 256. Half of all pairs to be ranked are such."""
-    grid = zeros(SMALL_PAIRS)
-    for pair in range(i64(SMALL_PAIRS)):
-        left = alphabet.get(pair >> 8)
-        right = alphabet.get(pair & 0xFF)
-        rank: i64 = ABSENT
-        if left >= 0 and right >= 0:
-            rank = ranks.get(left, right)
-        grid[pair] = i32(rank & VALUE_MASK)
+    grid = vec[i32]([NO_RANK] * SMALL_PAIRS)
+    for first in range(i64(256)):
+        if (left := alphabet.get(first)) >= 0:
+            for second in range(i64(256)):
+                if (right := alphabet.get(second)) >= 0:
+                    grid[first << 8 | second] = i32(ranks.get(left, right) & VALUE_MASK)
     return grid
 
 

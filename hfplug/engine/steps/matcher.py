@@ -10,7 +10,7 @@ it finds at a position is added to the class of the character there.
 
 from typing import Final, final
 
-from librt.vecs import vec
+from librt.vecs import append, extend, vec
 from mypy_extensions import i32, i64, u8
 
 from hfplug.engine.ints import Ints
@@ -18,6 +18,15 @@ from hfplug.engine.lookup.char_table import BASIC_PLANE, CharTable, clamp
 from hfplug.engine.tables import MatcherTable
 
 DEAD: Final = 0
+
+
+def _by_character(by_class: vec[u8], classes: CharTable) -> vec[u8]:
+    flags = vec[u8]()
+    for run in range(1, len(classes.edges) + 1):
+        stop = i64(classes.edges[run]) if run < len(classes.edges) else i64(BASIC_PLANE)
+        size = min(stop, BASIC_PLANE) - len(flags)
+        flags = extend(flags, vec[u8]([by_class[i64(classes.values[run - 1])]] * size))
+    return append(flags, 1)
 
 
 @final
@@ -30,10 +39,7 @@ class Matcher:
         self.backward: vec[i32] = table.backward
         self.answers = Ints()
         # Whether a match may begin at a character. The last entry is for all beyond the plane.
-        openers: vec[u8] = table.openers
-        self.openers = vec[u8]([1] * (BASIC_PLANE + 1))
-        for char in range(i64(BASIC_PLANE)):
-            self.openers[char] = openers[self.classes.get(char)]
+        self.openers = _by_character(table.openers, self.classes)
 
     def look_ahead(self, chars: vec[i32], start: i64, end: i64) -> None:
         """Call this for each piece, before searching it."""
