@@ -42,6 +42,7 @@ CHAT_CHARACTERS = 2000
 CALLS = {"calls": (1, 4), "long": (30, 50)}
 ROWS = {"plain": 6000, "trl": 6000, "calls": 2000, "long": 240, "growth": 200}  # in each round
 _COPIES = count()
+_CACHE = tempfile.TemporaryDirectory()  # maps write files, as they do after `load_dataset`
 Job = Callable[[datasets.Dataset], datasets.Dataset]
 
 
@@ -66,7 +67,10 @@ class Rows:
         for number in range(self._random.randint(fewest, most)):
             tool = self._random.choice(tools)["function"]
             arguments = {name: self._take(30) for name in tool["parameters"]["properties"]}
-            function = {"name": tool["name"], "arguments": json.dumps(arguments)}
+            function = {
+                "name": tool["name"],
+                "arguments": json.dumps(arguments, ensure_ascii=False),
+            }
             call = {"id": f"call{number:05}", "type": "function", "function": function}
             messages.append(self._message("assistant", 150) | {"tool_calls": [call]})
             messages.append(self._message("tool", self._random.randint(100, 1500)))
@@ -119,7 +123,11 @@ def through(tokenizer: Any) -> Callable[[Any], Any]:
 def mapping(function: Any) -> Job:
     # A given fingerprint spares both sides the hashing of their tokenizer.
     return lambda ds: ds.map(
-        function, batched=True, remove_columns=ds.column_names, new_fingerprint="benchmark"
+        function,
+        batched=True,
+        remove_columns=ds.column_names,
+        cache_file_name=f"{_CACHE.name}/{next(_COPIES)}.arrow",
+        new_fingerprint="benchmark",
     )
 
 

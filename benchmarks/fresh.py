@@ -1,6 +1,7 @@
 """Call a function in new processes, whose caches are cold."""
 
 import multiprocessing
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -9,13 +10,13 @@ _barrier: Any = None
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    return side_by_side(function, [arguments])[0]
+    return side_by_side(_as_main, [(function, *arguments)])[0]
 
 
 def in_fork(function: Callable[..., Any], *arguments: Any) -> Any:
     """As `in_fresh_process`, but it skips slow imports. The caller must have encoded nothing."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-        return process.submit(function, *arguments).result()
+        return process.submit(_as_main, function, *arguments).result()
 
 
 def side_by_side(function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
@@ -29,6 +30,12 @@ def side_by_side(function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -
 
 def start_together() -> None:
     _barrier.wait(timeout=120)
+
+
+def _as_main(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a child process hfplug starts no workers by default, as it does in a user's program."""
+    os.environ.setdefault("HFPLUG_WORKERS", str(len(os.sched_getaffinity(0))))
+    return function(*arguments)
 
 
 def _keep(barrier: Any) -> None:

@@ -9,15 +9,17 @@ pack      pack_fn, against tokenizing and then `group_texts`
 sentence  one call on one sentence
 tokens    tokenizer.tokenize on one sentence
 
-Each timing is a first pass in a fresh process, on the same text. Loading and worker start are not
-timed, but a map's fingerprint is. transformers runs once, between our rounds, of which the median
-counts. Its output must equal ours before any time is reported.
+Each timing is a first pass in a fresh process, on the same text. A map writes a cache file. Loading
+is not timed, but starting workers and the map's fingerprint are. transformers runs once, between
+our rounds, of which the median counts. Its output must equal ours before any time is reported.
 """
 
 import re
 import statistics
+import tempfile
 import time
 from itertools import chain, product
+from pathlib import Path
 
 import datasets
 import pyarrow as pa
@@ -113,13 +115,14 @@ def first_pass(corpus, name, job, ours, arguments):
         start = time.perf_counter()
         output = [CALLS[job](tokenizer, sentence) for sentence in sentences]
         return len(sentences) / 1000 / (time.perf_counter() - start), output
-    run, ds = mapper(job, tokenizer, ours), datasets.Dataset.from_dict({"text": texts})
-    harness.warm_up(lambda words: tokenizer(words.to_pylist()), starts_workers=ours)
-    datasets.Dataset.from_dict({"text": ["the"]}).map(lambda batch: batch, batched=True)
-    start = time.perf_counter()
-    mapped = run(ds)
-    speed = harness.text_bytes(texts) / harness.MB / (time.perf_counter() - start)
-    return speed, checksum(mapped.data.table)
+    with tempfile.TemporaryDirectory() as folder:
+        harness.save_dataset_file(texts, file := Path(folder, "texts.arrow"))
+        run, ds = mapper(job, tokenizer, ours), datasets.Dataset.from_file(str(file))
+        datasets.Dataset.from_dict({"text": ["the"]}).map(lambda batch: batch, batched=True)
+        start = time.perf_counter()
+        mapped = run(ds)
+        speed = harness.text_bytes(texts) / harness.MB / (time.perf_counter() - start)
+        return speed, checksum(mapped.data.table)
 
 
 def compare(corpus, name, job, arguments):

@@ -116,6 +116,7 @@ def variables_of(source: str) -> frozenset[str]:
     )
 
 
+@lru_cache(maxsize=4)
 def _words(source: str) -> list[tuple[str, str]]:
     """Jinja's tokens, of which the name of each tag has the kind "block"."""
     utils = _utils()

@@ -26,7 +26,7 @@ writer_is_open = ContextVar("writer_is_open", default=False)
 
 # The writer stays two batches behind, or more while their pending text is little.
 _QUEUED_BATCHES = range(2, 64)
-_QUEUED_TEXT = 2 << 20
+_QUEUED_TEXT = 6 << 20
 _SCALARS = {str, bytes, int, float, bool, type(None)}
 # The types that `datasets` gives to the integers of columns with these names.
 _NARROW_TYPES = {

@@ -8,6 +8,7 @@ from hfplug.parallel.sockets import wait_readable
 SMALL_POLICY = {
     "SHARE": 256,
     "SHORTEST_SHARED_SECONDS": 0,
+    "SMALL_BATCH": 128,
     "GROUP": 256,
     "FORKED_IDLE_SECONDS": 3600,
     "START_AFTER": 0,

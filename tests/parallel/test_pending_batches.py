@@ -68,6 +68,7 @@ def test_results_in_any_order_and_among_other_calls(scheduler, documents, expect
 def test_small_batches_share_a_hand_off(
     scheduler, documents, expected, handed_over, monkeypatch, seed
 ):
+    monkeypatch.setattr(policy, "SMALL_BATCH", 500)
     monkeypatch.setattr(policy, "GROUP", 1000)
     rng, texts, waiting = random.Random(seed), Texts.from_strings(documents), []
     for _ in range(200):

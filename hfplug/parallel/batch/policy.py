@@ -17,8 +17,9 @@ SHORTEST_SHARED_SECONDS: Final = 0.003
 # `Dataset.map` goes on while workers finish a batch of at most this cost. A larger one gains
 # little by it, and would be slow to do again after Ctrl-C.
 LARGEST_PENDING_BATCH: Final = 64 * MB
-# Its small batches are handed over together, once they add up to this many bytes.
-GROUP: Final = 512 * KB
+# Its small batches are handed over together, once they add up to a group's bytes.
+SMALL_BATCH: Final = 256 * KB
+GROUP: Final = 2 * MB
 # A batch of this cost is divided even while no worker is free, so that one can join midway.
 JOIN_MIDWAY: Final = 32 * MB
 # The caller copies all text out and all ids in, so it can keep only a few processes busy.

@@ -59,7 +59,7 @@ class Scheduler:
 
     def submit_encode(self, texts: Texts, row_template: RowTemplate = BARE) -> Pending[Rows]:
         """As `encode`, for a caller that has other work to do before it needs the ids."""
-        is_small = texts.nbytes < policy.GROUP // 2 and not (texts.continued or texts.unfinished)
+        is_small = texts.nbytes < policy.SMALL_BATCH and not (texts.continued or texts.unfinished)
         if not is_small or self.backend.may_refuse_text or self._allowed() == 1:
             return self._submit(Encode(row_template), texts, texts.nbytes)
         group = self._groups.get(threading.get_ident())
