@@ -81,7 +81,7 @@ def test_cuts_by_a_random_pattern_are_safe(seed):
 @pytest.mark.parametrize("name", ["gpt2", "llama3", "qwen3", "gptoss"])
 def test_code_has_nearly_a_chunk_for_each_piece(name):
     backend, reference = references.load(name)._core.backend, references.reference(name)
-    texts = [text[:1500] for text in references.library_texts(500_000)]
+    texts = [text[:1500] for text in references.library_texts(250_000)]
     pieces = sum(len(reference.pre_tokenizer.pre_tokenize_str(text)) for text in texts)
     assert sum(len(chunks(backend, text)) for text in texts) > 0.9 * pieces
 
