@@ -33,7 +33,7 @@ def start_together() -> None:
 
 
 def _as_main(function: Callable[..., Any], *arguments: Any) -> Any:
-    """In a child process hfplug starts no workers by default, as it does in a user's program."""
+    """Give hfplug the cores of a user's program. In a child process it would take only one."""
     os.environ.setdefault("HFPLUG_WORKERS", str(len(os.sched_getaffinity(0))))
     return function(*arguments)
 
